@@ -158,6 +158,14 @@ class App:
         for add in (self.add_follows, self.add_rows, self.add_members):
             add(both_ways(pairs))
 
+    def add_numbered_follows(self, count: int, follower: str, followed: str) -> None:
+        """Quickly add up to a million follows whose ends are SQL expressions of n = 1..count."""
+        self.sql("CREATE TABLE thousand (i INT PRIMARY KEY)")
+        self.sql.many("INSERT INTO thousand VALUES (%s)", ([i] for i in range(1000)))
+        self.sql(f"""INSERT INTO follow (my_user_id, follow_user_id) SELECT {follower}, {followed} FROM
+            (SELECT a.i * 1000 + b.i + 1 n FROM thousand a STRAIGHT_JOIN thousand b) numbers WHERE n <= {count}""")
+        self.sql("DROP TABLE thousand")
+
     def fill(self, users: int = 200, follows: int = 10, seed: int = 1, first_id: int = 1) -> None:
         """A seeded graph, with the table and the cache right."""
         self.add_follows(random_follows(users, follows, seed, first_id))

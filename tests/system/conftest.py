@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("application")
 
 import programs  # noqa: E402
 from application import App  # noqa: E402
+from relay import Relay, SqlRelay  # noqa: E402
 from servers import MysqlServer, RedisServer  # noqa: E402
 
 
@@ -62,3 +63,30 @@ def new_app(request: pytest.FixtureRequest, cleanup: ExitStack) -> Callable[...,
 def app(new_app: Callable[..., App]) -> App:
     """The plain schema, empty, on the shared servers."""
     return new_app()
+
+
+@pytest.fixture
+def new_relay(cleanup: ExitStack) -> Callable[[App], SqlRelay]:
+    """Puts a relay between mutuald and an App's SQL server."""
+    def make(app: App) -> SqlRelay:
+        made = SqlRelay(app.folder / "sql-relay.sock", app.mysql.socket)
+        cleanup.callback(made.close)
+        app.configure({"mysql": {"socket": made.socket}})
+        return made
+
+    return make
+
+
+@pytest.fixture
+def relay(app: App, new_relay: Callable[[App], SqlRelay]) -> SqlRelay:
+    """Stands between mutuald and the SQL server of `app`."""
+    return new_relay(app)
+
+
+@pytest.fixture
+def redis_relay(app: App, cleanup: ExitStack) -> Relay:
+    """Stands between mutuald and the Redis of `app`."""
+    made = Relay(app.folder / "redis-relay.sock", app.cache.socket)
+    cleanup.callback(made.close)
+    app.configure({"redis": {"socket": made.socket}})
+    return made
