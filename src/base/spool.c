@@ -1,0 +1,139 @@
+#include "base/spool.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+
+typedef struct {
+    void *data; /* NULL if on disk */
+    off_t offset;
+    size_t size;
+} Block;
+
+struct Spool {
+    pthread_mutex_t mutex;
+    Allowance *allowance;
+    GArray *blocks;
+    uint64_t bytes;
+    int file;
+    off_t file_size;
+};
+
+static const char *overflow_directory(void)
+{
+    /* Not /tmp, which is often memory itself. */
+    const char *directory = g_getenv("TMPDIR");
+    return directory ? directory : "/var/tmp";
+}
+
+static bool fail_overflow(GError **error, int cause)
+{
+    return fail(error, ERROR_FAILED,
+                "cannot use a temporary file in %s: %s; free some space, or set TMPDIR",
+                overflow_directory(), g_strerror(cause));
+}
+
+Spool *spool_new(Allowance *allowance)
+{
+    Spool *spool = g_new0(Spool, 1);
+    pthread_mutex_init(&spool->mutex, NULL);
+    spool->allowance = allowance;
+    spool->blocks = g_array_new(FALSE, FALSE, sizeof(Block));
+    spool->file = -1;
+    return spool;
+}
+
+static void block_release(Spool *spool, Block *block)
+{
+    if (block->data && spool->allowance)
+        spool->allowance->bytes += (int64_t)block->size;
+    g_clear_pointer(&block->data, g_free);
+}
+
+void spool_free(Spool *spool)
+{
+    for (size_t i = 0; i < spool->blocks->len; i++)
+        block_release(spool, &g_array_index(spool->blocks, Block, i));
+    g_array_unref(spool->blocks);
+    if (spool->file >= 0)
+        close(spool->file);
+    g_free(spool);
+}
+
+static bool block_write(Spool *spool, Block *block, const void *data, GError **error)
+{
+    if (spool->file < 0) {
+        g_autofree char *path = g_build_filename(overflow_directory(), "mutuald-XXXXXX", NULL);
+        spool->file = mkostemp(path, O_CLOEXEC);
+        if (spool->file < 0 || unlink(path) != 0)
+            return fail_overflow(error, errno);
+    }
+    ssize_t written = pwrite(spool->file, data, block->size, spool->file_size);
+    if (written != (ssize_t)block->size)
+        return fail_overflow(error, written < 0 ? errno : ENOSPC);
+    block->offset = spool->file_size;
+    spool->file_size += written;
+    return true;
+}
+
+static bool allowance_take(Allowance *allowance, int64_t bytes)
+{
+    if (!allowance || atomic_fetch_sub(&allowance->bytes, bytes) >= bytes)
+        return true;
+    allowance->bytes += bytes;
+    return false;
+}
+
+bool spool_append(Spool *spool, const void *data, size_t size, GError **error)
+{
+    if (size == 0)
+        return true;
+    Block block = {.size = size};
+    if (allowance_take(spool->allowance, (int64_t)size))
+        block.data = g_memdup2(data, size);
+    WITH_LOCK(&spool->mutex);
+    if (!block.data && !block_write(spool, &block, data, error))
+        return false;
+    g_array_append_val(spool->blocks, block);
+    spool->bytes += size;
+    return true;
+}
+
+bool spool_evict(Spool *spool, GError **error)
+{
+    WITH_LOCK(&spool->mutex);
+    for (size_t i = 0; i < spool->blocks->len; i++) {
+        Block *block = &g_array_index(spool->blocks, Block, i);
+        if (block->data && !block_write(spool, block, block->data, error))
+            return false;
+        block_release(spool, block);
+    }
+    return true;
+}
+
+size_t spool_blocks(const Spool *spool)
+{
+    return spool->blocks->len;
+}
+
+uint64_t spool_bytes(const Spool *spool)
+{
+    return spool->bytes;
+}
+
+const void *spool_read(const Spool *spool, size_t index, GByteArray *scratch, size_t *size,
+                       GError **error)
+{
+    const Block *block = &g_array_index(spool->blocks, Block, index);
+    *size = block->size;
+    if (block->data)
+        return block->data;
+    g_byte_array_set_size(scratch, (guint)block->size);
+    ssize_t got = pread(spool->file, scratch->data, block->size, block->offset);
+    if (got == (ssize_t)block->size)
+        return scratch->data;
+    fail_overflow(error, got < 0 ? errno : EIO);
+    return NULL;
+}

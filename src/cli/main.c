@@ -1,0 +1,84 @@
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "config/config.h"
+
+static const struct {
+    const char *name, *arguments, *summary;
+    Command perform;
+} COMMANDS[] = {
+    {"check", "[--user ID]... [--list]", "Find drift; write nothing", NULL},
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: mutuald [-c FILE] COMMAND [--json]\n\n", out);
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
+        fprintf(out, "  %-8s %-32s %s\n", COMMANDS[i].name, COMMANDS[i].arguments,
+                COMMANDS[i].summary);
+    fputs("\nFILE is " CONFIG_DEFAULT_PATH " by default.\n"
+          "`mutuald COMMAND --help` lists a command's options.\n",
+          out);
+}
+
+static ExitStatus dispatch(Invocation *invocation, GError **error)
+{
+    const char *names[G_N_ELEMENTS(COMMANDS) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {
+        names[i] = COMMANDS[i].name;
+        if (!g_str_equal(invocation->argv[0], names[i]))
+            continue;
+        invocation->name = names[i];
+        invocation->arguments = COMMANDS[i].arguments;
+        invocation->summary = COMMANDS[i].summary;
+        return COMMANDS[i].perform(invocation, error);
+    }
+    fail(error, ERROR_CONFIG, "there is no command \"%s\"; did you mean %s? See mutuald --help",
+         invocation->argv[0], text_nearest(invocation->argv[0], names));
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    setlocale(LC_CTYPE, "");
+    signal(SIGPIPE, SIG_IGN);
+    g_set_prgname("mutuald");
+    g_autofree char *path = NULL;
+    gboolean help = FALSE, version = FALSE;
+    const GOptionEntry options[] = {
+        {"config", 'c', 0, G_OPTION_ARG_FILENAME, &path, NULL, NULL},
+        {"help", 'h', 0, G_OPTION_ARG_NONE, &help, NULL, NULL},
+        {"version", 'V', 0, G_OPTION_ARG_NONE, &version, NULL, NULL},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_add_main_entries(context, options, NULL);
+    g_option_context_set_help_enabled(context, FALSE);
+    g_option_context_set_strict_posix(context, TRUE);
+    g_autoptr(GError) error = NULL;
+    ExitStatus status = EXIT_OK;
+    if (!g_option_context_parse(context, &argc, &argv, &error)) {
+        log_error("%s; see mutuald --help", error->message);
+        return EXIT_USAGE;
+    }
+    if (version) {
+        puts(PACKAGE_STRING);
+    } else if (help || argc < 2) {
+        print_usage(help ? stdout : stderr);
+        status = help ? EXIT_OK : EXIT_USAGE;
+    } else {
+        Invocation invocation = {
+            .config_path = path ? path : CONFIG_DEFAULT_PATH, .argc = argc - 1, .argv = argv + 1};
+        status = dispatch(&invocation, &error);
+    }
+    if (!error && (fflush(stdout) != 0 || ferror(stdout)))
+        fail(&error, ERROR_FAILED, "cannot write to standard output: %s", g_strerror(errno));
+    if (!error)
+        return (int)status;
+    log_error("%s", error->message);
+    return (int)error_exit_status(error);
+}

@@ -1,0 +1,32 @@
+/* Pairs of users as they were read, in a spool: four bytes a pair while the owner stays the same.
+ */
+#pragma once
+
+#include "base/spool.h"
+#include "graph/ids.h"
+
+/* A block is a list of words: an owner, marked by this bit, then its members. */
+#define EDGES_OWNER 0x80000000u
+
+enum { EDGE_BLOCK_WORDS = 8192, EDGE_BATCH = 256 };
+
+/* Numbers ids and appends them to a spool. Each thread has its own writer. */
+typedef struct EdgeWriter EdgeWriter;
+
+EdgeWriter *edge_writer_new(Spool *edges, Ids *ids, unsigned owner_seen, unsigned member_seen);
+void edge_writer_free(EdgeWriter *writer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(EdgeWriter, edge_writer_free)
+
+/* Members belong to the owner last given. Ids are copied. */
+void edge_writer_owner(EdgeWriter *writer, const Id *owner);
+void edge_writer_member(EdgeWriter *writer, const Id *member);
+
+/* A member that is not an id, such as a counter's value; at most NO_USER. */
+void edge_writer_value(EdgeWriter *writer, uint32_t value);
+
+/* What was written stays in the writer until it is committed, and can be taken back to the last
+ * mark: a page of rows is data only once it has been read to its end. */
+void edge_writer_mark(EdgeWriter *writer);
+void edge_writer_rewind(EdgeWriter *writer);
+size_t edge_writer_pending(const EdgeWriter *writer);
+bool edge_writer_commit(EdgeWriter *writer, GError **error);

@@ -1,0 +1,302 @@
+#include "graph/ids.h"
+
+#include "base/thread.h"
+
+enum { MARK_NEGATIVE = 128, PREFETCH_RUN = 64 };
+
+typedef struct {
+    User canonical, next;
+} Family;
+
+/* A spelling, after its length as two bytes. */
+typedef const char *StoredText;
+
+typedef union {
+    uint64_t value;
+    StoredText text;
+} Entry;
+
+struct Ids {
+    pthread_mutex_t mutex;
+    IdKind kind;
+    uint32_t count, capacity;
+    Entry *entries;
+    uint8_t *marks;
+    uint32_t *slots; /* open addressing: 0, or a number plus one */
+    unsigned shift;  /* from a hash to a slot */
+    GStringChunk *texts;
+    size_t text_bytes;
+
+    GArray *unjoined; /* NULL unless collated, like the rest */
+    Family *families;
+    Ids *weights;
+    GArray *first_of_weight;
+    bool any_joined;
+};
+
+static uint64_t id_hash(const Id *id)
+{
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    uint64_t hash = id->value;
+    if (id->text.data) {
+        hash = id->text.length;
+        size_t at = 0;
+        for (uint64_t word; at + 8 <= id->text.length; at += 8) {
+            memcpy(&word, id->text.data + at, 8);
+            hash = (hash ^ word) * odd;
+            hash ^= hash >> 32;
+        }
+        for (; at < id->text.length; at++)
+            hash = hash * 257 + (unsigned char)id->text.data[at];
+    }
+    hash *= odd;
+    return (hash ^ hash >> 32) * odd;
+}
+
+static Id entry_id(const Ids *ids, User user)
+{
+    Entry entry = ids->entries[user];
+    if (ids->kind == ID_INTEGER)
+        return (Id){.value = entry.value, .negative = ids->marks[user] & MARK_NEGATIVE};
+    uint16_t length;
+    memcpy(&length, entry.text, sizeof length);
+    return (Id){.text = {entry.text + sizeof length, length}};
+}
+
+static bool entry_matches(const Ids *ids, User user, const Id *id)
+{
+    if (ids->kind != ID_INTEGER)
+        return bytes_equal(entry_id(ids, user).text, id->text);
+    return ids->entries[user].value == id->value &&
+           !(ids->marks[user] & MARK_NEGATIVE) == !id->negative;
+}
+
+static uint32_t *slot_find(const Ids *ids, const Id *id, uint64_t hash)
+{
+    size_t mask = (size_t)ids->capacity * 2 - 1;
+    size_t at = hash >> ids->shift;
+    while (ids->slots[at] && !entry_matches(ids, ids->slots[at] - 1, id))
+        at = (at + 1) & mask;
+    return &ids->slots[at];
+}
+
+static void ids_reserve(Ids *ids, uint32_t capacity)
+{
+    if (capacity > NO_USER)
+        g_error("more than 2^30 users");
+    ids->capacity = capacity;
+    g_free(ids->slots);
+    ids->entries = g_renew(Entry, ids->entries, capacity);
+    ids->marks = g_renew(uint8_t, ids->marks, capacity);
+    if (ids->unjoined)
+        ids->families = g_renew(Family, ids->families, capacity);
+    ids->slots = g_new0(uint32_t, (size_t)capacity * 2);
+    ids->shift = 64 - g_bit_storage(capacity);
+    for (User user = 0; user < ids->count; user++) {
+        Id id = entry_id(ids, user);
+        *slot_find(ids, &id, id_hash(&id)) = user + 1;
+    }
+}
+
+Ids *ids_new(IdKind kind, bool collated)
+{
+    Ids *ids = g_new0(Ids, 1);
+    pthread_mutex_init(&ids->mutex, NULL);
+    ids->kind = kind;
+    ids->texts = g_string_chunk_new(1 << 16);
+    if (collated) {
+        ids->unjoined = g_array_new(FALSE, FALSE, sizeof(User));
+        ids->first_of_weight = g_array_new(FALSE, FALSE, sizeof(User));
+        ids->weights = ids_new(ID_BINARY, false);
+    }
+    ids_reserve(ids, 4 * PREFETCH_RUN);
+    return ids;
+}
+
+void ids_free(Ids *ids)
+{
+    if (ids->unjoined) {
+        g_array_unref(ids->unjoined);
+        g_array_unref(ids->first_of_weight);
+        ids_free(ids->weights);
+    }
+    g_string_chunk_free(ids->texts);
+    g_free(ids->families);
+    g_free(ids->entries);
+    g_free(ids->marks);
+    g_free(ids->slots);
+    g_free(ids);
+}
+
+IdKind ids_kind(const Ids *ids)
+{
+    return ids->kind;
+}
+
+uint32_t ids_count(Ids *ids)
+{
+    WITH_LOCK(&ids->mutex);
+    return ids->count;
+}
+
+size_t ids_memory(Ids *ids)
+{
+    WITH_LOCK(&ids->mutex);
+    size_t each = sizeof(Entry) + 1 + (ids->unjoined ? sizeof(Family) + sizeof(User) : 0);
+    return ids->count * each + ids->capacity * 2 * sizeof *ids->slots + ids->text_bytes +
+           (ids->weights ? ids_memory(ids->weights) : 0);
+}
+
+static User entry_add(Ids *ids, const Id *id)
+{
+    User user = ids->count++;
+    ids->marks[user] = id->negative ? MARK_NEGATIVE : 0;
+    if (ids->families)
+        ids->families[user] = (Family){user, NO_USER};
+    if (ids->kind == ID_INTEGER) {
+        ids->entries[user].value = id->value;
+        return user;
+    }
+    uint16_t length = (uint16_t)id->text.length;
+    char stored[sizeof length + ID_MAX_LENGTH];
+    g_assert(id->text.data && id->text.length <= ID_MAX_LENGTH);
+    memcpy(stored, &length, sizeof length);
+    memcpy(stored + sizeof length, id->text.data, length);
+    ids->entries[user].text =
+        g_string_chunk_insert_len(ids->texts, stored, (gssize)sizeof length + length);
+    ids->text_bytes += sizeof length + length + 1;
+    return user;
+}
+
+static void ids_number_run(Ids *ids, const Id *batch, size_t count, unsigned seen, User *users)
+{
+    if (ids->count + count > ids->capacity)
+        ids_reserve(ids, ids->capacity * 2);
+    uint64_t hashes[PREFETCH_RUN];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = id_hash(&batch[i]);
+        __builtin_prefetch(&ids->slots[hashes[i] >> ids->shift]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        users[i] = ids->slots[hashes[i] >> ids->shift];
+        __builtin_prefetch(&ids->entries[users[i] - (users[i] > 0)]);
+    }
+    for (size_t i = 0; ids->kind != ID_INTEGER && i < count; i++)
+        if (users[i])
+            __builtin_prefetch(ids->entries[users[i] - 1].text);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t *slot = slot_find(ids, &batch[i], hashes[i]);
+        if (!*slot)
+            *slot = entry_add(ids, &batch[i]) + 1;
+        User user = users[i] = *slot - 1;
+        if ((ids->marks[user] & seen) == seen)
+            continue;
+        if (ids->unjoined && !ids->marks[user])
+            g_array_append_val(ids->unjoined, user);
+        ids->marks[user] |= (uint8_t)seen;
+    }
+}
+
+void ids_number(Ids *ids, const Id *batch, size_t count, unsigned seen, User *users)
+{
+    WITH_LOCK(&ids->mutex);
+    for (size_t at = 0; at < count; at += PREFETCH_RUN)
+        ids_number_run(ids, batch + at, MIN(count - at, PREFETCH_RUN), seen, users + at);
+}
+
+User ids_number_one(Ids *ids, Id id, unsigned seen)
+{
+    User user;
+    ids_number(ids, &id, 1, seen, &user);
+    return user;
+}
+
+Id ids_get(Ids *ids, User user)
+{
+    WITH_LOCK(&ids->mutex);
+    return entry_id(ids, user);
+}
+
+char *ids_display(Ids *ids, User user)
+{
+    return id_display(ids->kind, ids_get(ids, user));
+}
+
+unsigned ids_seen(Ids *ids, User user)
+{
+    WITH_LOCK(&ids->mutex);
+    return ids->marks[user] & (MARK_NEGATIVE - 1);
+}
+
+GArray *ids_take_unjoined(Ids *ids)
+{
+    GArray *ordered = g_array_new(FALSE, FALSE, sizeof(User));
+    WITH_LOCK(&ids->mutex);
+    if (!ids->unjoined)
+        return ordered;
+    for (unsigned claim = 1; claim <= SEEN_TYPED; claim *= 2) {
+        for (size_t i = 0; i < ids->unjoined->len; i++) {
+            User user = g_array_index(ids->unjoined, User, i);
+            if ((ids->marks[user] & (claim * 2 - 1)) == claim)
+                g_array_append_val(ordered, user);
+        }
+    }
+    g_free(g_array_steal(ids->unjoined, NULL));
+    return ordered;
+}
+
+void ids_join(Ids *ids, User spelling, Bytes weight)
+{
+    /* Weights run to many times an id's length, so long ones are kept as digests. */
+    guint8 digest[20];
+    if (weight.length >= sizeof digest) {
+        g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA1);
+        g_checksum_update(checksum, (const guchar *)weight.data, (gssize)weight.length);
+        gsize size = sizeof digest;
+        g_checksum_get_digest(checksum, digest, &size);
+        weight = (Bytes){(const char *)digest, size};
+    }
+    WITH_LOCK(&ids->mutex);
+    User class = ids_number_one(ids->weights, (Id){.text = weight}, 0);
+    if (class == ids->first_of_weight->len) {
+        g_array_append_val(ids->first_of_weight, spelling);
+        return;
+    }
+    User first = g_array_index(ids->first_of_weight, User, class);
+    ids->families[spelling] = (Family){first, ids->families[first].next};
+    ids->families[first].next = spelling;
+    ids->any_joined = true;
+}
+
+User ids_canonical(Ids *ids, User spelling)
+{
+    if (!ids->weights || spelling == NO_USER)
+        return spelling;
+    WITH_LOCK(&ids->mutex);
+    return ids->families[spelling].canonical;
+}
+
+User ids_next_spelling(Ids *ids, User spelling)
+{
+    if (!ids->weights)
+        return NO_USER;
+    WITH_LOCK(&ids->mutex);
+    return ids->families[spelling].next;
+}
+
+User *ids_canonical_map(Ids *ids, unsigned required)
+{
+    WITH_LOCK(&ids->mutex);
+    if (!required && !ids->any_joined)
+        return NULL;
+    User *map = g_new(User, ids->count + 1);
+    for (User user = 0; user < ids->count; user++) {
+        User canonical = ids->families ? ids->families[user].canonical : user;
+        unsigned seen = ids->marks[canonical];
+        for (User each = canonical; ids->families && each != NO_USER;
+             each = ids->families[each].next)
+            seen |= ids->marks[each];
+        map[user] = !required || (seen & required) ? canonical : NO_USER;
+    }
+    return map;
+}

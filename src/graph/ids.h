@@ -1,0 +1,57 @@
+/* Numbers ids densely, in order of first sight, so that graphs are arrays. Thread-safe.
+ *
+ * Each spelling has its own number. Spellings that a collation takes for one user (`Ann`, `ann`)
+ * are joined under the first of them, the canonical one. */
+#pragma once
+
+#include "graph/id.h"
+
+typedef uint32_t User;
+
+#define NO_USER ((User)0x7fffffff)
+
+/* Where a spelling was seen; the lowest bit has the best claim to be canonical. */
+typedef enum {
+    SEEN_IN_USERS = 1,
+    SEEN_FOLLOWING = 2,
+    SEEN_FOLLOWED = 4,
+    SEEN_IN_TABLE = 8,
+    SEEN_TYPED = 16,
+    SEEN_STORED = SEEN_IN_USERS | SEEN_FOLLOWING | SEEN_FOLLOWED | SEEN_IN_TABLE,
+} Seen;
+
+typedef struct Ids Ids;
+
+/* With `collated`, spellings that were seen somewhere wait for ids_join. */
+Ids *ids_new(IdKind kind, bool collated);
+void ids_free(Ids *ids);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ids, ids_free)
+
+IdKind ids_kind(const Ids *ids);
+uint32_t ids_count(Ids *ids);
+size_t ids_memory(Ids *ids);
+
+/* Numbers `count` ids, adding those that are new. Batches of a few hundred are several times
+ * quicker than single calls, since their cache misses overlap. */
+void ids_number(Ids *ids, const Id *batch, size_t count, unsigned seen, User *users);
+User ids_number_one(Ids *ids, Id id, unsigned seen);
+
+/* Text stays valid as long as `ids`. */
+Id ids_get(Ids *ids, User user);
+char *ids_display(Ids *ids, User user);
+unsigned ids_seen(Ids *ids, User user);
+
+/* The spellings that wait for ids_join, best claim first; each is handed out once. */
+GArray *ids_take_unjoined(Ids *ids);
+
+/* Joins a spelling to the earlier ones that have the same collation weight. */
+void ids_join(Ids *ids, User spelling, Bytes weight);
+
+User ids_canonical(Ids *ids, User spelling);
+
+/* Walks a user's spellings from the canonical one; NO_USER ends the walk. */
+User ids_next_spelling(Ids *ids, User spelling);
+
+/* An array from each number to its canonical one, or to NO_USER if no spelling of that user has one
+ * of the `required` marks (0: none needed). NULL if that would change nothing. */
+User *ids_canonical_map(Ids *ids, unsigned required);

@@ -1,0 +1,29 @@
+libmutuald_a_SOURCES += \
+	src/base/breaker.c src/base/breaker.h \
+	src/base/bytes.c src/base/bytes.h \
+	src/base/clock.c src/base/clock.h \
+	src/base/error.c src/base/error.h \
+	src/base/log.c src/base/log.h \
+	src/base/pool.c src/base/pool.h \
+	src/base/spool.c src/base/spool.h \
+	src/base/text.c src/base/text.h \
+	src/base/thread.c src/base/thread.h \
+	src/config/config.h \
+	src/graph/adjacency.c src/graph/adjacency.h \
+	src/graph/edges.c src/graph/edges.h \
+	src/graph/id.c src/graph/id.h \
+	src/graph/ids.c src/graph/ids.h \
+	src/repair/control.c src/repair/control.h \
+	src/repair/lease.h \
+	src/repair/primary.h \
+	src/repair/report.c src/repair/report.h \
+	src/repair/run.h \
+	src/store/db.h \
+	src/store/schema.h \
+	src/store/sql.h \
+	src/store/state.h
+
+mutuald_SOURCES += \
+	src/cli/command.c src/cli/command.h \
+	src/cli/main.c \
+	src/cli/progress.c src/cli/progress.h

@@ -1,0 +1,37 @@
+/* Writing names and values into statements, and reading the SQL that a configuration holds. */
+#pragma once
+
+#include "base/bytes.h"
+
+void sql_append_name(GString *sql, const char *name);
+char *sql_name(const char *name);
+
+/* A quoted string of UTF-8, or NULL. */
+void sql_append_text(GString *sql, Bytes text);
+char *sql_text(const char *text);
+
+/* A binary string, or NULL. */
+void sql_append_binary(GString *sql, Bytes bytes);
+
+/* Appends `separator` unless `sql` still has the length `start`. */
+static inline void sql_separate(GString *sql, size_t start, const char *separator)
+{
+    if (sql->len > start)
+        g_string_append(sql, separator);
+}
+
+typedef struct {
+    char *column, *value;
+} Assignment;
+
+/* Splits "a = 1, b = f(x, y)" into an array of Assignment. NULL text gives an empty one. */
+GArray *sql_parse_assignments(const char *text, GError **error);
+
+/* Whether `word` stands in `sql` as a name or keyword, outside strings. */
+bool sql_mentions(const char *sql, const char *word);
+
+/* Whether `sql` is one number, string, TRUE, FALSE or NULL. */
+bool sql_is_literal(const char *sql);
+
+/* Appends `template` with {owner} and {member}, outside strings, replaced by the given SQL. */
+void sql_append_filled(GString *sql, const char *template, const char *owner, const char *member);

@@ -1,0 +1,31 @@
+/* What mutuald remembers: one SQLite database in the state directory. Threads may share a handle,
+ * and processes may share the database. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct State State;
+
+/* Creates the directory and the database if they are absent. A newer format is ERROR_CONFIG. */
+State *state_open(const char *directory, GError **error);
+void state_close(State *state);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_close)
+
+/* Durable named values. `*value` is NULL if there is none; setting NULL removes one. */
+bool state_get(State *state, const char *name, char **value, GError **error);
+bool state_set(State *state, const char *name, const char *value, GError **error);
+
+/* Set by `pause` and by `undo`, to the reason; removed by `resume`. */
+#define STATE_PAUSED "paused"
+
+/* Set by runs, to their reports: the last of any kind but retries and the watch, the last that
+ * covered every user, and the last of those that ended clean or repaired. They outlast `keep`. */
+#define STATE_LAST_RUN "last_run"
+#define STATE_LAST_FULL_RUN "last_full_run"
+#define STATE_LAST_SUCCESS "last_success"
+
+/* The retry queue's length, and when its first entry is due, in seconds since 1970. */
+bool state_retry_summary(State *state, int64_t *length, int64_t *first_due, GError **error);
