@@ -40,7 +40,8 @@ bool redis_flush(Redis *redis, RedisVisit visit, void *data, GError **error);
 
 /* A walk over the keys that match a glob pattern, on every master. It sees every key that exists
  * throughout, perhaps more than once, also across a restart, a failover or a resharding. Threads
- * may take turns at one walk, each with its own handle. */
+ * may take turns at one walk, each with its own handle. It makes connections of its own, like those
+ * of the first handle that it is given: free it before that handle's breaker. */
 typedef struct RedisWalk RedisWalk;
 
 RedisWalk *redis_walk_new(Bytes pattern);
@@ -50,5 +51,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(RedisWalk, redis_walk_free)
 bool redis_walk_is_done(const RedisWalk *walk);
 
 /* Looks at about `effort` keys and adds the matching ones to `keys` by pack_bytes. After a failure
- * the step can be tried again. */
+ * the step can be tried again, and the walk starts over. */
 bool redis_walk_step(RedisWalk *walk, Redis *redis, unsigned effort, GString *keys, GError **error);

@@ -1,1 +1,8 @@
-libmutuald_a_SOURCES += src/store/redis.h src/target/format.h
+libmutuald_a_SOURCES += \
+	src/store/redis.c src/store/redis.h \
+	src/store/redis_cluster.c src/store/redis_cluster.h \
+	src/store/redis_link.c src/store/redis_link.h \
+	src/store/redis_nodes.c src/store/redis_nodes.h \
+	src/store/redis_socket.c src/store/redis_socket.h \
+	src/store/redis_walk.c \
+	src/target/format.c src/target/format.h
