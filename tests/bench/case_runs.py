@@ -1,0 +1,50 @@
+"""Whole runs on the ordinary graph."""
+
+import rivals
+from measure import Sample
+from trial import BOTH_SIZES, Contestant, Trial, case
+
+FILLED = "scratch.friend"
+
+
+@case("check", BOTH_SIZES)
+def check(trial: Trial) -> None:
+    """A check of the table and the cache, with no drift."""
+    data = trial.data()
+    times = trial.race({"floor": lambda: rivals.floor(data), "mutuald": data.time_check},
+                       {"dump + DuckDB": lambda: rivals.duckdb(data), "anti-joins": lambda: rivals.anti_joins(data)})
+    trial.compare(times, "floor", at_most=1.25)
+    trial.outrun(times, "dump + DuckDB", 2.2)
+    trial.outrun(times, "anti-joins", 7)
+    trial.record_memory(times["mutuald"], data)
+    trial.record_growth(times["mutuald"])
+
+
+@case("fill", BOTH_SIZES)
+def fill(trial: Trial) -> None:
+    """Filling an empty friend table."""
+    data = trial.data()
+    data.configure({"cache friends": None, "table friend": {"table": FILLED}})
+
+    def filling(contestant: Contestant) -> Sample:
+        data.sql(f"CREATE TABLE {FILLED} LIKE friend")
+        sample = contestant()
+        data.verify(FILLED)
+        data.sql(f"DROP TABLE {FILLED}")
+        return sample
+
+    times = trial.race({"mutuald": lambda: filling(lambda: data.time("repair", outcome="repaired")[0])},
+                       {"INSERT ... SELECT": lambda: filling(lambda: rivals.insert_select(data, FILLED))})
+    trial.outrun(times, "INSERT ... SELECT", 1)
+    trial.record_memory(times["mutuald"], data)
+    trial.record_growth(times["mutuald"])
+
+
+@case("repair", BOTH_SIZES)
+def repair(trial: Trial) -> None:
+    """A repair with 1% of the rows and members wrong."""
+    data = trial.data()
+    times = trial.race({"mutuald": data.time_repair}, {"Java job": lambda: rivals.java_job(data)})
+    trial.outrun(times, "Java job", 12)
+    trial.record_memory(times["mutuald"], data)
+    trial.record_growth(times["mutuald"])
