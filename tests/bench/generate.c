@@ -270,6 +270,8 @@ int main(int argc, char **argv)
     for (int other = 1; other <= MAX(followers, friends); other++)
         graph_follow(&graph, (uint32_t)other, 0, other <= friends);
     graph_merge_repeats(&graph);
+    if (!graph.user_count)
+        die("the graph is empty");
     graph_name_users(&graph, given, text);
     graph_write(&graph);
     g_array_unref(graph.links);
