@@ -1,0 +1,116 @@
+#include "config/options.h"
+
+#include <stddef.h>
+
+const char *const SECTION_NAMES[] = {"mysql", "redis",  "follow", "users",   "exclude",
+                                     "table", "cache",  "flag",   "counter", "repair",
+                                     "throttle", "state", "daemon", "watch", NULL};
+const char *const HOLDS_NAMES[] = {"friends", "following", "followers", NULL};
+const char *const FORMAT_NAMES[] = {"plain", "jdk", "quoted", "fastjson", "jackson", NULL};
+static const char *const KEY_FORMATS[] = {"plain", "jdk", NULL};
+static const char *const TLS_MODES[] = {"auto", "yes", "no", NULL};
+static const char *const MODES[] = {"mirror", "lazy", "partial", NULL};
+static const char *const TYPES[] = {"set", "zset", NULL};
+static const char *const ROWS[] = {"both", "pair", NULL};
+
+#define IN(kind) (1U << SECTION_##kind)
+#define SERVERS (IN(MYSQL) | IN(REDIS))
+#define YEARS (100 * 365 * 86400.0)
+
+#define OPTION(in, key, kind, base, field)                                                         \
+    .sections = (in), .name = (key), .type = OPTION_##kind, .offset = offsetof(base, field)
+#define SERVER(in, field, kind) OPTION(in, #field, kind, Server, field)
+#define DATA(in, field, kind) OPTION(in, #field, kind, Section, field)
+#define SETTING(in, field, kind) OPTION(in, #field, kind, Config, field)
+
+const Option OPTIONS[] = {
+    {SERVER(SERVERS, socket, PATH)},
+    {SERVER(SERVERS, host, TEXT)},
+    {SERVER(SERVERS, port, NUMBER), .least = 1, .most = 65535},
+    {SERVER(SERVERS, user, TEXT)},
+    {SERVER(SERVERS, password, SECRET)},
+    {SERVER(SERVERS, password_file, TEXT)},
+    {SERVER(SERVERS, timeout, SECONDS), .initial = "30s", .least = 0.1, .most = 86400},
+    {SERVER(SERVERS, tls, CHOICE), .initial = "auto", .choices = TLS_MODES},
+    {SERVER(SERVERS, tls_ca, PATH)},
+    {SERVER(SERVERS, tls_cert, PATH)},
+    {SERVER(SERVERS, tls_key, PATH)},
+    {SERVER(IN(MYSQL), defaults_file, TEXT)},
+    {SERVER(IN(MYSQL), database, TEXT)},
+    {SERVER(IN(MYSQL), primary_check, SQL)},
+    {SERVER(IN(REDIS), sentinels, TEXT)},
+    {SERVER(IN(REDIS), master, TEXT)},
+    {SERVER(IN(REDIS), sentinel_password, SECRET)},
+    {SERVER(IN(REDIS), sentinel_password_file, TEXT)},
+
+    {DATA(IN(FOLLOW), table, TEXT), .initial = "follow"},
+    {OPTION(IN(FOLLOW), "from", TEXT, Section, owner), .initial = "my_user_id"},
+    {OPTION(IN(FOLLOW), "to", TEXT, Section, member), .initial = "follow_user_id"},
+    {DATA(IN(USERS), table, TEXT), .initial = "user"},
+    {OPTION(IN(USERS), "id", TEXT, Section, owner), .initial = "id"},
+    {DATA(IN(EXCLUDE) | IN(TABLE) | IN(COUNTER), table, TEXT)},
+    {OPTION(IN(EXCLUDE), "from", TEXT, Section, owner), .required = true},
+    {OPTION(IN(EXCLUDE), "to", TEXT, Section, member), .required = true},
+    {DATA(IN(FOLLOW) | IN(USERS) | IN(EXCLUDE) | IN(TABLE) | IN(COUNTER), where, SQL)},
+
+    {DATA(IN(TABLE) | IN(CACHE), holds, CHOICE), .initial = "friends", .choices = HOLDS_NAMES},
+    {DATA(IN(TABLE), owner, TEXT), .initial = "my_user_id"},
+    {DATA(IN(TABLE), member, TEXT), .initial = "friend_user_id"},
+    {DATA(IN(TABLE), veto, SQL)},
+    {DATA(IN(TABLE), insert, SQL)},
+    {DATA(IN(TABLE), remove, SQL)},
+    {DATA(IN(TABLE), revive, SQL)},
+    {DATA(IN(TABLE), rows, CHOICE), .initial = "both", .choices = ROWS},
+    {DATA(IN(TABLE), cascade, BOOLEAN), .initial = "no"},
+    {DATA(IN(TABLE), snowflake, TEXT)},
+    {DATA(IN(TABLE), snowflake_worker, NUMBER), .most = SNOWFLAKE_NO_WORKER - 1},
+    {DATA(IN(TABLE), snowflake_epoch, BIG_NUMBER), .initial = "1288834974657", .most = 1e13},
+
+    {DATA(IN(CACHE), key, TEXT), .initial = "friend:{id}"},
+    {DATA(IN(CACHE), mode, CHOICE), .required = true, .choices = MODES},
+    {DATA(IN(CACHE), db, NUMBER), .initial = "0", .most = 65535},
+    {DATA(IN(CACHE), type, CHOICE), .initial = "set", .choices = TYPES},
+    {DATA(IN(CACHE), score, SQL)},
+    {DATA(IN(CACHE), key_format, CHOICE), .initial = "plain", .choices = KEY_FORMATS},
+    {DATA(IN(CACHE), member_format, CHOICE), .initial = "plain", .choices = FORMAT_NAMES},
+    {DATA(IN(CACHE), keep, TEXT)},
+    {DATA(IN(CACHE), ttl, SECONDS), .most = YEARS},
+
+    {DATA(IN(FLAG), column, TEXT), .initial = "is_mutual"},
+    {DATA(IN(FLAG), yes, SQL_VALUE), .initial = "1"},
+    {DATA(IN(FLAG), no, SQL_VALUE), .initial = "0"},
+
+    {DATA(IN(COUNTER), holds, CHOICE), .required = true, .choices = HOLDS_NAMES},
+    {DATA(IN(COUNTER), owner, TEXT)},
+    {DATA(IN(COUNTER), column, TEXT), .required = true},
+
+    {SETTING(IN(REPAIR), workers, NUMBER), .least = 1, .most = 64},
+    {SETTING(IN(REPAIR), slice, NUMBER), .initial = "5000", .least = 1, .most = 1e6},
+    {SETTING(IN(REPAIR), settle, SECONDS), .initial = "5s", .most = 3600},
+    {SETTING(IN(REPAIR), max_delete, LIMIT), .initial = "10%"},
+    {SETTING(IN(REPAIR), max_insert, LIMIT), .initial = "10%"},
+    {SETTING(IN(REPAIR), max_duration, DURATION), .initial = "4h", .least = 0.001, .most = YEARS},
+    {SETTING(IN(REPAIR), memory_limit, SIZE), .least = 40 << 20, .most = 1e15},
+
+    {SETTING(IN(THROTTLE), threads_running, NUMBER), .initial = "64", .most = 1e6},
+    {SETTING(IN(THROTTLE), replicas, TEXT)},
+    {SETTING(IN(THROTTLE), max_lag, SECONDS), .initial = "10s", .most = 86400},
+    {SETTING(IN(THROTTLE), write_rate, NUMBER), .initial = "0", .most = 1e9},
+
+    {OPTION(IN(STATE), "dir", PATH, Config, state_dir), .initial = "/var/lib/mutuald"},
+    {SETTING(IN(STATE), keep, DURATION), .initial = "30d", .most = YEARS},
+
+    {SETTING(IN(DAEMON), schedule, TEXT), .initial = "0 2 * * *"},
+    {SETTING(IN(DAEMON), timezone, TEXT)},
+    {SETTING(IN(DAEMON), catch_up, DURATION), .initial = "4h", .most = 86400},
+    {OPTION(IN(DAEMON), "socket", PATH, Config, admin_socket),
+     .initial = "/run/mutuald/admin.sock"},
+    {SETTING(IN(DAEMON), metrics_file, PATH)},
+
+    {OPTION(IN(WATCH), "enabled", BOOLEAN, Config, watch), .initial = "no"},
+    {OPTION(IN(WATCH), "server_id", NUMBER, Config, watch_server_id), .least = 1,
+     .most = UINT32_MAX},
+    {OPTION(IN(WATCH), "queue", NUMBER, Config, watch_queue), .initial = "100000", .least = 1,
+     .most = 1e7},
+    {0},
+};
