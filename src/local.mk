@@ -8,7 +8,12 @@ libmutuald_a_SOURCES += \
 	src/base/spool.c src/base/spool.h \
 	src/base/text.c src/base/text.h \
 	src/base/thread.c src/base/thread.h \
-	src/config/config.h \
+	src/config/config.c src/config/config.h \
+	src/config/ini.c src/config/ini.h \
+	src/config/options.c src/config/options.h \
+	src/config/server.c \
+	src/config/validate.c src/config/validate.h \
+	src/config/value.c \
 	src/graph/adjacency.c src/graph/adjacency.h \
 	src/graph/edges.c src/graph/edges.h \
 	src/graph/id.c src/graph/id.h \
@@ -18,9 +23,11 @@ libmutuald_a_SOURCES += \
 	src/repair/primary.h \
 	src/repair/report.c src/repair/report.h \
 	src/repair/run.h \
-	src/store/db.h \
-	src/store/schema.h \
-	src/store/sql.h \
+	src/store/db.c src/store/db.h \
+	src/store/db_connect.c \
+	src/store/db_private.h \
+	src/store/schema.c src/store/schema.h \
+	src/store/sql.c src/store/sql.h \
 	src/store/state.h
 
 mutuald_SOURCES += \

@@ -2,9 +2,9 @@
 
 #include <stddef.h>
 
-const char *const SECTION_NAMES[] = {"mysql", "redis",  "follow", "users",   "exclude",
-                                     "table", "cache",  "flag",   "counter", "repair",
-                                     "throttle", "state", "daemon", "watch", NULL};
+const char *const SECTION_NAMES[] = {"mysql",    "redis", "follow", "users",   "exclude",
+                                     "table",    "cache", "flag",   "counter", "repair",
+                                     "throttle", "state", "daemon", "watch",   NULL};
 const char *const HOLDS_NAMES[] = {"friends", "following", "followers", NULL};
 const char *const FORMAT_NAMES[] = {"plain", "jdk", "quoted", "fastjson", "jackson", NULL};
 static const char *const KEY_FORMATS[] = {"plain", "jdk", NULL};

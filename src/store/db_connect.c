@@ -41,9 +41,10 @@ static bool fail_connect(MYSQL *mysql, const Server *server, const char *host, G
     ErrorCode code = ERROR_CONNECTION;
     if (number == ER_ACCESS_DENIED_ERROR || number == 1698 /* denied, by another plugin */) {
         code = ERROR_FAILED;
-        advice = server->password && !server->password_file && strpbrk(server->password, ";#")
-                     ? "check user and password in [mysql]; a comment after a password is part of it"
-                     : "check user and password in [mysql]";
+        advice =
+            server->password && !server->password_file && strpbrk(server->password, ";#")
+                ? "check user and password in [mysql]; a comment after a password is part of it"
+                : "check user and password in [mysql]";
     } else if (number == ER_BAD_DB_ERROR || number == ER_DBACCESS_DENIED_ERROR) {
         code = ERROR_CONFIG;
         advice = "check database in [mysql], and the account's rights";
@@ -119,7 +120,8 @@ Db *db_connect(const Server *server, Breaker *breaker, GError **error)
     g_autoptr(Db) db = g_new(Db, 1);
     *db = (Db){
         .mysql = mysql_init(NULL), .breaker = breaker, .breaker_handle = -1, .max_statement = 1024};
-    return db_open(db, server, error) && db_prepare_session(db, error) ? g_steal_pointer(&db) : NULL;
+    return db_open(db, server, error) && db_prepare_session(db, error) ? g_steal_pointer(&db)
+                                                                       : NULL;
 }
 
 void db_close(Db *db)

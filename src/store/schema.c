@@ -78,20 +78,19 @@ static Rows *table_ask(const Table *table, Db *db, const char *select, const cha
 static bool fail_no_table(const Table *table, Db *db, GError **error)
 {
     g_autofree char *database = sql_text(table->database);
-    g_autoptr(Rows) rows = db_queryf(
-        db, error,
-        "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = "
-        "COALESCE(%s, DATABASE())",
-        database);
+    g_autoptr(Rows) rows =
+        db_queryf(db, error,
+                  "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = "
+                  "COALESCE(%s, DATABASE())",
+                  database);
     if (!rows)
         return false;
     g_autofree const char **names = g_new0(const char *, rows->count + 1);
     for (size_t i = 0; i < rows->count; i++)
         names[i] = rows_text(rows, i, 0);
-    return fail(error, ERROR_CONFIG,
-                "there is no table `%s`, or the account may not see it%s%s%s", table->name,
-                rows->count ? "; did you mean `" : "", text_nearest(table->name, names),
-                rows->count ? "`?" : "");
+    return fail(error, ERROR_CONFIG, "there is no table `%s`, or the account may not see it%s%s%s",
+                table->name, rows->count ? "; did you mean `" : "",
+                text_nearest(table->name, names), rows->count ? "`?" : "");
 }
 
 static bool table_read_header(Table *table, Db *db, GError **error)
@@ -105,8 +104,8 @@ static bool table_read_header(Table *table, Db *db, GError **error)
     table->quoted = qualified(table->database, table->name);
     table->engine = g_strdup(rows_text(rows, 0, 1));
     table->estimated_rows = (uint64_t)rows_integer(rows, 0, 2);
-    static const char *const table_locking[] = {"MyISAM", "Aria", "MEMORY", "MRG_MyISAM",
-                                                "MRG_MYISAM", "CSV", "ARCHIVE", NULL};
+    static const char *const table_locking[] = {"MyISAM",     "Aria", "MEMORY",  "MRG_MyISAM",
+                                                "MRG_MYISAM", "CSV",  "ARCHIVE", NULL};
     table->row_locks = table->engine && !g_strv_contains(table_locking, table->engine);
     return true;
 }
@@ -116,7 +115,8 @@ static void column_classify(Column *column, int64_t scale)
     static const struct {
         const char *name;
         unsigned bits;
-    } integers[] = {{"tinyint", 8}, {"smallint", 16}, {"mediumint", 24}, {"int", 32}, {"bigint", 64}};
+    } integers[] = {
+        {"tinyint", 8}, {"smallint", 16}, {"mediumint", 24}, {"int", 32}, {"bigint", 64}};
     const char *type = column->data_type;
     column->is_unsigned = strstr(column->full_type, "unsigned") != NULL;
     if (g_str_equal(type, "decimal") && scale == 0)
@@ -279,14 +279,14 @@ bool table_read_references(Table *table, Db *db, GError **error)
     g_autofree char *database = sql_text(table->database);
     g_autofree char *name = sql_text(table->name);
     /* The system's schemas have no such keys, and opening their tables takes long. */
-    g_autoptr(Rows) children = db_queryf(
-        db, error,
-        "SELECT NULL, CONSTRAINT_SCHEMA, TABLE_NAME, NULL, "
-        "DELETE_RULE NOT IN ('RESTRICT', 'NO ACTION') "
-        "FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA NOT IN "
-        "('mysql', 'sys', 'information_schema', 'performance_schema') "
-        "AND UNIQUE_CONSTRAINT_SCHEMA = %s AND REFERENCED_TABLE_NAME = %s",
-        database, name);
+    g_autoptr(Rows) children =
+        db_queryf(db, error,
+                  "SELECT NULL, CONSTRAINT_SCHEMA, TABLE_NAME, NULL, "
+                  "DELETE_RULE NOT IN ('RESTRICT', 'NO ACTION') "
+                  "FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA NOT IN "
+                  "('mysql', 'sys', 'information_schema', 'performance_schema') "
+                  "AND UNIQUE_CONSTRAINT_SCHEMA = %s AND REFERENCED_TABLE_NAME = %s",
+                  database, name);
     if (!children)
         return false;
     table->parents = g_ptr_array_new_with_free_func(reference_free);
@@ -329,11 +329,11 @@ const Index *table_index(const Table *table, const Column *first, const Column *
 bool column_looks_like_status(const Column *column)
 {
     static const char *const words[] = {
-        "status",   "state",    "deleted",  "delete",    "del",      "isdel",    "isdeleted",
-        "isdelete", "cancel",   "canceled", "cancelled", "removed",  "active",   "inactive",
-        "valid",    "invalid",  "enabled",  "enable",    "disabled", "accepted", "approved",
-        "pending",  "confirmed", "blocked", "archived",  "unfollow", "unfollowed", "yn",
-        "discarded", "revoked", "live", "alive", NULL};
+        "status",    "state",     "deleted",  "delete",    "del",      "isdel",      "isdeleted",
+        "isdelete",  "cancel",    "canceled", "cancelled", "removed",  "active",     "inactive",
+        "valid",     "invalid",   "enabled",  "enable",    "disabled", "accepted",   "approved",
+        "pending",   "confirmed", "blocked",  "archived",  "unfollow", "unfollowed", "yn",
+        "discarded", "revoked",   "live",     "alive",     NULL};
     if (strstr(column->name, "状态") || strstr(column->name, "删除") ||
         strstr(column->name, "取消"))
         return true;
