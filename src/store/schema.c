@@ -172,6 +172,7 @@ static bool table_read_columns(Table *table, Db *db, GError **error)
             .nullable = rows_integer(rows, i, 6),
             .auto_increment = strstr(extra, "auto_increment") != NULL,
             .generated = strstr(extra, "VIRTUAL GENERATED") || strstr(extra, "STORED GENERATED"),
+            .self_updating = strcasestr(extra, "on update") != NULL,
             .comment = g_strdup(rows_text(rows, i, 10)),
         };
         column_classify(column, rows_integer(rows, i, 9));

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t length;   /* in characters, or bytes if binary */
     uint64_t greatest; /* of an integer column */
     bool is_unsigned, nullable, auto_increment, generated;
+    bool self_updating; /* ON UPDATE CURRENT_TIMESTAMP */
 } Column;
 
 typedef struct {

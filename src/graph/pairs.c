@@ -1,0 +1,81 @@
+#include "graph/pairs.h"
+
+typedef struct {
+    Pair pair;
+    uint32_t value;
+    bool used;
+} Slot;
+
+struct PairMap {
+    Slot *slots;
+    size_t count;
+    unsigned bits;
+};
+
+static uint64_t pair_key(Pair pair)
+{
+    return (uint64_t)pair.owner << 32 | pair.member;
+}
+
+static int pair_compare(const void *a, const void *b)
+{
+    uint64_t first = pair_key(*(const Pair *)a), second = pair_key(*(const Pair *)b);
+    return (first > second) - (first < second);
+}
+
+void pairs_sort_unique(GArray *pairs)
+{
+    g_array_sort(pairs, pair_compare);
+    Pair *all = (Pair *)(void *)pairs->data;
+    guint kept = 0;
+    for (guint i = 0; i < pairs->len; i++)
+        if (kept == 0 || pair_key(all[i]) != pair_key(all[kept - 1]))
+            all[kept++] = all[i];
+    g_array_set_size(pairs, kept);
+}
+
+PairMap *pair_map_new(size_t expected)
+{
+    PairMap *map = g_new0(PairMap, 1);
+    map->bits = g_bit_storage(expected + expected / 2 + 8);
+    map->slots = g_new0(Slot, (size_t)1 << map->bits);
+    return map;
+}
+
+void pair_map_free(PairMap *map)
+{
+    g_free(map->slots);
+    g_free(map);
+}
+
+static Slot *slot_find(const PairMap *map, Pair pair)
+{
+    size_t mask = ((size_t)1 << map->bits) - 1;
+    uint64_t hash = pair_key(pair) * 0x9e3779b97f4a7c15;
+    size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> (64 - map->bits);
+    while (map->slots[at].used && pair_key(map->slots[at].pair) != pair_key(pair))
+        at = (at + 1) & mask;
+    return &map->slots[at];
+}
+
+uint32_t pair_map_get(const PairMap *map, Pair pair)
+{
+    return slot_find(map, pair)->value;
+}
+
+uint32_t *pair_map_at(PairMap *map, Pair pair)
+{
+    size_t size = (size_t)1 << map->bits;
+    if (map->count >= size - size / 4) {
+        g_autofree Slot *old = map->slots;
+        map->slots = g_new0(Slot, (size_t)1 << ++map->bits);
+        for (size_t i = 0; i < size; i++)
+            if (old[i].used)
+                *slot_find(map, old[i].pair) = old[i];
+    }
+    Slot *slot = slot_find(map, pair);
+    map->count += !slot->used;
+    slot->used = true;
+    slot->pair = pair;
+    return &slot->value;
+}

@@ -1,0 +1,41 @@
+/* Pairs of users, and a hash table from them to numbers. */
+#pragma once
+
+#include "graph/ids.h"
+
+typedef struct {
+    User owner, member; /* member is NO_USER where a user stands alone */
+} Pair;
+
+static inline Pair pair_reversed(Pair pair)
+{
+    return (Pair){pair.member, pair.owner};
+}
+
+static inline Pair pair_canonical(Ids *ids, Pair pair)
+{
+    return (Pair){ids_canonical(ids, pair.owner), ids_canonical(ids, pair.member)};
+}
+
+static inline GArray *pairs_new(void)
+{
+    return g_array_new(FALSE, FALSE, sizeof(Pair));
+}
+
+static inline void pairs_add(GArray *pairs, Pair pair)
+{
+    g_array_append_val(pairs, pair);
+}
+
+/* Sorts by owner, then member, and drops repeats. */
+void pairs_sort_unique(GArray *pairs);
+
+typedef struct PairMap PairMap;
+
+PairMap *pair_map_new(size_t expected);
+void pair_map_free(PairMap *map);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PairMap, pair_map_free)
+
+/* An absent pair has the value 0. The pointer holds until the next call of pair_map_at. */
+uint32_t pair_map_get(const PairMap *map, Pair pair);
+uint32_t *pair_map_at(PairMap *map, Pair pair);

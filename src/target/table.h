@@ -1,0 +1,16 @@
+/* Shared by table.c, which reads and writes a table of pairs, and table_vet.c. */
+#pragma once
+
+#include "target/edit.h"
+
+typedef struct {
+    RowTarget rows;
+    GArray *inserts, *removes, *revives; /* of Assignment */
+    char *insert_columns;
+    char *remove, *revive; /* as SQL for UPDATE, or NULL */
+    const Column *snowflake;
+    bool vetted;
+} PairTable;
+
+/* TargetKind's `prepare`. */
+bool table_vet(Target *target, Worker *worker, Intent intent, GError **error);
