@@ -18,6 +18,7 @@ libmutuald_a_SOURCES += \
 	src/graph/edges.c src/graph/edges.h \
 	src/graph/id.c src/graph/id.h \
 	src/graph/ids.c src/graph/ids.h \
+	src/graph/pairs.c src/graph/pairs.h \
 	src/repair/control.c src/repair/control.h \
 	src/repair/lease.h \
 	src/repair/primary.h \
@@ -28,7 +29,25 @@ libmutuald_a_SOURCES += \
 	src/store/db_private.h \
 	src/store/schema.c src/store/schema.h \
 	src/store/sql.c src/store/sql.h \
-	src/store/state.h
+	src/store/state.h \
+	src/target/cache.c src/target/cache.h \
+	src/target/cache_scan.c \
+	src/target/cache_survey.c \
+	src/target/cache_write.c \
+	src/target/collation.c src/target/collation.h \
+	src/target/counter.c \
+	src/target/edit.c src/target/edit.h \
+	src/target/flag.c \
+	src/target/lookup.c src/target/lookup.h \
+	src/target/pages.c \
+	src/target/reading.c src/target/reading.h \
+	src/target/restore.c \
+	src/target/rows.c src/target/rows.h \
+	src/target/site.c src/target/site.h \
+	src/target/source.c src/target/source.h \
+	src/target/table.c src/target/table.h \
+	src/target/table_vet.c \
+	src/target/target.c src/target/target.h
 
 mutuald_SOURCES += \
 	src/cli/command.c src/cli/command.h \

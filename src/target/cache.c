@@ -54,8 +54,8 @@ static bool cache_open(Target *target, Db *db, GError **error)
             g_array_append_val(cache->marker_ids, id);
     }
     if (!server->socket && !server->host && !server->sentinels && !server->port)
-        return fail(error, ERROR_CONFIG, "%s needs a [redis] section with socket, host or sentinels",
-                    section->title);
+        return fail(error, ERROR_CONFIG,
+                    "%s needs a [redis] section with socket, host or sentinels", section->title);
     if (!section->score || source_try(follow, db, "", section->score, NULL))
         return true;
     return fail(error, ERROR_CONFIG, "%s score: `%s` is not SQL on a row of `%s`", section->title,
@@ -73,7 +73,8 @@ static bool cache_adopt(Target *target, Bytes layout, GError **error)
 {
     (void)error;
     bytes_append(g_string_truncate(target->layout, 0), layout);
-    ((Cache *)target)->member_format.java_class = (JavaClass)(unpack_number(&layout) % JAVA_CLASSES);
+    ((Cache *)target)->member_format.java_class =
+        (JavaClass)(unpack_number(&layout) % JAVA_CLASSES);
     return true;
 }
 

@@ -150,8 +150,9 @@ static bool is_user(const Cache *cache, Worker *worker, Id id, bool *found, GErr
         g_autoptr(GString) value = g_string_new(NULL);
         if (!column_append_comparand(value, column, id))
             continue;
-        g_autoptr(Rows) rows = db_queryf(worker->db, error, "SELECT 1 FROM %s WHERE %s = %s LIMIT 1",
-                                         sources[i]->table->quoted, column->quoted, value->str);
+        g_autoptr(Rows) rows =
+            db_queryf(worker->db, error, "SELECT 1 FROM %s WHERE %s = %s LIMIT 1",
+                      sources[i]->table->quoted, column->quoted, value->str);
         if (!rows)
             return false;
         *found = rows->count > 0;
@@ -173,7 +174,8 @@ static bool check_markers(const Cache *cache, Worker *worker, const Sample *samp
             continue;
         Id id;
         bool found = false, readable = member_decode(&cache->member_format, member, scratch, &id);
-        /* Beside an empty follow table nobody is a user; the guard has the better words for that. */
+        /* Beside an empty follow table nobody is a user; the guard has the better words for that.
+         */
         g_autoptr(Rows) any = db_queryf(worker->db, error, "SELECT 1 FROM %s LIMIT 1",
                                         cache->target.site->follow->table->quoted);
         if (!any || (readable && !is_user(cache, worker, id, &found, error)))
@@ -227,8 +229,8 @@ bool cache_survey(Target *target, Worker *worker, bool thorough, GError **error)
         return false;
     target->expires = sample.expiring * 2 > keys->len;
     if (sample.wrong_types > 1 && sample.wrong_types * 2 > keys->len)
-        return fail(error, ERROR_CONFIG, "%s: %zu of %u sampled keys are not a %s; check `type` and `key`",
-                    target->section->title, sample.wrong_types, keys->len,
-                    cache->sorted ? "zset" : "set");
+        return fail(
+            error, ERROR_CONFIG, "%s: %zu of %u sampled keys are not a %s; check `type` and `key`",
+            target->section->title, sample.wrong_types, keys->len, cache->sorted ? "zset" : "set");
     return check_format(cache, &sample, error) && check_markers(cache, worker, &sample, error);
 }

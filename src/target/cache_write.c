@@ -66,9 +66,9 @@ static void call_queue(const Cache *cache, Redis *redis, const Change *changes, 
     char life[24], added[24];
     g_snprintf(life, sizeof life, "%" PRId64, lifetime);
     g_snprintf(added, sizeof added, "%u", adds->len);
-    const Bytes head[] = {bytes_of("EVAL"), {SCRIPT, sizeof SCRIPT - 1},
-                          bytes_of("1"),    changes->key,
-                          bytes_of(cache->sorted ? "Z" : "S"), bytes_of(life), bytes_of(added)};
+    const Bytes head[] = {bytes_of("EVAL"), {SCRIPT, sizeof SCRIPT - 1},         bytes_of("1"),
+                          changes->key,     bytes_of(cache->sorted ? "Z" : "S"), bytes_of(life),
+                          bytes_of(added)};
     g_array_prepend_vals(adds, head, G_N_ELEMENTS(head));
     g_array_append_vals(adds, removes->data, removes->len);
     redis_queue(redis, (Bytes *)(void *)adds->data, adds->len, 3);

@@ -52,7 +52,8 @@ static bool counter_observe(Target *target, Worker *worker, const Batch *batch, 
             Id value = {0};
             if (!(row.state & ROW_LIVE))
                 continue;
-            id_from_bytes(ID_INTEGER, row_value(&counter->rows, row.values, counter->column), &value);
+            id_from_bytes(ID_INTEGER, row_value(&counter->rows, row.values, counter->column),
+                          &value);
             entry->have = (int64_t)(value.negative ? value.value : MIN(value.value, INT64_MAX));
         }
     }

@@ -206,8 +206,8 @@ static void edit_finish(Edit *edit)
     }
     if (edit->value_column) {
         const char *name = edit->value_column->quoted;
-        g_autofree char *assignments = g_strdup_printf("%s = CASE%s ELSE %s END%s", name,
-                                                       edit->value_cases->str, name, rows->keep_times);
+        g_autofree char *assignments = g_strdup_printf(
+            "%s = CASE%s ELSE %s END%s", name, edit->value_cases->str, name, rows->keep_times);
         append_statement(edit, assignments,
                          rows->key->len ? source->table->identity : source->pair_index,
                          edit->value_rows->str, "");
@@ -324,7 +324,8 @@ static size_t append_parent_locks(GString *sql, const RowTarget *rows, Db *db, c
 }
 
 /* MySQL cannot be told not to wait, so a second row could wait on the application's gap lock while
- * the application waits on our first. And without transactions, a failed statement leaves a part. */
+ * the application waits on our first. And without transactions, a failed statement leaves a part.
+ */
 static bool insert_singly(RowTarget *rows, Db *db, const Batch *batch, const char *head,
                           InsertPlan plan, GError **error)
 {
@@ -377,7 +378,8 @@ bool edit_insert(RowTarget *rows, Worker *worker, const Batch *all, Choice choic
     bool ok = true;
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
-        ok = (together ? insert_together : insert_singly)(rows, worker->db, &part, head, plan, error);
+        ok = (together ? insert_together : insert_singly)(rows, worker->db, &part, head, plan,
+                                                          error);
     }
     g_free(batch.entries);
     return ok;

@@ -14,8 +14,8 @@ typedef struct {
 static char *flag_value(const Column *column, const char *value)
 {
     bool quoted = *value == '\'' || *value == '"';
-    return sql_is_literal(value) && (quoted || column->type != COLUMN_TEXT ||
-                                     g_ascii_strcasecmp(value, "NULL") == 0)
+    return sql_is_literal(value) &&
+                   (quoted || column->type != COLUMN_TEXT || g_ascii_strcasecmp(value, "NULL") == 0)
                ? g_strdup(value)
                : sql_text(value);
 }
@@ -45,7 +45,8 @@ static bool flag_open(Target *target, Db *db, GError **error)
     flag->set = g_strdup_printf("%s = %s%s", column->quoted, yes, flag->rows.keep_times);
     flag->clear = g_strdup_printf("%s = %s%s", column->quoted, no, flag->rows.keep_times);
     flag->unset = g_strdup_printf("%s AND NOT (%s <=> %s)", follow->live, column->quoted, yes);
-    g_autofree char *is_set = g_strdup_printf("%s AND %s <=> %s", follow->live, column->quoted, yes);
+    g_autofree char *is_set =
+        g_strdup_printf("%s AND %s <=> %s", follow->live, column->quoted, yes);
     return source_define_state(target->source, db, is_set, NULL, flag->unset, error);
 }
 

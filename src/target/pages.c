@@ -1,8 +1,8 @@
 /* Reads a whole table in pages of an index, so that no statement holds a snapshot for long.
  *
  * A full page may end in the middle of a key, so the rows of its last key are taken back and open
- * the next page. A key that fills a page alone is paged by the index's next column. When a worker is
- * idle, a range gives away its upper half. */
+ * the next page. A key that fills a page alone is paged by the index's next column. When a worker
+ * is idle, a range gives away its upper half. */
 #include "store/sql.h"
 #include "target/lookup.h"
 #include "target/reading.h"
@@ -383,8 +383,8 @@ static bool index_covers(const Index *index, const Plan *plan)
     const Source *source = plan->source;
     for (size_t i = 0; i < source->table->columns->len; i++) {
         Column *column = source->table->columns->pdata[i];
-        bool needed = column == source->owner || column == source->member || column == plan->value ||
-                      sql_mentions(source->state, column->name);
+        bool needed = column == source->owner || column == source->member ||
+                      column == plan->value || sql_mentions(source->state, column->name);
         if (needed && !g_ptr_array_find(index->columns, column, NULL))
             return false;
     }

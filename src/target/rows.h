@@ -12,10 +12,10 @@ typedef struct {
     Target target;
     GPtrArray *columns; /* of Column: those in the image */
     char *select;       /* the SQL that reads them exactly */
-    GArray *key;        /* of unsigned: the places of the columns that identify a row; may be empty */
-    int age;            /* the place of a column that orders rows by age, or -1 */
-    bool whole;         /* the image is the whole row, so rows may be removed and brought back */
-    char *keep_times;   /* assignments, each after a comma, that hold self-updating columns still */
+    GArray *key;      /* of unsigned: the places of the columns that identify a row; may be empty */
+    int age;          /* the place of a column that orders rows by age, or -1 */
+    bool whole;       /* the image is the whole row, so rows may be removed and brought back */
+    char *keep_times; /* assignments, each after a comma, that hold self-updating columns still */
 } RowTarget;
 
 /* Images hold whole rows or, given `only`, that column and what finds the row. */

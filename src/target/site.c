@@ -108,7 +108,8 @@ Redis *worker_redis(Worker *worker, const Target *target)
 {
     Redis **redis = &worker->redis[target->index];
     if (!*redis)
-        *redis = redis_new(&worker->site->config->redis, target->section->db, worker->site->breaker);
+        *redis =
+            redis_new(&worker->site->config->redis, target->section->db, worker->site->breaker);
     return *redis;
 }
 

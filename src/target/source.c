@@ -61,8 +61,8 @@ static void source_choose_indexes(Source *source)
     source->owner_index = forward ? forward : table_index(table, owner, NULL);
     if (member)
         source->member_index = backward ? backward : table_index(table, member, NULL);
-    source->pair_index = (!forward && backward) || !source->owner_index ? source->member_index
-                                                                        : source->owner_index;
+    source->pair_index =
+        (!forward && backward) || !source->owner_index ? source->member_index : source->owner_index;
 }
 
 bool source_define_state(Source *source, Db *db, const char *live, const char *veto,

@@ -88,7 +88,8 @@ static bool table_define_state(PairTable *table, Db *db, GError **error)
     }
     if (veto && g_ascii_strcasecmp(veto, "FALSE") == 0)
         g_clear_pointer(&veto, g_free);
-    return (!veto && !retired) || source_define_state(source, db, source->live, veto, retired, error);
+    return (!veto && !retired) ||
+           source_define_state(source, db, source->live, veto, retired, error);
 }
 
 /* Repairing the follow rows from themselves would destroy the truth. */

@@ -26,8 +26,8 @@ static bool check_required_columns(const PairTable *table, GError **error)
                       key->columns->pdata[0] == column;
         return fail(error, ERROR_CONFIG,
                     "%s: a new row would lack `%s`, which has no default; add `%s%s%s`%s",
-                    source->section->title, column->name, row_id ? "snowflake = " : "insert = ",
-                    column->name, row_id ? "" : " = ...",
+                    source->section->title, column->name,
+                    row_id ? "snowflake = " : "insert = ", column->name, row_id ? "" : " = ...",
                     row_id ? " and snowflake_worker, or give it a value in `insert`" : "");
     }
     return true;
@@ -126,7 +126,8 @@ bool table_vet(Target *target, Worker *worker, Intent intent, GError **error)
     if (!db)
         return false;
     if (!table->vetted)
-        table->vetted = check_required_columns(table, error) && check_life_of_a_row(table, db, error);
+        table->vetted =
+            check_required_columns(table, error) && check_life_of_a_row(table, db, error);
     if (!table->vetted)
         return false;
     bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);

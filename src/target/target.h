@@ -52,10 +52,10 @@ struct Target {
     unsigned index;
     Source *source; /* its table, if it has one */
     Shape shape;
-    CacheMode mode; /* how complete it must be */
-    bool keyed;     /* an absent owner is made whole or not at all, and repeats mean nothing */
-    bool annotates; /* it lives on the follow rows: each has its own, and no block decides it */
-    bool expires;   /* from `survey`: most keys carry a TTL */
+    CacheMode mode;  /* how complete it must be */
+    bool keyed;      /* an absent owner is made whole or not at all, and repeats mean nothing */
+    bool annotates;  /* it lives on the follow rows: each has its own, and no block decides it */
+    bool expires;    /* from `survey`: most keys carry a TTL */
     GString *layout; /* what the journal must keep to make sense of images */
 };
 
@@ -86,8 +86,8 @@ struct TargetKind {
     BatchOperation observe;
 
     /* Turn `have` into `want`, or `image` into `wanted_image`. Both skip entries that are `made` or
-     * have a `problem`, and those that changed since `observe`. After ERROR_CONFLICT, ERROR_REJECTED
-     * or ERROR_TOO_BIG, a smaller batch may succeed. */
+     * have a `problem`, and those that changed since `observe`. After ERROR_CONFLICT,
+     * ERROR_REJECTED or ERROR_TOO_BIG, a smaller batch may succeed. */
     BatchOperation write, restore;
 };
 
