@@ -1,0 +1,91 @@
+#include "cli/mutualctl_view.h"
+
+#include "base/text.h"
+#include "cli/progress.h"
+#include "repair/report.h"
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static uint64_t count_at(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static Progress progress_of(const json_t *run)
+{
+    const json_t *left = json_object_get(run, "seconds_left");
+    Progress progress = {
+        .done = count_at(run, "done"),
+        .total = count_at(run, "total"),
+        .seconds = json_number_value(json_object_get(run, "seconds")),
+        .seconds_left = json_is_number(left) ? json_number_value(left) : -1,
+    };
+    for (Phase phase = 0; phase < PHASES; phase++)
+        if (g_strcmp0(text_at(run, "phase"), PHASE_NAMES[phase]) == 0)
+            progress.phase = phase;
+    const char *why = text_at(run, "throttled");
+    if (json_is_true(json_object_get(run, "held")))
+        why = "paused until mutualctl resume";
+    else if (json_is_true(json_object_get(run, "ahead")))
+        why = "this run comes before yours";
+    g_strlcpy(progress.throttled, why ? why : "", sizeof progress.throttled);
+    return progress;
+}
+
+void view_progress(const json_t *run)
+{
+    Progress progress = progress_of(run);
+    progress_draw(&progress);
+}
+
+static void print_row(const char *label, const char *text)
+{
+    if (text)
+        printf("%-12s %s\n", label, text);
+}
+
+static void print_run(const json_t *run)
+{
+    Progress progress = progress_of(run);
+    g_autoptr(GString) line = g_string_new(text_at(run, "kind"));
+    if (count_at(run, "run"))
+        g_string_append_printf(line, " (run %" G_GUINT64_FORMAT ")", count_at(run, "run"));
+    g_string_append_printf(line, " by %s, for %s: %s", text_at(run, "trigger"),
+                           text_duration(progress.seconds).text, PHASE_NAMES[progress.phase]);
+    if (progress.total > 0)
+        g_string_append_printf(line, " %.0f%%",
+                               100 * (double)progress.done / (double)progress.total);
+    if (*progress.throttled)
+        g_string_append_printf(line, ", waiting: %s", progress.throttled);
+    else if (progress.seconds_left >= 0)
+        g_string_append_printf(line, ", %s left", text_duration(progress.seconds_left).text);
+    print_row("in progress", line->str);
+}
+
+void view_status(const json_t *status)
+{
+    print_row("state", text_at(status, "state"));
+    print_row("paused", text_at(status, "paused"));
+    print_row("standby", text_at(status, "standby"));
+    print_row("database", text_at(status, "unreachable"));
+    if (json_is_true(json_object_get(status, "reload_failed")))
+        print_row("reload", "the last one was rejected; the earlier configuration is in use");
+    size_t index;
+    json_t *run;
+    json_array_foreach (json_object_get(status, "running"), index, run)
+        print_run(run);
+    if (count_at(status, "queued"))
+        print_row("queued runs", text_count(count_at(status, "queued")).text);
+    print_row("owed run", text_at(status, "owed_run"));
+    print_row("next run", text_at(status, "next_run") ? text_at(status, "next_run") : "none");
+    const json_t *last = json_object_get(status, "last_run");
+    g_autofree char *line = json_is_object(last) ? report_line(last) : NULL;
+    print_row("last run", line ? line : "none");
+    const json_t *retries = json_object_get(status, "retry_queue");
+    if (count_at(retries, "length"))
+        printf("%-12s %s, the first due at %s\n", "retries",
+               text_count(count_at(retries, "length")).text, text_at(retries, "first_due"));
+}

@@ -1,0 +1,46 @@
+/* What the parts of the daemon share. The loop thread owns all of it, and never blocks: the disk is
+ * for the desk's thread, and servers are for the survey's and the lanes'. */
+#pragma once
+
+#include "daemon/admin.h"
+#include "daemon/agenda.h"
+#include "daemon/mailbox.h"
+#include "repair/lease.h"
+
+typedef struct Desk Desk;
+typedef struct Dispatch Dispatch;
+typedef struct Survey Survey;
+typedef struct Status Status;
+
+/* What the state database held when the desk last looked. Other processes change it too. */
+typedef struct {
+    char *paused;                                    /* the reason, or NULL */
+    json_t *last_run, *last_full_run, *last_success; /* reports, or NULL */
+    int64_t retries, first_retry;
+} Memo;
+
+typedef struct {
+    struct ev_loop *loop;
+    Mailbox *mailbox;
+    Config *config; /* replaced by a reload: other threads take their own reference */
+    Lease *lease;
+    Agenda agenda;
+    Memo memo;
+    bool pause_unsaved, reload_failed, stopping;
+    char *standby;     /* why the server may not be repaired, or NULL */
+    char *unreachable; /* why the last survey could not tell, or NULL */
+
+    Admin *admin;
+    Desk *desk;
+    Dispatch *dispatch;
+    Survey *survey;
+    Status *status;
+} Daemon;
+
+#define PAUSED_BY_ADMIN "by mutualctl pause"
+
+/* Why unattended work is paused, or NULL. */
+static inline const char *daemon_paused(const Daemon *daemon)
+{
+    return daemon->pause_unsaved ? PAUSED_BY_ADMIN : daemon->memo.paused;
+}

@@ -1,0 +1,320 @@
+#include "daemon/dispatch.h"
+
+#include <malloc.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/desk.h"
+#include "daemon/outcome.h"
+#include "daemon/status.h"
+
+enum { LANE_FULL, LANE_USERS, LANES };
+enum { FIRST_RETRY_WAIT = 5, LONGEST_RETRY_WAIT = 3600 };
+#define PROGRESS_INTERVAL 0.2
+
+typedef struct Lane Lane;
+
+typedef struct {
+    Daemon *daemon;
+    Lane *lane;
+    Order *order;
+    Config *config;
+    Control *control;
+    int64_t slot; /* the one that it serves, or CRON_NEVER */
+    bool held;
+    ev_timer grace;
+    json_t *report;
+} Run;
+
+struct Lane {
+    Pool *thread;
+    GQueue queue;
+    Run *run;
+};
+
+struct Dispatch {
+    Daemon *daemon;
+    Lane lanes[LANES];
+    ev_timer progress;
+    Backoff retry;
+    unsigned winding_up; /* runs that have ended, but whose effects the memo may not show yet */
+    json_int_t counts[OUTCOMES];
+    json_t *unrecorded;
+};
+
+static json_t *describe_run(const Run *run)
+{
+    Progress now = control_progress(run->control);
+    return json_pack("{s:o, s:s, s:s, s:i, s:b, s:s, s:I, s:I, s:f, s:o, s:o}", "run",
+                     now.run ? json_integer(now.run) : json_null(), "kind",
+                     RUN_KIND_NAMES[run->order->kind], "trigger", run->order->trigger, "users",
+                     run->order->users, "held", run->held, "phase", PHASE_NAMES[now.phase], "done",
+                     (json_int_t)now.done, "total", (json_int_t)now.total, "seconds", now.seconds,
+                     "seconds_left",
+                     now.seconds_left >= 0 ? json_real(now.seconds_left) : json_null(), "throttled",
+                     *now.throttled ? report_text(now.throttled) : json_null());
+}
+
+static ClientId waiter_at(const Order *order, unsigned index)
+{
+    return g_array_index(order->parts, Part, index).waiter;
+}
+
+static void send_progress(Admin *admin, const Order *order, json_t *progress)
+{
+    for (unsigned i = 0; i < order->parts->len; i++)
+        admin_send_progress(admin, waiter_at(order, i), progress);
+}
+
+/* Queued waiters hear from us too: that is how each side finds out that the other has gone. */
+static void on_progress(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
+{
+    Dispatch *dispatch = timer->data;
+    ev_timer_stop(loop, timer);
+    for (Lane *lane = dispatch->lanes; lane < dispatch->lanes + LANES; lane++) {
+        if (!lane->run)
+            continue;
+        g_autoptr(json_t) progress = describe_run(lane->run);
+        send_progress(dispatch->daemon->admin, lane->run->order, progress);
+        json_object_set(progress, "ahead", json_true());
+        for (GList *link = lane->queue.head; link; link = link->next)
+            send_progress(dispatch->daemon->admin, link->data, progress);
+        ev_timer_again(loop, timer);
+    }
+}
+
+Dispatch *dispatch_new(Daemon *daemon)
+{
+    Dispatch *dispatch = g_new0(Dispatch, 1);
+    dispatch->daemon = daemon;
+    for (int i = 0; i < LANES; i++)
+        dispatch->lanes[i].thread = pool_new(1);
+    ev_timer_init(&dispatch->progress, on_progress, 0, PROGRESS_INTERVAL);
+    dispatch->progress.data = dispatch;
+    return dispatch;
+}
+
+void dispatch_free(Dispatch *dispatch)
+{
+    ev_timer_stop(dispatch->daemon->loop, &dispatch->progress);
+    for (int i = 0; i < LANES; i++)
+        pool_free(dispatch->lanes[i].thread);
+    json_decref(dispatch->unrecorded);
+    g_free(dispatch);
+}
+
+static void perform(void *data)
+{
+    Run *run = data;
+    g_auto(GStrv) users = order_users(run->order);
+    RunRequest request = {
+        .kind = run->order->kind,
+        .trigger = run->order->trigger,
+        .users = users,
+        .force = run->order->force,
+        .unattended = run->order->unattended,
+        .recorded = true,
+    };
+    run->report = run_perform(run->config, &request, run->control, run->daemon->lease);
+    malloc_trim(0);
+}
+
+static void on_grace_over(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
+                          int events G_GNUC_UNUSED)
+{
+    control_abort(timer->data);
+}
+
+static void end_run(void *data);
+
+static void start_run(Daemon *daemon, Lane *lane, Order *order)
+{
+    Run *run = lane->run = g_new(Run, 1);
+    bool serves_schedule = order->kind == RUN_REPAIR && !order->users;
+    *run = (Run){
+        .daemon = daemon,
+        .lane = lane,
+        .order = order,
+        .config = config_ref(daemon->config),
+        .control = control_new(),
+        .slot = serves_schedule ? agenda_owed(&daemon->agenda, clock_wall()) : CRON_NEVER,
+    };
+    ev_timer_init(&run->grace, on_grace_over, CONTROL_GRACE, 0);
+    run->grace.data = run->control;
+    ev_timer_start(daemon->loop, &daemon->dispatch->progress);
+    mailbox_errand(daemon->mailbox, lane->thread, perform, end_run, run);
+}
+
+static void answer_waiters(void *data)
+{
+    g_autofree Run *run = data;
+    for (unsigned i = 0; i < run->order->parts->len; i++)
+        admin_answer(run->daemon->admin, waiter_at(run->order, i), "report", run->report);
+    order_free(run->order);
+    config_unref(run->config);
+    control_free(run->control);
+    json_decref(run->report);
+}
+
+/* Waiters are answered last, so that the metrics file already shows their run. */
+static void publish_run(Daemon *daemon, void *run, const GError *error G_GNUC_UNUSED)
+{
+    daemon->dispatch->winding_up--;
+    status_publish(daemon->status);
+    desk_errand(daemon, NULL, answer_waiters, run);
+}
+
+static void plan_next_try(Dispatch *dispatch, const Run *run)
+{
+    Daemon *daemon = dispatch->daemon;
+    Outcome outcome = outcome_of(run->report);
+    if (run->order->kind == RUN_RETRY) {
+        if (outcome_did_the_work(run->report))
+            dispatch->retry.wait = 0;
+        backoff_fail(&dispatch->retry, clock_monotonic(), FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT);
+    } else if (run->slot == CRON_NEVER) {
+        return;
+    } else if (outcome == OUTCOME_CANCELLED
+                   ? daemon->stopping
+                   : outcome_invites_another_try(run->report, run->config->max_duration)) {
+        agenda_fail(&daemon->agenda, run->slot, clock_monotonic());
+    } else {
+        agenda_settle(&daemon->agenda, run->slot);
+    }
+}
+
+/* One request's bad id, or its share of a guard's limit, must not sink the others. */
+static bool should_split(const Run *run)
+{
+    ExitStatus status = report_exit_status(run->report);
+    return run->order->users && run->order->parts->len > 1 && !run->daemon->stopping &&
+           (status == EXIT_USAGE || outcome_was_guarded(run->report));
+}
+
+static void end_run(void *data)
+{
+    Run *run = data;
+    Daemon *daemon = run->daemon;
+    Dispatch *dispatch = daemon->dispatch;
+    ev_timer_stop(daemon->loop, &run->grace);
+    g_autofree char *line = report_line(run->report);
+    log_line(outcome_priority(run->report), "%s: %s", run->order->trigger, line);
+    dispatch->counts[outcome_of(run->report)]++;
+    if (run->order->kind != RUN_RETRY) {
+        json_decref(dispatch->unrecorded);
+        bool recorded = json_is_integer(json_object_get(run->report, "run"));
+        dispatch->unrecorded = recorded ? NULL : json_incref(run->report);
+    }
+    plan_next_try(dispatch, run);
+    if (should_split(run)) {
+        orders_split(&run->lane->queue, run->order);
+        g_array_set_size(run->order->parts, 0);
+    }
+    run->lane->run = NULL;
+    dispatch->winding_up++;
+    desk_sync(daemon, publish_run, run);
+    if (run->lane->queue.length > 0)
+        start_run(daemon, run->lane, g_queue_pop_head(&run->lane->queue));
+}
+
+const char *dispatch_submit(Dispatch *dispatch, Order *order, GError **error)
+{
+    Lane *lane = &dispatch->lanes[order->users ? LANE_USERS : LANE_FULL];
+    if (dispatch->daemon->stopping) {
+        order_free(order);
+        fail(error, ERROR_FAILED, "the daemon is stopping");
+        return NULL;
+    }
+    if (!lane->run) {
+        start_run(dispatch->daemon, lane, order);
+        status_publish(dispatch->daemon->status);
+        return "started";
+    }
+    if (!orders_add(&lane->queue, order, error))
+        return NULL;
+    return lane->run->held ? "queued behind a paused run; resume that, or cancel and ask again"
+                           : "queued behind the run in progress";
+}
+
+static bool schedule_is_due(const Daemon *daemon)
+{
+    return agenda_is_due(&daemon->agenda, clock_wall(), clock_monotonic());
+}
+
+bool dispatch_has_unattended(const Dispatch *dispatch)
+{
+    const Daemon *daemon = dispatch->daemon;
+    if (daemon->stopping || daemon->standby || daemon_paused(daemon) ||
+        dispatch->lanes[LANE_FULL].run || dispatch->winding_up)
+        return false;
+    return schedule_is_due(daemon) ||
+           (daemon->memo.retries > 0 && daemon->memo.first_retry <= clock_wall() &&
+            clock_monotonic() >= dispatch->retry.not_before && !dispatch->lanes[LANE_USERS].run);
+}
+
+void dispatch_start_unattended(Dispatch *dispatch)
+{
+    Daemon *daemon = dispatch->daemon;
+    if (dispatch->lanes[LANE_FULL].run)
+        return;
+    int64_t missed = agenda_expire(&daemon->agenda, clock_wall());
+    if (missed != CRON_NEVER && !daemon->standby) {
+        g_autofree char *when = cron_format(daemon->agenda.cron, missed);
+        log_warning("the run of %s was not made up within catch_up, and is given up", when);
+    }
+    if (!dispatch_has_unattended(dispatch))
+        return;
+    Order *order = schedule_is_due(daemon) ? order_new(RUN_REPAIR, "schedule", false, NULL, 0)
+                                           : order_new(RUN_RETRY, "retry", false, NULL, 0);
+    order->unattended = true;
+    start_run(daemon, &dispatch->lanes[LANE_FULL], order);
+}
+
+unsigned dispatch_cancel(Dispatch *dispatch, const char *reason)
+{
+    g_autoptr(GError) error = NULL;
+    fail(&error, ERROR_CANCELLED, "the run never began: %s", reason);
+    unsigned count = 0;
+    for (Lane *lane = dispatch->lanes; lane < dispatch->lanes + LANES; lane++) {
+        for (; lane->queue.length > 0; count++) {
+            g_autoptr(Order) order = g_queue_pop_head(&lane->queue);
+            for (unsigned i = 0; i < order->parts->len; i++)
+                admin_fail(dispatch->daemon->admin, waiter_at(order, i), error);
+        }
+        if (lane->run) {
+            control_cancel(lane->run->control, reason);
+            ev_timer_start(dispatch->daemon->loop, &lane->run->grace);
+            count++;
+        }
+    }
+    return count;
+}
+
+void dispatch_hold(Dispatch *dispatch, bool held)
+{
+    for (Lane *lane = dispatch->lanes; lane < dispatch->lanes + LANES; lane++)
+        if (lane->run) {
+            lane->run->held = held;
+            control_set_paused(lane->run->control, held);
+        }
+}
+
+void dispatch_describe(const Dispatch *dispatch, json_t *status)
+{
+    json_t *running = json_array(), *counts = json_object();
+    json_int_t queued = 0;
+    for (const Lane *lane = dispatch->lanes; lane < dispatch->lanes + LANES; lane++) {
+        if (lane->run)
+            json_array_append_new(running, describe_run(lane->run));
+        queued += lane->queue.length;
+    }
+    for (int i = 0; i < OUTCOMES; i++)
+        json_object_set_new(counts, OUTCOME_WORDS[i], json_integer(dispatch->counts[i]));
+    json_object_update_new(
+        status, json_pack("{s:o, s:I, s:o}", "running", running, "queued", queued, "runs", counts));
+}
+
+json_t *dispatch_unrecorded(const Dispatch *dispatch)
+{
+    return dispatch->unrecorded;
+}

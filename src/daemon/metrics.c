@@ -1,0 +1,132 @@
+#include "daemon/metrics.h"
+
+#include "daemon/outcome.h"
+
+typedef struct {
+    GString *text;
+    const char *family;
+} Page;
+
+static void begin(Page *page, const char *family, const char *help)
+{
+    page->family = family;
+    g_string_append_printf(page->text, "# HELP mutuald_%s %s\n# TYPE mutuald_%s %s\n", family, help,
+                           family, g_str_has_suffix(family, "_total") ? "counter" : "gauge");
+}
+
+/* `label` is optional. */
+static void add(Page *page, const char *label, const char *name, double value)
+{
+    g_string_append_printf(page->text, "mutuald_%s", page->family);
+    if (label) {
+        g_string_append_printf(page->text, "{%s=\"", label);
+        for (; *name; name++) {
+            if (strchr("\\\"\n", *name))
+                g_string_append_c(page->text, '\\');
+            g_string_append_c(page->text, *name == '\n' ? 'n' : *name);
+        }
+        g_string_append(page->text, "\"}");
+    }
+    g_string_append_printf(page->text, " %.15g\n", value);
+}
+
+static void single(Page *page, const char *family, const char *help, double value)
+{
+    begin(page, family, help);
+    add(page, NULL, NULL, value);
+}
+
+static double number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static bool has_text(const json_t *object, const char *key)
+{
+    return json_is_string(json_object_get(object, key));
+}
+
+static void add_each(Page *page, const char *label, json_t *numbers)
+{
+    const char *name;
+    json_t *number;
+    json_object_foreach (numbers, name, number)
+        add(page, label, name, json_number_value(number));
+}
+
+static void add_one_of(Page *page, const char *label, const char *const *names, size_t count,
+                       const json_t *object)
+{
+    const char *chosen = json_string_value(json_object_get(object, label));
+    for (size_t i = 0; i < count; i++)
+        add(page, label, names[i], g_strcmp0(chosen, names[i]) == 0);
+}
+
+static double end_of(const json_t *report)
+{
+    return (double)(int64_t)(number_at(report, "started") + number_at(report, "seconds"));
+}
+
+static void add_daemon(Page *page, const json_t *status, int64_t now)
+{
+    static const char *const states[] = {"idle", "running", "paused", "throttled", "standby"};
+    single(page, "heartbeat_timestamp_seconds", "When this was written, to the minute.",
+           (double)(now - now % 60));
+    begin(page, "state", "1 for the daemon's present state.");
+    add_one_of(page, "state", states, G_N_ELEMENTS(states), status);
+    single(page, "paused", "Whether unattended runs are paused.", has_text(status, "paused"));
+    single(page, "standby", "Whether the server is not the primary.", has_text(status, "standby"));
+    single(page, "database_up", "Whether the server answered when last asked.",
+           !has_text(status, "unreachable"));
+    single(page, "reload_failed", "Whether the last reload was rejected.",
+           json_is_true(json_object_get(status, "reload_failed")));
+    single(page, "retry_queue_length", "Entries that wait for another try.",
+           number_at(json_object_get(status, "retry_queue"), "length"));
+    begin(page, "runs_total", "Runs since the daemon started.");
+    add_each(page, "outcome", json_object_get(status, "runs"));
+    const char *next = json_string_value(json_object_get(status, "next_run"));
+    g_autoptr(GDateTime) moment = next ? g_date_time_new_from_iso8601(next, NULL) : NULL;
+    if (moment)
+        single(page, "next_run_timestamp_seconds", "When the schedule next calls for a run.",
+               (double)g_date_time_to_unix(moment));
+}
+
+static void add_full_run(Page *page, const json_t *report)
+{
+    static const struct {
+        const char *family, *help, *count, *and_count;
+    } BY_TARGET[] = {
+        {"checked", "Pairs that the last full run compared.", "checked", ""},
+        {"drift", "Missing and extra pairs that the last full run found.", "missing", "extra"},
+        {"fixed", "Differences that the last full run repaired.", "fixed", ""},
+        {"left", "Differences that the last full run left.", "left", ""},
+    };
+    single(page, "last_run_timestamp_seconds", "When the last full run ended.", end_of(report));
+    single(page, "last_run_duration_seconds", "How long it took.", number_at(report, "seconds"));
+    begin(page, "last_run_outcome", "1 for the last full run's outcome.");
+    add_one_of(page, "outcome", OUTCOME_WORDS, OUTCOMES, report);
+    begin(page, "phase_duration_seconds", "Time in each phase of the last full run.");
+    add_each(page, "phase", json_object_get(report, "phases"));
+    single(page, "follow_rows", "Follows that the last full run read.",
+           number_at(report, "follow_rows"));
+    for (size_t i = 0; i < G_N_ELEMENTS(BY_TARGET); i++) {
+        begin(page, BY_TARGET[i].family, BY_TARGET[i].help);
+        const char *name;
+        json_t *target;
+        json_object_foreach (json_object_get(report, "targets"), name, target)
+            add(page, "target", name,
+                number_at(target, BY_TARGET[i].count) + number_at(target, BY_TARGET[i].and_count));
+    }
+}
+
+char *metrics_format(const json_t *status, int64_t now)
+{
+    Page page = {.text = g_string_new(NULL)};
+    add_daemon(&page, status, now);
+    single(&page, "last_success_timestamp_seconds",
+           "When a full run last ended clean or repaired; 0 if none has.",
+           end_of(json_object_get(status, "last_success")));
+    if (json_is_object(json_object_get(status, "last_full_run")))
+        add_full_run(&page, json_object_get(status, "last_full_run"));
+    return g_string_free(page.text, FALSE);
+}

@@ -1,0 +1,187 @@
+#include "daemon/status.h"
+
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/desk.h"
+#include "daemon/dispatch.h"
+#include "daemon/metrics.h"
+#include "repair/report.h"
+
+#define DISK_PATIENCE 1.0
+
+struct Status {
+    Daemon *daemon;
+    char *line;           /* as systemd has it */
+    char *path, *metrics; /* as last sent to the desk */
+    bool failing;
+};
+
+typedef struct {
+    Status *status;
+    ClientId client;
+    RequestKind kind;
+    ev_timer patience;
+} Question;
+
+typedef struct {
+    Status *status;
+    char *path, *text;
+    GError *error;
+} Export;
+
+Status *status_new(Daemon *daemon)
+{
+    Status *status = g_new0(Status, 1);
+    status->daemon = daemon;
+    return status;
+}
+
+void status_free(Status *status)
+{
+    g_free(status->line);
+    g_free(status->path);
+    g_free(status->metrics);
+    g_free(status);
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text ? report_text(text) : json_null();
+}
+
+static json_t *moment_or_null(const Daemon *daemon, int64_t moment)
+{
+    g_autofree char *text = moment == CRON_NEVER ? NULL : cron_format(daemon->agenda.cron, moment);
+    return text_or_null(text);
+}
+
+static json_t *last_run(const Daemon *daemon)
+{
+    json_t *stored = daemon->memo.last_run, *own = dispatch_unrecorded(daemon->dispatch);
+    bool own_is_later = own && json_number_value(json_object_get(own, "started")) >=
+                                   json_number_value(json_object_get(stored, "started"));
+    return own_is_later ? own : stored;
+}
+
+static const char *state_of(const Daemon *daemon, const json_t *running)
+{
+    size_t index;
+    json_t *run;
+    json_array_foreach (running, index, run)
+        if (!json_is_true(json_object_get(run, "held")))
+            return json_is_string(json_object_get(run, "throttled")) ? "throttled" : "running";
+    if (daemon_paused(daemon) || json_array_size(running) > 0)
+        return "paused";
+    return daemon->standby ? "standby" : "idle";
+}
+
+static json_t *describe(const Daemon *daemon)
+{
+    const Memo *memo = &daemon->memo;
+    int64_t now = clock_wall();
+    json_t *status = json_pack(
+        "{s:n, s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:{s:I, s:o}, s:O?, s:O?, s:O?}", "state",
+        "version", PACKAGE_VERSION, "paused", text_or_null(daemon_paused(daemon)), "standby",
+        text_or_null(daemon->standby), "unreachable", text_or_null(daemon->unreachable),
+        "reload_failed", daemon->reload_failed, "next_run",
+        moment_or_null(daemon, agenda_next(&daemon->agenda, now)), "owed_run",
+        moment_or_null(daemon, agenda_owed(&daemon->agenda, now)), "retry_queue", "length",
+        (json_int_t)memo->retries, "first_due",
+        moment_or_null(daemon, memo->retries ? memo->first_retry : CRON_NEVER), "last_run",
+        last_run(daemon), "last_full_run", memo->last_full_run, "last_success", memo->last_success);
+    dispatch_describe(daemon->dispatch, status);
+    json_object_set_new(status, "state",
+                        json_string(state_of(daemon, json_object_get(status, "running"))));
+    return status;
+}
+
+static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
+{
+    Question *question = timer->data;
+    Daemon *daemon = question->status->daemon;
+    ev_timer_stop(loop, timer);
+    g_autoptr(json_t) status = describe(daemon);
+    if (question->kind == REQUEST_STATUS) {
+        admin_answer(daemon->admin, question->client, "status", status);
+    } else {
+        g_autofree char *text = metrics_format(status, clock_wall());
+        g_autoptr(json_t) metrics = json_string(text);
+        admin_answer(daemon->admin, question->client, "metrics", metrics);
+    }
+    question->client = 0;
+}
+
+static void end_question(Daemon *daemon, void *data, const GError *error G_GNUC_UNUSED)
+{
+    g_autofree Question *question = data;
+    ev_invoke(daemon->loop, &question->patience, EV_TIMER);
+}
+
+void status_answer(Status *status, ClientId client, RequestKind kind)
+{
+    Question *question = g_new(Question, 1);
+    *question = (Question){.status = status, .client = client, .kind = kind};
+    ev_timer_init(&question->patience, on_patience_over, DISK_PATIENCE, 0);
+    question->patience.data = question;
+    ev_timer_start(status->daemon->loop, &question->patience);
+    desk_sync(status->daemon, end_question, question);
+}
+
+static bool replace_if_changed(char **kept, const char *text)
+{
+    if (g_strcmp0(*kept, text) == 0)
+        return false;
+    g_free(*kept);
+    *kept = g_strdup(text);
+    return true;
+}
+
+static void write_metrics(void *data)
+{
+    Export *export = data;
+    g_file_set_contents_full(export->path, export->text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0644,
+                             &export->error);
+}
+
+static void end_export(void *data)
+{
+    g_autofree Export *export = data;
+    Status *status = export->status;
+    if (export->error && !status->failing)
+        log_warning("cannot write metrics_file: %s", export->error->message);
+    status->failing = export->error != NULL;
+    g_clear_error(&export->error);
+    g_free(export->path);
+    g_free(export->text);
+}
+
+static void notify_systemd(Status *status, const json_t *now)
+{
+    g_autoptr(GString) line = g_string_new(json_string_value(json_object_get(now, "state")));
+    const char *last =
+        json_string_value(json_object_get(json_object_get(now, "last_run"), "outcome"));
+    const char *next = json_string_value(json_object_get(now, "next_run"));
+    if (last)
+        g_string_append_printf(line, "; last run %s", last);
+    if (next)
+        g_string_append_printf(line, "; next run %s", next);
+    if (replace_if_changed(&status->line, line->str))
+        sd_notifyf(0, "STATUS=%s", line->str);
+}
+
+void status_publish(Status *status)
+{
+    g_autoptr(json_t) now = describe(status->daemon);
+    notify_systemd(status, now);
+    const char *path = status->daemon->config->metrics_file;
+    bool moved = replace_if_changed(&status->path, path);
+    if (!path)
+        return;
+    g_autofree char *text = metrics_format(now, clock_wall());
+    if (!replace_if_changed(&status->metrics, text) && !moved && !status->failing)
+        return;
+    Export export = {.status = status, .path = g_strdup(path), .text = g_steal_pointer(&text)};
+    desk_errand(status->daemon, write_metrics, end_export, g_memdup2(&export, sizeof export));
+}
