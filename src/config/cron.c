@@ -143,7 +143,7 @@ static GTimeZone *find_zone(const char *name, GError **error)
     return zone;
 }
 
-Cron *cron_new(const char *schedule, const char *timezone, GError **error)
+Cron *cron_new(const char *schedule, const char *zone, GError **error)
 {
     g_autoptr(Cron) cron = g_new0(Cron, 1);
     const char *fields = schedule;
@@ -155,7 +155,7 @@ Cron *cron_new(const char *schedule, const char *timezone, GError **error)
         g_prefix_error(error, "schedule \"%s\": ", schedule);
         return NULL;
     }
-    cron->zone = find_zone(timezone, error);
+    cron->zone = find_zone(zone, error);
     return cron->zone ? g_steal_pointer(&cron) : NULL;
 }
 
@@ -165,9 +165,9 @@ void cron_free(Cron *cron)
     g_free(cron);
 }
 
-bool cron_check(const char *schedule, const char *timezone, GError **error)
+bool cron_check(const char *schedule, const char *zone, GError **error)
 {
-    g_autoptr(Cron) cron = cron_new(schedule, timezone, error);
+    g_autoptr(Cron) cron = cron_new(schedule, zone, error);
     return cron != NULL;
 }
 

@@ -12,14 +12,14 @@
 
 typedef struct Cron Cron;
 
-/* Five fields, Spring's six, @daily and its kin, or "off". A NULL `timezone` is the host's. Errors
+/* Five fields, Spring's six, @daily and its kin, or "off". A NULL `zone` is the host's. Errors
  * are ERROR_CONFIG. */
-Cron *cron_new(const char *schedule, const char *timezone, GError **error);
+Cron *cron_new(const char *schedule, const char *zone, GError **error);
 void cron_free(Cron *cron);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cron, cron_free)
 
 /* Whether cron_new would succeed. */
-bool cron_check(const char *schedule, const char *timezone, GError **error);
+bool cron_check(const char *schedule, const char *zone, GError **error);
 
 /* The first slot later than `after`; CRON_NEVER if the schedule is off. */
 int64_t cron_next(const Cron *cron, int64_t after);

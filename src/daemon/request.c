@@ -76,8 +76,10 @@ char *request_format(const Request *request, GError **error)
             return NULL;
         }
     g_autofree char *line = json_dumps(document, JSON_COMPACT);
-    g_auto(Request) parsed = {0};
-    return request_parse(line, strlen(line), &parsed, error) ? g_strconcat(line, "\n", NULL) : NULL;
+    Request parsed = {0};
+    bool valid = request_parse(line, strlen(line), &parsed, error);
+    request_clear(&parsed);
+    return valid ? g_strconcat(line, "\n", NULL) : NULL;
 }
 
 bool request_address(const char *path, struct sockaddr_un *address, GError **error)
