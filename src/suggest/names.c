@@ -67,7 +67,7 @@ static GArray *named_collect(Ids *ids, const User *canonical)
 {
     GArray *all = g_array_new(FALSE, FALSE, sizeof(Named));
     User spellings = ids_count(ids);
-    g_autofree bool *taken = g_new0(bool, spellings);
+    bool *taken = g_new0(bool, spellings);
     bool digits = ids_kind(ids) == ID_TEXT;
     for (User each = 0; each < spellings; each++) {
         User user = canonical ? canonical[each] : each;
@@ -79,6 +79,7 @@ static GArray *named_collect(Ids *ids, const User *canonical)
         digits = digits && text_is_integer(named.id.text);
         g_array_append_val(all, named);
     }
+    g_free(taken);
     g_array_sort(all, digits ? named_compare_digits : named_compare);
     return all;
 }

@@ -57,8 +57,8 @@ static void network_link(Network *network, const Question *question, const Adjac
     Adjacency *links = &network->links;
     *links = (Adjacency){0, count, g_new0(uint32_t, count + 1),
                          g_new(User, network->following.offsets[count] + 1)};
-    g_autofree User *returns = g_new0(User, count + 1);
-    g_autofree uint32_t *drops = g_new0(uint32_t, count + 1);
+    User *returns = g_new0(User, count + 1); /* owner + 1 for each friend of the owner */
+    uint32_t *drops = g_new0(uint32_t, count + 1);
     uint32_t kept = 0;
     for (User owner = 0; owner < count; owner++) {
         if (question->mutual) {
@@ -81,6 +81,8 @@ static void network_link(Network *network, const Question *question, const Adjac
         links->offsets[owner + 1] = kept;
     }
     network_list_left_out(network, question, drops);
+    g_free(returns);
+    g_free(drops);
 }
 
 /* Takes all that is needed from `follows`; `fans` gets each user's followers, as they came. */

@@ -163,15 +163,17 @@ static int stream_run(Stream *stream, int file, Slot *slots, size_t count)
 static int stream_write_records(Stream *stream, int file)
 {
     size_t workers = stream->question->workers, count = workers * SLOTS_A_WORKER;
-    g_autofree void **states = stream->states = g_new0(void *, workers);
-    g_autofree Slot *slots = g_new(Slot, count);
+    stream->states = g_new0(void *, workers);
+    Slot *slots = g_new(Slot, count);
     for (size_t i = 0; i < count; i++)
         slots[i] = (Slot){.stream = stream, .text = g_string_new(NULL)};
     int cause = stream_run(stream, file, slots, count);
     for (size_t i = 0; i < count; i++)
         bytes_free_string(slots[i].text);
     for (size_t i = 0; i < workers; i++)
-        g_clear_pointer(&states[i], stream->renderer->close);
+        g_clear_pointer(&stream->states[i], stream->renderer->close);
+    g_free(slots);
+    g_free(stream->states);
     return cause;
 }
 
