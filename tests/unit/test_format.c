@@ -1,0 +1,213 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "target/format.h"
+
+#include <cmocka.h> /* last: it has a macro called fail */
+
+static const struct {
+    JavaClass java_class;
+    const char *value;
+    Bytes bytes;
+} JDK_SAMPLES[] = {
+#include "fixtures/jdk_bytes.inc"
+};
+
+static Id id_of(IdKind kind, const char *text)
+{
+    Id id;
+    assert_true(id_from_bytes(kind, bytes_of(text), &id));
+    return id;
+}
+
+static void assert_bytes(const GString *found, Bytes wanted)
+{
+    assert_int_equal(found->len, wanted.length);
+    assert_memory_equal(found->str, wanted.data, wanted.length);
+}
+
+static void assert_member(MemberFormat format, const char *value, Bytes member)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    Id id = id_of(format.kind, value), read;
+    assert_true(member_encode(&format, id, out));
+    assert_bytes(out, member);
+    assert_true(member_decode(&format, member, out, &read));
+    assert_int_equal(id_compare(read, id), 0);
+}
+
+static void assert_key(KeyFormat format, const char *value, Bytes key)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    Id id = id_of(format.kind, value), read;
+    key_encode(&format, id, out);
+    assert_bytes(out, key);
+    assert_true(key_decode(&format, key, out, &read));
+    assert_int_equal(id_compare(read, id), 0);
+}
+
+static bool decodes(MemberFormat format, Bytes member)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    return member_decode(&format, member, scratch, &(Id){0});
+}
+
+static void jdk_members_and_keys_are_what_java_writes(G_GNUC_UNUSED void **state)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(JDK_SAMPLES); i++) {
+        JavaClass class = JDK_SAMPLES[i].java_class;
+        const char *value = JDK_SAMPLES[i].value;
+        Bytes bytes = JDK_SAMPLES[i].bytes;
+        MemberFormat format = {FORMAT_JDK, class, class == JAVA_STRING ? ID_TEXT : ID_INTEGER};
+        assert_member(format, value, bytes);
+
+        MemberFormat found;
+        assert_true(member_recognise(format.kind, bytes, &found));
+        assert_int_equal(found.format, FORMAT_JDK);
+        assert_int_equal(found.java_class, class);
+
+        for (size_t length = 0; length < bytes.length; length++)
+            assert_false(decodes(format, (Bytes){bytes.data, length}));
+        assert_false(decodes(format, (Bytes){bytes.data, bytes.length + 1}));
+
+        if (class != JAVA_STRING)
+            continue;
+        g_autofree char *before = g_strconcat(value, "{id}", NULL);
+        g_autofree char *after = g_strconcat("{id}", value, NULL);
+        assert_key((KeyFormat){"{id}", FORMAT_JDK, ID_TEXT}, value, bytes);
+        assert_key((KeyFormat){before, FORMAT_JDK, ID_TEXT}, "", bytes);
+        assert_key((KeyFormat){after, FORMAT_JDK, ID_TEXT}, "", bytes);
+        if (g_str_equal(value, "42")) {
+            assert_member((MemberFormat){FORMAT_JDK, JAVA_STRING, ID_INTEGER}, value, bytes);
+            assert_key((KeyFormat){"4{id}", FORMAT_JDK, ID_INTEGER}, "2", bytes);
+        }
+    }
+}
+
+typedef struct {
+    Format format;
+    IdKind kind;
+    const char *value, *member;
+} Spelling;
+
+static MemberFormat format_of(const Spelling *spelling)
+{
+    return (MemberFormat){spelling->format, JAVA_LONG, spelling->kind};
+}
+
+static void members_are_spelled_as_each_serialiser_does(G_GNUC_UNUSED void **state)
+{
+    static const Spelling cases[] = {
+        {FORMAT_PLAIN, ID_INTEGER, "18446744073709551615", "18446744073709551615"},
+        {FORMAT_PLAIN, ID_BINARY, "\xff\"", "\xff\""},
+        {FORMAT_QUOTED, ID_INTEGER, "-42", "\"-42\""},
+        {FORMAT_QUOTED, ID_TEXT, "a\"b\\/张", "\"a\\\"b\\\\/张\""},
+        {FORMAT_JACKSON, ID_INTEGER, "42", "[\"java.lang.Long\",42]"},
+        {FORMAT_JACKSON, ID_TEXT, "ann", "\"ann\""},
+        {FORMAT_FASTJSON, ID_INTEGER, "2147483647", "2147483647L"},
+        {FORMAT_FASTJSON, ID_INTEGER, "2147483648", "2147483648"},
+        {FORMAT_FASTJSON, ID_INTEGER, "-2147483648", "-2147483648L"},
+        {FORMAT_FASTJSON, ID_INTEGER, "-2147483649", "-2147483649"},
+        {FORMAT_FASTJSON, ID_TEXT, "ann", "\"ann\""},
+    };
+    for (const Spelling *each = cases; each < cases + G_N_ELEMENTS(cases); each++)
+        assert_member(format_of(each), each->value, bytes_of(each->member));
+}
+
+static void another_spelling_of_an_id_is_no_member(G_GNUC_UNUSED void **state)
+{
+    static const Spelling cases[] = {
+        {FORMAT_PLAIN, ID_INTEGER, .member = "042"},
+        {FORMAT_PLAIN, ID_INTEGER, .member = "-0"},
+        {FORMAT_PLAIN, ID_TEXT, .member = "\xff"},
+        {FORMAT_QUOTED, ID_INTEGER, .member = "\""},
+        {FORMAT_QUOTED, ID_INTEGER, .member = "42"},
+        {FORMAT_QUOTED, ID_TEXT, .member = "\"a\\\""},
+        {FORMAT_QUOTED, ID_TEXT, .member = "\"a\"b\""},
+        {FORMAT_QUOTED, ID_TEXT, .member = "\"\\u0041\""},
+        {FORMAT_JACKSON, ID_INTEGER, .member = "[\"java.lang.Long\", 42]"},
+        {FORMAT_JACKSON, ID_INTEGER, .member = "[\"java.lang.Long\",9223372036854775808]"},
+        {FORMAT_FASTJSON, ID_INTEGER, .member = "42"},
+        {FORMAT_FASTJSON, ID_INTEGER, .member = "2147483648L"},
+    };
+    for (const Spelling *each = cases; each < cases + G_N_ELEMENTS(cases); each++)
+        assert_false(decodes(format_of(each), bytes_of(each->member)));
+}
+
+static void an_id_that_a_format_cannot_hold_is_never_clipped(G_GNUC_UNUSED void **state)
+{
+    static const struct {
+        MemberFormat format;
+        const char *value;
+    } cases[] = {
+        {{FORMAT_JDK, JAVA_LONG, ID_INTEGER}, "9223372036854775808"},
+        {{FORMAT_JDK, JAVA_INTEGER, ID_INTEGER}, "2147483648"},
+        {{FORMAT_JDK, JAVA_INTEGER, ID_INTEGER}, "-2147483649"},
+        {{FORMAT_JACKSON, JAVA_LONG, ID_INTEGER}, "18446744073709551615"},
+        {{FORMAT_FASTJSON, JAVA_LONG, ID_INTEGER}, "18446744073709551615"},
+        {{FORMAT_QUOTED, JAVA_LONG, ID_TEXT}, "😀"},
+        {{FORMAT_QUOTED, JAVA_LONG, ID_BINARY}, "ab"},
+    };
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+        assert_false(
+            member_encode(&cases[i].format, id_of(cases[i].format.kind, cases[i].value), out));
+    assert_int_equal(out->len, 0);
+}
+
+static void the_most_particular_format_is_recognised(G_GNUC_UNUSED void **state)
+{
+    static const Spelling cases[] = {
+        {FORMAT_PLAIN, ID_INTEGER, .member = "42"},
+        {FORMAT_PLAIN, ID_INTEGER, .member = "1800000000000000000"},
+        {FORMAT_FASTJSON, ID_INTEGER, .member = "42L"},
+        {FORMAT_QUOTED, ID_INTEGER, .member = "\"42\""},
+        {FORMAT_JACKSON, ID_INTEGER, .member = "[\"java.lang.Long\",42]"},
+        {FORMAT_QUOTED, ID_TEXT, .member = "\"ann\""},
+        {FORMAT_PLAIN, ID_TEXT, .member = "42L"},
+    };
+    MemberFormat found;
+    for (const Spelling *each = cases; each < cases + G_N_ELEMENTS(cases); each++) {
+        assert_true(member_recognise(each->kind, bytes_of(each->member), &found));
+        assert_int_equal(found.format, each->format);
+    }
+    assert_false(member_recognise(ID_INTEGER, bytes_of("ann"), &found));
+}
+
+static void the_id_may_stand_anywhere_in_a_key(G_GNUC_UNUSED void **state)
+{
+    assert_key((KeyFormat){"{id}", FORMAT_PLAIN, ID_INTEGER}, "7", bytes_of("7"));
+    assert_key((KeyFormat){"u:{{id}}:f", FORMAT_PLAIN, ID_INTEGER}, "-7", bytes_of("u:{-7}:f"));
+    assert_key((KeyFormat){"{u}:{id}", FORMAT_PLAIN, ID_TEXT}, "a:b", bytes_of("{u}:a:b"));
+
+    static const char *const others[] = {"f:", "f::f", "f:f", "f:07:f", "f:requests:7:f", "g:7:f"};
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        assert_false(key_decode(&(KeyFormat){"f:{id}:f", FORMAT_PLAIN, ID_INTEGER},
+                                bytes_of(others[i]), scratch, &(Id){0}));
+}
+
+static void a_glob_takes_the_patterns_own_text_literally(G_GNUC_UNUSED void **state)
+{
+    g_autoptr(GString) glob = g_string_new(NULL);
+    key_glob(&(KeyFormat){"[a]*\\{id}?", FORMAT_PLAIN, ID_INTEGER}, glob);
+    assert_bytes(glob, bytes_of("\\[a\\]\\*\\\\*\\?"));
+    key_glob(&(KeyFormat){"f:{id}", FORMAT_JDK, ID_INTEGER}, g_string_truncate(glob, 0));
+    assert_bytes(glob, (Bytes){"\254\355\0\5t??f:*", 10});
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(jdk_members_and_keys_are_what_java_writes),
+        cmocka_unit_test(members_are_spelled_as_each_serialiser_does),
+        cmocka_unit_test(another_spelling_of_an_id_is_no_member),
+        cmocka_unit_test(an_id_that_a_format_cannot_hold_is_never_clipped),
+        cmocka_unit_test(the_most_particular_format_is_recognised),
+        cmocka_unit_test(the_id_may_stand_anywhere_in_a_key),
+        cmocka_unit_test(a_glob_takes_the_patterns_own_text_literally),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
