@@ -291,3 +291,13 @@ char *config_describe_data(const Config *config)
     g_ptr_array_foreach(config->targets, section_print, out);
     return g_string_free(out, FALSE);
 }
+
+Config *config_with_data(const Config *config, const char *data, GError **error)
+{
+    Config *copy = config_parse(data, strlen(data), config->path, error);
+    for (SectionKind kind = 0; copy && kind < SECTION_KINDS; kind++)
+        for (const Option *option = OPTIONS; !kind_is_data(kind) && option->name; option++)
+            if (option_belongs(option, kind))
+                option_copy(option, settings_of(copy, kind), settings_of((Config *)config, kind));
+    return copy;
+}

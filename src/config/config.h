@@ -132,6 +132,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_unref)
 /* The sections that describe data, as text that config_parse reads back. It holds no secret. */
 char *config_describe_data(const Config *config);
 
+/* A copy of `config` whose sections about data are those of such a text. */
+Config *config_with_data(const Config *config, const char *data, GError **error);
+
 /* Whether connections to `host` (NULL for a socket) must use verified TLS. */
 bool server_needs_tls(const Server *server, const char *host);
 

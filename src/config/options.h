@@ -45,3 +45,4 @@ bool option_set(const Option *option, void *base, const char *value, GError **er
 void option_print(const Option *option, const void *base, GString *out);
 
 void option_clear(const Option *option, void *base);
+void option_copy(const Option *option, void *base, const void *from);

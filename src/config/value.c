@@ -172,3 +172,17 @@ void option_clear(const Option *option, void *base)
     if (holds_text(option))
         g_clear_pointer((char **)((char *)base + option->offset), g_free);
 }
+
+void option_copy(const Option *option, void *base, const void *from)
+{
+    static const size_t sizes[] = {
+        [OPTION_NUMBER] = sizeof(unsigned), [OPTION_BIG_NUMBER] = sizeof(uint64_t),
+        [OPTION_BOOLEAN] = sizeof(bool),    [OPTION_CHOICE] = sizeof(unsigned),
+        [OPTION_SECONDS] = sizeof(double),  [OPTION_DURATION] = sizeof(double),
+        [OPTION_SIZE] = sizeof(uint64_t),   [OPTION_LIMIT] = sizeof(Limit)};
+    const void *field = (const char *)from + option->offset;
+    if (holds_text(option))
+        option_set(option, base, *(char *const *)field, NULL);
+    else
+        memcpy((char *)base + option->offset, field, sizes[option->type]);
+}

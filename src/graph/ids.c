@@ -222,10 +222,12 @@ char *ids_display(Ids *ids, User user)
     return id_display(ids->kind, ids_get(ids, user));
 }
 
-unsigned ids_seen(Ids *ids, User user)
+bool ids_is_known(Ids *ids, User spelling)
 {
+    if (ids->kind == ID_INTEGER)
+        return true;
     WITH_LOCK(&ids->mutex);
-    return ids->marks[user] & (MARK_NEGATIVE - 1);
+    return ids->marks[spelling] & SEEN_STORED;
 }
 
 GArray *ids_take_unjoined(Ids *ids)

@@ -39,7 +39,10 @@ User ids_number_one(Ids *ids, Id id, unsigned seen);
 /* Text stays valid as long as `ids`. */
 Id ids_get(Ids *ids, User user);
 char *ids_display(Ids *ids, User user);
-unsigned ids_seen(Ids *ids, User user);
+
+/* Whether a key that names this spelling is recognisably a user's. With text ids, friend:{id} also
+ * matches friend:requests:7, so there some table must have it. */
+bool ids_is_known(Ids *ids, User spelling);
 
 /* The spellings that wait for ids_join, best claim first; each is handed out once. */
 GArray *ids_take_unjoined(Ids *ids);

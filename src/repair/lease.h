@@ -2,8 +2,9 @@
  * has one Lease, which holds the locks while any of its runs needs them. */
 #pragma once
 
-#include "base/breaker.h"
+
 #include "config/config.h"
+#include "store/state.h"
 
 typedef struct Lease Lease;
 typedef struct Db Db;
@@ -17,7 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Lease, lease_free)
 int lease_recover(const Config *config, GError **error);
 
 /* ERROR_REFUSED if the server is not the primary, or another process holds the lease. */
-bool lease_acquire(Lease *lease, Config *config, Db *db, Breaker *breaker, GError **error);
+bool lease_acquire(Lease *lease, Config *config, Db *db, State *state, GError **error);
 void lease_release(Lease *lease);
 
 /* Whether `db` is still connected to the primary on which we hold the lock; ERROR_REFUSED if not.

@@ -14,6 +14,14 @@ State *state_open(const char *directory, GError **error);
 void state_close(State *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_close)
 
+/* Whether there is a database to open. Commands that only read do not create one. */
+bool state_exists(const char *directory);
+
+/* A transaction, which other threads wait for. Unless it is `durable`, a power cut may take it back
+ * until a durable one follows. state_end commits if `ok`, and returns whether it did. */
+bool state_begin(State *state, bool durable, GError **error);
+bool state_end(State *state, bool ok, GError **error);
+
 /* Durable named values. `*value` is NULL if there is none; setting NULL removes one. */
 bool state_get(State *state, const char *name, char **value, GError **error);
 bool state_set(State *state, const char *name, const char *value, GError **error);

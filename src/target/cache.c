@@ -25,12 +25,6 @@ bool cache_is_marker(const Cache *cache, Bytes member)
            member_decode(&format, member, scratch, &id) && cache_is_marker_id(cache, id);
 }
 
-bool cache_owns(const Cache *cache, User spelling)
-{
-    Ids *ids = cache->target.site->ids;
-    return ids_kind(ids) == ID_INTEGER || (ids_seen(ids, spelling) & SEEN_STORED);
-}
-
 static bool cache_open(Target *target, Db *db, GError **error)
 {
     Cache *cache = (Cache *)target;
@@ -196,7 +190,7 @@ static bool cache_observe(Target *target, Worker *worker, const Batch *batch, GE
         count = cache_same_owner(batch, first);
         for (User owner = batch->entries[first]->pair.owner; owner != NO_USER;
              owner = ids_next_spelling(ids, owner))
-            if (cache_owns(inquiry.cache, owner))
+            if (ids_is_known(ids, owner))
                 inquiry_ask(&inquiry, redis, batch_part(batch, first, count), owner);
     }
     return redis_flush(redis, inquiry_visit, &inquiry, error);

@@ -42,7 +42,3 @@ bool cache_gather(Target *target, Worker *worker, User user, GArray *pairs, GErr
 bool cache_survey(Target *target, Worker *worker, bool thorough, GError **error);
 bool cache_write(Target *target, Worker *worker, const Batch *batch, GError **error);
 bool cache_restore(Target *target, Worker *worker, const Batch *batch, GError **error);
-
-/* Whether a key with this spelling of an owner is ours. With text ids, friend:{id} also matches
- * friend:requests:7, so the owner must be known from some table. */
-bool cache_owns(const Cache *cache, User spelling);

@@ -183,16 +183,16 @@ static bool step_try(Step *step, Redis *redis, GError **error)
 {
     g_autoptr(GString) found = g_string_new(NULL);
     g_autoptr(GError) cause = NULL;
-    unsigned failures = 0;
+    Tries tries = {.patience = redis_patience(step->cache->target.site->config)};
     while (!redis_walk_step(step->walk, redis, KEYS_A_STEP, found, &cause))
-        if (!reading_may_retry(step->reading, &cause, &failures, error))
+        if (!crew_may_retry(step->reading->crew, &cause, &tries, error))
             return false;
     if (!redis_walk_is_done(step->walk)) {
         pool_submit(step->reading->crew->pool, step_run, g_memdup2(step, sizeof *step), step_free);
         step->walk = NULL;
     }
     while (!slice_read(step, redis, bytes_in(found), &cause))
-        if (!reading_may_retry(step->reading, &cause, &failures, error))
+        if (!crew_may_retry(step->reading->crew, &cause, &tries, error))
             return false;
     return true;
 }
@@ -253,7 +253,7 @@ bool cache_gather(Target *target, Worker *worker, User user, GArray *pairs, GErr
     Gathering gathering = {cache, user, pairs, scratch};
     MemberVisitor visitor = {gather_member, gather_nothing, NULL, &gathering, false};
     for (User spelling = user; spelling != NO_USER; spelling = ids_next_spelling(ids, spelling)) {
-        if (!cache_owns(cache, spelling))
+        if (!ids_is_known(ids, spelling))
             continue;
         key_encode(&cache->key_format, ids_get(ids, spelling), g_string_truncate(key, 0));
         g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));

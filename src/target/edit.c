@@ -275,7 +275,7 @@ static bool edit_transaction(const RowTarget *rows, Worker *worker, const Batch 
 /* The caller frees `entries`. */
 static Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows)
 {
-    Batch chosen = {g_new(Entry *, batch->count + 1), 0, batch->storage, false};
+    Batch chosen = {g_new(Entry *, batch->count + 1), 0, batch->storage};
     for (size_t i = 0; i < batch->count; i++)
         if (entry_is_due(batch->entries[i]) && (!choice || choice(rows, batch->entries[i])))
             chosen.entries[chosen.count++] = batch->entries[i];

@@ -53,6 +53,13 @@ static bool append_list(GString *sql, const Column *column, Ids *ids, const Pair
     return any;
 }
 
+void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pair *pairs, size_t count)
+{
+    size_t start = sql->len;
+    if (!append_list(sql, column, ids, pairs, count, false))
+        g_string_append(g_string_truncate(sql, start), "FALSE");
+}
+
 static void append_groups(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
                           size_t count)
 {
@@ -102,9 +109,8 @@ static void append_condition(GString *sql, const Source *source, Ids *ids, Looku
     size_t start = sql->len;
     if (kind != LOOKUP_PAIRS || !source->member) {
         const Column *column = kind == LOOKUP_MEMBERS ? source->member : source->owner;
-        if (!append_list(sql, column, ids, pairs, count, false))
-            g_string_truncate(sql, start);
-    } else if (source->pair_index) {
+        lookup_append_users(sql, column, ids, pairs, count);
+} else if (source->pair_index) {
         append_groups(sql, source, ids, pairs, count);
     } else {
         append_tuples(sql, source, ids, pairs, count);

@@ -7,7 +7,7 @@
 #include "target/lookup.h"
 #include "target/reading.h"
 
-enum { PAGE_ROWS = 65536, KEY_LEVELS = 2 };
+enum { PAGE_ROWS = 65536, KEY_LEVELS = 2, PATIENCE_SECONDS = 3 };
 
 typedef struct {
     Reading *reading;
@@ -33,8 +33,7 @@ typedef struct {
     Bound low, high;
     bool above_low; /* low itself is done */
     bool capped;    /* high is a limit, not merely the greatest key seen */
-    unsigned failures;
-} Range;
+    } Range;
 
 typedef struct {
     uint64_t live, nulls, strangers;
@@ -344,8 +343,8 @@ static bool range_read(void *data, unsigned index, GError **error)
     const Crew *crew = reading->crew;
     Worker *worker = &crew->workers[index];
     Ids *ids = worker->site->ids;
-    for (;;) {
-        if (!crew->wait(crew->run, 0, 0, error))
+    for (Tries tries = {.patience = PATIENCE_SECONDS};;) {
+ if (!crew->wait(crew->run, 0, 0, error))
             return false;
         g_autoptr(EdgeWriter) edges =
             edge_writer_new(reading->edges, ids, source->owner_seen, source->member_seen);
@@ -358,7 +357,7 @@ static bool range_read(void *data, unsigned index, GError **error)
         if (db && range_share(range, db, &cause) && page_read(&page, db, &cause))
             return page_finish(&page, error) && crew->check(crew->run, page.rows, error);
         if (page.committed ? fail_with(error, &cause)
-                           : reading_may_retry(reading, &cause, &range->failures, error))
+                           : crew_may_retry(crew, &cause, &tries, error))
             continue;
         g_prefix_error(error, "reading `%s`: ", source->table->name);
         return false;

@@ -1,6 +1,6 @@
 #include "target/reading.h"
 
-enum { MOST_FAILURES = 5 };
+#include "base/clock.h"
 
 Reading *reading_new(const Crew *crew, Allowance *allowance)
 {
@@ -22,12 +22,14 @@ void reading_free(Reading *reading)
     g_free(reading);
 }
 
-bool reading_may_retry(const Reading *reading, GError **cause, unsigned *failures, GError **error)
+bool crew_may_retry(const Crew *crew, GError **cause, Tries *tries, GError **error)
 {
-    bool may_pass = error_is(*cause, ERROR_CONNECTION) || error_is(*cause, ERROR_CONFLICT);
-    if (!may_pass || ++*failures >= MOST_FAILURES)
+    if (tries->failures++ == 0)
+        tries->first_failure = clock_monotonic();
+    if ((!error_is(*cause, ERROR_CONNECTION) && !error_is(*cause, ERROR_CONFLICT)) ||
+        clock_monotonic() - tries->first_failure > tries->patience)
         return fail_with(error, cause);
     g_clear_error(cause);
-    double seconds = g_random_double_range(0.03, 0.06) * (1U << *failures);
-    return reading->crew->wait(reading->crew->run, 0, seconds, error);
+    double seconds = g_random_double_range(0.01, 0.02) * (1U << MIN(tries->failures, 5));
+    return crew->wait(crew->run, 0, seconds, error);
 }

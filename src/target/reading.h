@@ -32,5 +32,18 @@ void reading_free(Reading *reading);
  * number stands in for the member, and a negative one as NO_USER. */
 void reading_start_table(Reading *reading, const Source *source, const Column *value);
 
-/* Decides whether to try again after `*cause`, and waits if so. `*failures` counts the tries. */
-bool reading_may_retry(const Reading *reading, GError **cause, unsigned *failures, GError **error);
+/* The tries at one piece of reading. */
+typedef struct {
+    double patience; /* for how many seconds after the first failure more are made */
+    unsigned failures;
+    double first_failure;
+} Tries;
+
+/* Long enough for a cluster or sentinels to replace a master. */
+static inline double redis_patience(const Config *config)
+{
+    return MIN(config->redis.timeout, 20);
+}
+
+/* Decides whether to try again after `*cause`, and waits if so. */
+bool crew_may_retry(const Crew *crew, GError **cause, Tries *tries, GError **error);

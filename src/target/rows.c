@@ -216,7 +216,9 @@ GArray *rows_pairs(const RowTarget *rows, const Batch *batch)
 bool rows_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
 {
     const RowTarget *rows = (RowTarget *)target;
-    bool by_owner = batch->crowded && target->shape == SHAPE_PAIRS && target->source->owner_index;
+    bool by_owner = target->shape == SHAPE_PAIRS && target->source->owner_index;
+    for (size_t i = 0; i < batch->count; i++)
+        by_owner &= batch->entries[i]->crowded;
     Lookup lookup = {.kind = by_owner ? LOOKUP_OWNERS : LOOKUP_PAIRS, .columns = rows->select};
     g_autoptr(GArray) pairs = rows_pairs(rows, batch);
     g_autoptr(Found) found = found_new();

@@ -6,7 +6,9 @@
 
 /* One pair in one target; for a counter, one user. */
 typedef struct {
+    Target *target;
     Pair pair;
+    bool crowded; /* much of what its owner has is suspect, so reading all of that is cheaper */
 
     /* The truth, before `observe`: any amount from `least` to `most` is right. */
     uint32_t least, most;
@@ -32,7 +34,6 @@ typedef struct {
     Entry **entries;
     size_t count;
     GStringChunk *storage; /* for images and problems */
-    bool crowded;          /* they are most of what their owners hold */
 } Batch;
 
 typedef enum {
@@ -105,7 +106,7 @@ static inline bool entry_is_due(const Entry *entry)
 
 static inline Batch batch_part(const Batch *batch, size_t first, size_t count)
 {
-    return (Batch){batch->entries + first, MIN(count, batch->count - first), batch->storage, false};
+    return (Batch){batch->entries + first, MIN(count, batch->count - first), batch->storage};
 }
 
 Bytes batch_keep(const Batch *batch, Bytes bytes);
