@@ -6,7 +6,7 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB
-AC_SUBST([AR_FLAGS], [cr])
+AC_SUBST([ARFLAGS], [cr])
 PKG_PROG_PKG_CONFIG
 
 PKG_CHECK_MODULES([BASE], [glib-2.0 >= 2.68 jansson inih sqlite3 libsystemd openssl])

@@ -19,17 +19,40 @@ libmutuald_a_SOURCES += \
 	src/graph/id.c src/graph/id.h \
 	src/graph/ids.c src/graph/ids.h \
 	src/graph/pairs.c src/graph/pairs.h \
+	src/repair/change.c src/repair/change.h \
+	src/repair/compare.c src/repair/compare.h \
 	src/repair/control.c src/repair/control.h \
-	src/repair/lease.h \
-	src/repair/primary.h \
+	src/repair/converge.c src/repair/converge.h \
+	src/repair/converge_private.h \
+	src/repair/gather.c src/repair/gather.h \
+	src/repair/guard.c src/repair/guard.h \
+	src/repair/item.h \
+	src/repair/job.c src/repair/job.h \
+	src/repair/lease.c src/repair/lease.h \
+	src/repair/load.c src/repair/load.h \
+	src/repair/memory.c src/repair/memory.h \
+	src/repair/observe.c \
+	src/repair/primary.c src/repair/primary.h \
+	src/repair/relation.h \
 	src/repair/report.c src/repair/report.h \
-	src/repair/run.h \
+	src/repair/retry.c src/repair/retry.h \
+	src/repair/run.c src/repair/run.h \
+	src/repair/scan.c src/repair/scan.h \
+	src/repair/slice.c \
+	src/repair/summary.c src/repair/summary.h \
+	src/repair/suspect.h \
+	src/repair/throttle.c src/repair/throttle.h \
+	src/repair/truth.c src/repair/truth.h \
+	src/repair/undo.c src/repair/undo.h \
+	src/repair/write.c \
 	src/store/db.c src/store/db.h \
 	src/store/db_connect.c \
 	src/store/db_private.h \
+	src/store/journal.c src/store/journal.h \
 	src/store/schema.c src/store/schema.h \
 	src/store/sql.c src/store/sql.h \
-	src/store/state.h \
+	src/store/state.c src/store/state.h \
+	src/store/state_private.h \
 	src/target/cache.c src/target/cache.h \
 	src/target/cache_scan.c \
 	src/target/cache_survey.c \
@@ -52,4 +75,5 @@ libmutuald_a_SOURCES += \
 mutuald_SOURCES += \
 	src/cli/command.c src/cli/command.h \
 	src/cli/main.c \
-	src/cli/progress.c src/cli/progress.h
+	src/cli/progress.c src/cli/progress.h \
+	src/cli/run.c src/cli/run.h

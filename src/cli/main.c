@@ -1,17 +1,27 @@
 #include <locale.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/run.h"
+#include "cli/serve.h"
+#include "cli/suggest.h"
 #include "config/config.h"
 
 static const struct {
     const char *name, *arguments, *summary;
     Command perform;
 } COMMANDS[] = {
-    {"check", "[--user ID]... [--list]", "Find drift; write nothing", NULL},
+    {"check", "[--user ID]... [--list]", "Find drift; write nothing", command_check},
+    {"repair", "[--user ID]... [--force]", "Find drift and repair it", command_repair},
+    {"undo", "RUN", "Reverse a run", command_undo},
+    {"serve", "", "Run the daemon", command_serve},
+    {"common", "[ID ID] [--input FILE]", "List the users that two users both follow",
+     command_common},
+    {"suggest", "[ID] [--input FILE] [--top N]", "List people that a user may know",
+     command_suggest},
 };
 
 static void print_usage(FILE *out)
@@ -46,6 +56,9 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "");
     signal(SIGPIPE, SIG_IGN);
+    /* Fixed, so that large arrays go back to the system when they are freed. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
     g_set_prgname("mutuald");
     g_autofree char *path = NULL;
     gboolean help = FALSE, version = FALSE;

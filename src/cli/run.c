@@ -83,7 +83,8 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
     else if (status != EXIT_USAGE)
         report_print(report, request->list ? stderr : stdout);
     /* The cause also goes where a script's log is, unless both are the same screen. */
-    if (status == EXIT_USAGE || (status > EXIT_DRIFT && (invocation->json || !isatty(STDOUT_FILENO))))
+    if (status == EXIT_USAGE ||
+        (status > EXIT_DRIFT && (invocation->json || !isatty(STDOUT_FILENO))))
         log_error("%s", json_string_value(json_object_get(report, "reason")));
     return status;
 }

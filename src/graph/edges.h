@@ -21,7 +21,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(EdgeWriter, edge_writer_free)
 void edge_writer_owner(EdgeWriter *writer, const Id *owner);
 void edge_writer_member(EdgeWriter *writer, const Id *member);
 
-/* A member that is not an id, such as a counter's value; at most NO_USER. */
+/* A word as it is: a counter's value (at most NO_USER), or a user's number, with EDGES_OWNER for an
+ * owner. */
 void edge_writer_value(EdgeWriter *writer, uint32_t value);
 
 /* What was written stays in the writer until it is committed, and can be taken back to the last

@@ -222,12 +222,15 @@ char *ids_display(Ids *ids, User user)
     return id_display(ids->kind, ids_get(ids, user));
 }
 
+unsigned ids_seen(Ids *ids, User user)
+{
+    WITH_LOCK(&ids->mutex);
+    return ids->marks[user] & (MARK_NEGATIVE - 1);
+}
+
 bool ids_is_known(Ids *ids, User spelling)
 {
-    if (ids->kind == ID_INTEGER)
-        return true;
-    WITH_LOCK(&ids->mutex);
-    return ids->marks[spelling] & SEEN_STORED;
+    return ids->kind == ID_INTEGER || (ids_seen(ids, spelling) & SEEN_STORED);
 }
 
 GArray *ids_take_unjoined(Ids *ids)

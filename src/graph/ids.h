@@ -39,6 +39,7 @@ User ids_number_one(Ids *ids, Id id, unsigned seen);
 /* Text stays valid as long as `ids`. */
 Id ids_get(Ids *ids, User user);
 char *ids_display(Ids *ids, User user);
+unsigned ids_seen(Ids *ids, User user);
 
 /* Whether a key that names this spelling is recognisably a user's. With text ids, friend:{id} also
  * matches friend:requests:7, so there some table must have it. */

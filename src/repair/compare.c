@@ -36,7 +36,8 @@ void comparison_unmark(Comparison *comparison, Neighbours users)
         marks[users.users[i]] = 0;
 }
 
-void comparison_begin(Comparison *comparison, User owner, Neighbours following, Neighbours followers)
+void comparison_begin(Comparison *comparison, User owner, Neighbours following,
+                      Neighbours followers)
 {
     uint8_t *marks = comparison->marks;
     size_t repeats = 0, follower_count = 0, mutual_count = 0;
@@ -83,7 +84,8 @@ static Neighbours candidates_of(const Comparison *comparison, Holds holds)
 static void suspect_add(Comparison *comparison, const Target *target, User member, unsigned flags,
                         int64_t have, int64_t want)
 {
-    Suspect suspect = suspect_new(target, (Pair){comparison->owner, member}, flags, comparison->now);
+    Suspect suspect =
+        suspect_new(target, (Pair){comparison->owner, member}, flags, comparison->now);
     suspect.have = (int32_t)have;
     suspect.want = (int32_t)want;
     g_array_append_val(comparison->suspects, suspect);
@@ -112,7 +114,8 @@ static void compare_count(Comparison *comparison, const Target *target, const Ex
             evidence->with_opposite += have == opposite;
         }
         if (have < least || have > most) {
-            suspect_add(comparison, target, NO_USER, SUSPECT_SIGHTED, have, CLAMP(have, least, most));
+            suspect_add(comparison, target, NO_USER, SUSPECT_SIGHTED, have,
+                        CLAMP(have, least, most));
             return;
         }
     }
@@ -152,8 +155,9 @@ static void held_mark(Comparison *comparison, const Target *target, const Expect
     evidence->with_us += by_direction[following ? FOLLOWS : FOLLOWED];
     evidence->with_opposite += by_direction[following ? FOLLOWED : FOLLOWS];
     if (target->mode == MODE_MIRROR)
-        evidence->one_way += (following ? comparison->follower_count : comparison->following_count) -
-                             comparison->mutual->len;
+        evidence->one_way +=
+            (following ? comparison->follower_count : comparison->following_count) -
+            comparison->mutual->len;
 }
 
 static void suspect_wrong(Comparison *comparison, const Target *target, const Expectation *expected)
@@ -190,7 +194,8 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
         uint8_t mark = marks[member];
         /* Of a follow that is stored twice, one row may have its flag and the other not. */
         bool unsure = target->annotates && (mark & REPEATED);
-        if (((mark & HELD) && !unsure) || member < least_member || !expected[mark & FACT_BITS].least)
+        if (((mark & HELD) && !unsure) || member < least_member ||
+            !expected[mark & FACT_BITS].least)
             continue;
         suspect_add(comparison, target, member,
                     mark & HELD ? 0 : SUSPECT_SIGHTED | (absent ? SUSPECT_WHOLE : 0), 0, 1);
@@ -202,8 +207,8 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
     suspect_wrong(comparison, target, expected);
 
     size_t rows = comparison->following.count + comparison->followers.count + held.count;
-    bool crowded = rows <= MOST_ROWS_OF_CROWDED &&
-                   (comparison->suspects->len - first) * ROWS_A_LOOKUP >= rows;
+    bool crowded =
+        rows <= MOST_ROWS_OF_CROWDED && (comparison->suspects->len - first) * ROWS_A_LOOKUP >= rows;
     for (size_t i = first; i < comparison->suspects->len; i++) {
         Suspect *suspect = &g_array_index(comparison->suspects, Suspect, i);
         suspect->flags |= crowded ? SUSPECT_CROWDED : 0;

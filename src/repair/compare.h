@@ -9,8 +9,8 @@
 typedef struct {
     uint64_t checked, strangers;
     uint64_t owners, absent_owners; /* of those who should hold something */
-    /* Where the two directions disagree: how often the target sides with the configured one, and how
-     * often with the other; and how often it could have. */
+    /* Where the two directions disagree: how often the target sides with the configured one, and
+     * how often with the other; and how often it could have. */
     uint64_t with_us, with_opposite, one_way;
 } Evidence;
 
@@ -32,7 +32,8 @@ void comparison_clear(Comparison *comparison);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
 
 /* Begin with an owner, mark what speaks against friendships, compare each target, unmark, end. */
-void comparison_begin(Comparison *comparison, User owner, Neighbours following, Neighbours followers);
+void comparison_begin(Comparison *comparison, User owner, Neighbours following,
+                      Neighbours followers);
 void comparison_mark(Comparison *comparison, Neighbours users, Fact fact);
 void comparison_unmark(Comparison *comparison, Neighbours users);
 void comparison_end(Comparison *comparison);

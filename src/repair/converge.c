@@ -16,7 +16,8 @@ enum {
     GLANCES_A_SETTLE = 16,
 };
 
-/* A busy counter passes through the same values again and again, so it is always watched a while. */
+/* A busy counter passes through the same values again and again, so it is always watched a while.
+ */
 #define LEAST_COUNTER_SETTLE 0.1
 
 uint32_t suspect_clock(void)
@@ -190,8 +191,8 @@ static bool visit_cut(Converge *converge, const Suspect *suspect, void *data)
     const Suspect *last = count ? &g_array_index(cutter->suspects, Suspect, count - 1) : NULL;
     bool new_owner = !last || last->pair.owner != suspect->pair.owner;
     bool full = cutter->weight >= cutter->most * 2;
-    /* A huge owner is cut too, but never between the last addition and the first removal: a key that
-     * is emptied first would lose its TTL. */
+    /* A huge owner is cut too, but never between the last addition and the first removal: a key
+     * that is emptied first would lose its TTL. */
     bool huge = cutter->weight >= cutter->most * 3 && last &&
                 (last->want < last->have) == (suspect->want < suspect->have);
     bool enough_owners = !converge->scans && cutter->owners >= converge->job->config->slice;
@@ -225,7 +226,8 @@ static bool converge_gather_keys(Converge *converge, GError **error)
         uint8_t *key = converge_key(converge, request.member, request.owner);
         *key = (uint8_t)((*key & ~KEY_SEEN) + KEY_GATHERED);
         if (!worker_db(&job->lead, error) ||
-            !gather_owner(&job->lead, job_target(job, request.member), request.owner, suspects, error) ||
+            !gather_owner(&job->lead, job_target(job, request.member), request.owner, suspects,
+                          error) ||
             !converge_add(converge, suspects, error))
             return false;
     }
@@ -262,13 +264,15 @@ bool converge_sift(Converge *converge, GError **error)
 
 static bool converge_glances(const Converge *converge)
 {
-    return converge->pending.count <= MOST_TO_GLANCE_AT && converge->job->request->kind != RUN_WATCH;
+    return converge->pending.count <= MOST_TO_GLANCE_AT &&
+           converge->job->request->kind != RUN_WATCH;
 }
 
 double converge_delay(const Converge *converge)
 {
     const Pending *pending = &converge->pending;
-    double delay = pending->any_sighted ? suspect_age(pending->first_due, suspect_clock()) : INFINITY;
+    double delay =
+        pending->any_sighted ? suspect_age(pending->first_due, suspect_clock()) : INFINITY;
     if (converge_glances(converge)) {
         double settle = MAX(converge->job->config->settle, LEAST_COUNTER_SETTLE);
         delay = MIN(delay, MAX(settle / GLANCES_A_SETTLE, converge->sweep_seconds * 3));
@@ -309,9 +313,11 @@ bool converge_finish(Converge *converge, GError **error)
     /* Enough for a pair to be unlocked, settle, lose a race and settle again. */
     double patience = 3 * job->config->settle + 4;
     g_autoptr(GError) cause = NULL;
-    for (unsigned sweeps = 0; converge->pending.count > 0 && (patience > 0 || sweeps < 4); sweeps++) {
+    for (unsigned sweeps = 0; converge->pending.count > 0 && (patience > 0 || sweeps < 4);
+         sweeps++) {
         double delay = converge_delay(converge);
-        if (!control_wait(job->control, delay, &cause) || !converge_step(converge, INFINITY, &cause))
+        if (!control_wait(job->control, delay, &cause) ||
+            !converge_step(converge, INFINITY, &cause))
             break;
         patience -= converge->troubled ? 0 : delay + 0.005;
     }

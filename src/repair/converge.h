@@ -1,10 +1,10 @@
 /* Turns suspects into agreement while the application writes.
  *
  * A suspect is observed: its follow rows under a shared NOWAIT lock, then the target. A difference
- * is acted on only if it was also seen at least `settle` earlier, so that an application between two
- * of its own writes is left alone. After a write the pair is observed again, and only an observation
- * that agrees finishes it. That is enough: after our last write we see every change that the
- * application has begun, and any later one brings its own write. */
+ * is acted on only if it was also seen at least `settle` earlier, so that an application between
+ * two of its own writes is left alone. After a write the pair is observed again, and only an
+ * observation that agrees finishes it. That is enough: after our last write we see every change
+ * that the application has begun, and any later one brings its own write. */
 #pragma once
 
 #include "repair/guard.h"

@@ -27,8 +27,8 @@ struct Converge {
     Sweep sweep;
     double sweep_seconds;
     unsigned stuck_sweeps;
-    _Atomic unsigned failures;       /* of connections to MySQL, in a row */
-    _Atomic bool stuck, troubled;    /* in this sweep: by a lock; by a server */
+    _Atomic unsigned failures;            /* of connections to MySQL, in a row */
+    _Atomic bool stuck, troubled;         /* in this sweep: by a lock; by a server */
     GByteArray *keys[CONFIG_MAX_TARGETS]; /* by user: KEY_SEEN, and above it the gatherings */
     GArray *to_gather;                    /* of Pair: an owner, and a target's index */
     void (*healed)(const Suspect *suspect, void *data);

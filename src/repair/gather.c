@@ -4,14 +4,15 @@
 #include "target/collation.h"
 #include "target/lookup.h"
 
-static bool find_spelling(Job *job, const Source *source, const Column *column, Id typed, User *user,
-                          GError **error)
+static bool find_spelling(Job *job, const Source *source, const Column *column, Id typed,
+                          User *user, GError **error)
 {
     g_autoptr(GString) value = g_string_new(NULL);
     if (*user != NO_USER || !column_append_comparand(value, column, typed))
         return true;
-    g_autoptr(Rows) rows = db_queryf(job->lead.db, error, "SELECT %s FROM %s WHERE %s = %s LIMIT 1",
-                                     column->quoted, source->table->quoted, column->quoted, value->str);
+    g_autoptr(Rows) rows =
+        db_queryf(job->lead.db, error, "SELECT %s FROM %s WHERE %s = %s LIMIT 1", column->quoted,
+                  source->table->quoted, column->quoted, value->str);
     Id stored;
     if (rows && rows->count > 0 && id_from_bytes(source->kind, rows_bytes(rows, 0, 0), &stored))
         *user = ids_number_one(job->site->ids, stored, SEEN_IN_TABLE);
@@ -60,8 +61,9 @@ void gather_pairs(const Job *job, GArray *pairs, const PairMap *whole, GArray *s
             bool wanted = counter ? first
                                   : pair.member != NO_USER &&
                                         (target->shape == SHAPE_PAIRS || pair.owner <= pair.member);
-            Suspect suspect = suspect_new(target, counter ? alone : pair,
-                                          SUSPECT_UNCHECKED | (all && target->keyed ? SUSPECT_WHOLE : 0), now);
+            Suspect suspect =
+                suspect_new(target, counter ? alone : pair,
+                            SUSPECT_UNCHECKED | (all && target->keyed ? SUSPECT_WHOLE : 0), now);
             if (wanted && !job->tallies[index].failed)
                 g_array_append_val(suspects, suspect);
         }
@@ -131,7 +133,8 @@ bool gather_users(Job *job, const User *users, size_t count, GArray *suspects, G
     return true;
 }
 
-bool gather_owner(Worker *worker, const Target *target, User owner, GArray *suspects, GError **error)
+bool gather_owner(Worker *worker, const Target *target, User owner, GArray *suspects,
+                  GError **error)
 {
     g_autoptr(GArray) pairs = pairs_new();
     LookupKind kind = target->section->holds == HOLDS_FOLLOWERS ? LOOKUP_MEMBERS : LOOKUP_OWNERS;
@@ -159,7 +162,9 @@ static void visit_retry(const char *name, Bytes packed, void *data)
     /* The name may have passed to another kind of target since. */
     if (target && change_unpack_pair(packed, retries->job->site->ids, &pair) &&
         (pair.member == NO_USER) == (target->shape == SHAPE_COUNT))
-        g_array_append_vals(retries->suspects, (Suspect[]){suspect_new(target, pair, SUSPECT_UNCHECKED, suspect_clock())}, 1);
+        g_array_append_vals(
+            retries->suspects,
+            (Suspect[]){suspect_new(target, pair, SUSPECT_UNCHECKED, suspect_clock())}, 1);
 }
 
 bool gather_retries(Job *job, GArray *suspects, GError **error)

@@ -16,7 +16,8 @@ static uint64_t size_in_report(State *state, const char *which, const Target *ta
     g_autofree char *text = NULL;
     g_autoptr(json_t) report =
         state_get(state, which, &text, NULL) && text ? json_loads(text, 0, NULL) : NULL;
-    const json_t *counts = json_object_get(json_object_get(report, "targets"), target->section->name);
+    const json_t *counts =
+        json_object_get(json_object_get(report, "targets"), target->section->name);
     return (uint64_t)json_integer_value(json_object_get(counts, "checked"));
 }
 
@@ -102,8 +103,8 @@ bool guard_admit(Job *job, const Plan *plan, GError **error)
         const uint64_t *amounts = plan->amounts[i];
         removes |= amounts[REMOVAL] > 0;
         if (target->kind->prepare &&
-            !target->kind->prepare(target, &job->lead, amounts[REMOVAL] ? INTENT_REMOVE : INTENT_ADD,
-                                   error))
+            !target->kind->prepare(target, &job->lead,
+                                   amounts[REMOVAL] ? INTENT_REMOVE : INTENT_ADD, error))
             return false;
     }
     return (!removes || check_not_empty(job, db, error)) && check_limits(job, plan, error);

@@ -1,5 +1,5 @@
-/* Is the plan believable? The limits are checked before the first write, and then remain as a budget
- * that every write draws on. All refusals are ERROR_REFUSED. */
+/* Is the plan believable? The limits are checked before the first write, and then remain as a
+ * budget that every write draws on. All refusals are ERROR_REFUSED. */
 #pragma once
 
 #include "repair/job.h"

@@ -37,7 +37,8 @@ typedef struct {
 } Receipt;
 
 /* Journals the changes, makes sure that we may still write, and writes: `want`, or for an undo
- * `wanted_image`. A change that conflicts is passed over, and one that is rejected gets a problem. */
+ * `wanted_image`. A change that conflicts is passed over, and one that is rejected gets a problem.
+ */
 bool items_change(Job *job, Worker *worker, const Batch *batch, Receipt *receipt, GError **error);
 
 /* Journals what became of them, after they were observed again. `intended` has each one's `want`

@@ -76,9 +76,10 @@ bool job_connect(Job *job, GError **error)
 {
     Config *config = job->config;
     if (config->targets->len == 0)
-        return fail(error, ERROR_CONFIG,
-                    "%s names nothing to check; add a [table], [cache], [flag] or [counter] section",
-                    config->path);
+        return fail(
+            error, ERROR_CONFIG,
+            "%s names nothing to check; add a [table], [cache], [flag] or [counter] section",
+            config->path);
     Breaker *breaker = control_breaker(job->control);
     job->lead.db = db_connect(&config->mysql, breaker, error);
     job->lead.site = job->site =

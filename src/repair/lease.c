@@ -88,10 +88,9 @@ static bool lease_take(Lease *lease, Config *config, State *state, GError **erro
     g_autofree char *random = g_uuid_string_random();
     lease->token = g_strdup_printf("'mutuald.%s'", random);
     /* A short wait, since the last holder's server thread may still be on its way out. */
-    g_autoptr(Rows) locks =
-        db_queryf(lease->db, error,
-                  "SELECT GET_LOCK(CONCAT('mutuald:', LEFT(%s, 48)), 1), GET_LOCK(%s, 0)", database,
-                  lease->token);
+    g_autoptr(Rows) locks = db_queryf(
+        lease->db, error, "SELECT GET_LOCK(CONCAT('mutuald:', LEFT(%s, 48)), 1), GET_LOCK(%s, 0)",
+        database, lease->token);
     if (!locks)
         return false;
     if (rows_integer(locks, 0, 0) && rows_integer(locks, 0, 1))

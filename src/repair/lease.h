@@ -2,7 +2,6 @@
  * has one Lease, which holds the locks while any of its runs needs them. */
 #pragma once
 
-
 #include "config/config.h"
 #include "store/state.h"
 

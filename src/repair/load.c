@@ -37,7 +37,8 @@ static void load_count(Load *load, Job *job)
     job->follow_rows = load->follow->rows + load->follow->nulls + load->follow->strangers;
     job->null_follows = load->follow->nulls;
     if (load->follow->strangers)
-        site_note(job->site, "%s follow rows hold something that is not an id, and count for nothing",
+        site_note(job->site,
+                  "%s follow rows hold something that is not an id, and count for nothing",
                   text_count(load->follow->strangers).text);
     for (size_t i = 0; i < job->site->targets->len; i++) {
         Reading *reading = load->targets[i];
@@ -46,7 +47,8 @@ static void load_count(Load *load, Job *job)
         job->tallies[i].strangers += reading->nulls + reading->strangers;
         if (job_target(job, i)->source && job->tallies[i].strangers)
             site_note(job->site, "%s: left alone %s rows with a NULL or unreadable id",
-                      job_target(job, i)->section->name, text_count(job->tallies[i].strangers).text);
+                      job_target(job, i)->section->name,
+                      text_count(job->tallies[i].strangers).text);
         if (reading->error) {
             job_fail_target(job, job_target(job, i), &reading->error);
             load->targets[i] = NULL;

@@ -16,5 +16,6 @@ Load *load_perform(Job *job, GError **error);
 void load_free(Load *load);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Load, load_free)
 
-/* The bytes that remain for comparing, after moving the load to disk if it leaves under `wanted`. */
+/* The bytes that remain for comparing, after moving the load to disk if it leaves under `wanted`.
+ */
 bool load_make_room(Load *load, const Job *job, uint64_t wanted, uint64_t *room, GError **error);

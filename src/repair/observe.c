@@ -44,7 +44,8 @@ static bool read_target(Worker *worker, const Batch *batch, GError **error)
 /* In one snapshot: a busy counter that is right would otherwise never be seen to be. */
 static bool read_counter(Worker *worker, const Batch *batch, GError **error)
 {
-    if (!db_execute(worker->db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN", NULL, error))
+    if (!db_execute(worker->db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN", NULL,
+                    error))
         return false;
     bool ok = truth_of_counts(worker, batch, error) && read_target(worker, batch, error);
     return db_execute(worker->db, "ROLLBACK", NULL, ok ? error : NULL) && ok;
@@ -76,7 +77,8 @@ static int64_t entry_want(const Entry *entry)
     CacheMode mode = entry->target->mode;
     if (entry->exempt || (entry->absent && mode != MODE_MIRROR))
         return entry->have;
-    return CLAMP(entry->have, mode == MODE_PARTIAL ? 0 : (int64_t)entry->least, (int64_t)entry->most);
+    return CLAMP(entry->have, mode == MODE_PARTIAL ? 0 : (int64_t)entry->least,
+                 (int64_t)entry->most);
 }
 
 bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error)

@@ -54,8 +54,8 @@ bool retry_save(Job *job, bool finished, GError **error)
         return true;
     int64_t covered = retrying ? job->record.started : INT64_MAX;
     for (size_t i = 0; finished && i < job->site->targets->len; i++)
-        if (job->tallies[i].failed &&
-            !retry_conclude(job->state, job_target(job, i)->section->name, covered, run, false, error))
+        if (job->tallies[i].failed && !retry_conclude(job->state, job_target(job, i)->section->name,
+                                                      covered, run, false, error))
             return false;
     return retry_conclude(job->state, NULL, covered, run, finished, error);
 }
@@ -79,20 +79,23 @@ static void collect_changes(const JournalBatch *batch, void *retries)
 static bool run_recover(State *state, json_t *report, int id_kind, GError **error)
 {
     int64_t id = json_integer_value(json_object_get(report, "run"));
-    summary_set_outcome(report, "failed", EXIT_FAILED,
-                        "the process ended during the run; what it had in flight is looked at again");
+    summary_set_outcome(
+        report, "failed", EXIT_FAILED,
+        "the process ended during the run; what it had in flight is looked at again");
     g_autofree char *text = summary_text(report);
-    if (!journal_save_run(state, &(JournalRun){.id = id, .id_kind = id_kind, .report = text}, error) ||
+    if (!journal_save_run(state, &(JournalRun){.id = id, .id_kind = id_kind, .report = text},
+                          error) ||
         !summary_remember(state, report, error))
         return false;
     /* An undo is finished by running it again: a repair would reverse it. */
-    if (g_strcmp0(json_string_value(json_object_get(report, "kind")), RUN_KIND_NAMES[RUN_UNDO]) == 0)
+    if (g_strcmp0(json_string_value(json_object_get(report, "kind")), RUN_KIND_NAMES[RUN_UNDO]) ==
+        0)
         return true;
     g_autoptr(GArray) batches = journal_list_batches(state, id, true, error);
     g_autoptr(GPtrArray) retries = g_ptr_array_new_with_free_func(retry_free);
     for (size_t i = 0; batches && i < batches->len; i++)
-        if (!journal_visit_batch(state, g_array_index(batches, int64_t, i), collect_changes, retries,
-                                 error) ||
+        if (!journal_visit_batch(state, g_array_index(batches, int64_t, i), collect_changes,
+                                 retries, error) ||
             !retries_add(state, retries, id, 0, error))
             return false;
     return batches != NULL;

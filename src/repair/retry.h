@@ -1,4 +1,5 @@
-/* What goes into the retry queue: pairs that a run left, and those that a crash caught in flight. */
+/* What goes into the retry queue: pairs that a run left, and those that a crash caught in flight.
+ */
 #pragma once
 
 #include "repair/job.h"

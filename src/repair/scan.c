@@ -189,8 +189,8 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     job->tallies[target->index].checked = evidence->checked;
     job->tallies[target->index].strangers += evidence->strangers;
     if (evidence->strangers)
-        site_note(job->site, "%s: left alone %s keys whose owner is not a known user", section->name,
-                  text_count(evidence->strangers).text);
+        site_note(job->site, "%s: left alone %s keys whose owner is not a known user",
+                  section->name, text_count(evidence->strangers).text);
     if (target->shape == SHAPE_COUNT && evidence->absent_owners)
         site_note(job->site, "%s: %s users with a count have no row in `%s`; none is added",
                   section->name, text_count(evidence->absent_owners).text,
@@ -199,16 +199,17 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
         evidence->with_opposite * 2 >= evidence->one_way) {
         const char *opposite =
             HOLDS_NAMES[section->holds == HOLDS_FOLLOWING ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING];
-        return fail(error, ERROR_CONFIG,
-                    "%s fits the opposite direction: where the two differ, %s entries are %s and %s "
-                    "are %s. Set `holds = %s`, or swap `from` and `to` in [follow]",
-                    section->title, text_count(evidence->with_opposite).text, opposite,
-                    text_count(evidence->with_us).text, HOLDS_NAMES[section->holds], opposite);
+        return fail(
+            error, ERROR_CONFIG,
+            "%s fits the opposite direction: where the two differ, %s entries are %s and %s "
+            "are %s. Set `holds = %s`, or swap `from` and `to` in [follow]",
+            section->title, text_count(evidence->with_opposite).text, opposite,
+            text_count(evidence->with_us).text, HOLDS_NAMES[section->holds], opposite);
     }
     /* Whoever sets both `ttl` and --force means the keys to be there and to expire. */
     bool insisted = section->ttl > 0 && job->request->force;
-    if (target->expires && target->mode == MODE_MIRROR && !insisted && evidence->absent_owners >= 10 &&
-        evidence->absent_owners * 5 >= evidence->owners * 2)
+    if (target->expires && target->mode == MODE_MIRROR && !insisted &&
+        evidence->absent_owners >= 10 && evidence->absent_owners * 5 >= evidence->owners * 2)
         return fail(error, ERROR_CONFIG,
                     "%s: its keys carry TTLs and %s of %s are absent, so it is no mirror; set "
                     "`mode = lazy`",
@@ -227,9 +228,11 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
     g_autofree User *live = load->users ? ids_canonical_map(ids, SEEN_IN_USERS) : NULL;
     scan_add_views(&scan, live ? live : canonical, canonical);
 
-    /* More passes cost little time, so even with room to spare they keep to a few bytes a follow. */
+    /* More passes cost little time, so even with room to spare they keep to a few bytes a follow.
+     */
     uint64_t workers = pool_size(job->crew.pool), room;
-    uint64_t fixed = (uint64_t)scan.users * (workers + sizeof(User) * (!!live + !!canonical));
+    uint64_t fixed =
+        (uint64_t)scan.users * (workers + sizeof(User) * (size_t)(!!live + !!canonical));
     uint64_t wanted = job->follow_rows * 3 + (16 << 20);
     if (!memory_check_ids(job, fixed + workers * LEAST_PASS_BYTES, error) ||
         !load_make_room(load, job, fixed + wanted / 2, &room, error))

@@ -65,16 +65,17 @@ static void case_list(Job *job, const Entry *entry)
     const char *kind = entry->want < entry->have ? "extra" : "missing";
     bool counter = entry->target->shape == SHAPE_COUNT;
     g_autofree char *owner = ids_display(ids, entry->pair.owner);
-    g_autofree char *member = counter
-                                  ? g_strdup_printf("%" PRId64 "->%" PRId64, entry->have, entry->want)
-                                  : ids_display(ids, entry->pair.member);
+    g_autofree char *member =
+        counter ? g_strdup_printf("%" PRId64 "->%" PRId64, entry->have, entry->want)
+                : ids_display(ids, entry->pair.member);
     WITH_LOCK(&job->mutex);
     for (uint64_t i = change_amount(entry->target, entry->have, entry->want); i > 0; i--) {
         if (job->differences)
             json_array_append_new(job->differences,
                                   json_pack("{ss ss ss ss* sI sI}", "target", name, "kind", kind,
-                                            "owner", owner, "member", counter ? NULL : member, "have",
-                                            (json_int_t)entry->have, "want", (json_int_t)entry->want));
+                                            "owner", owner, "member", counter ? NULL : member,
+                                            "have", (json_int_t)entry->have, "want",
+                                            (json_int_t)entry->want));
         else
             fprintf(job->request->list, "%s\t%s\t%s\t%s\n", name, kind, owner, member);
     }
@@ -139,7 +140,8 @@ static bool case_judge(const Work *work, Case *each)
         return false;
     }
     if (suspect->flags & SUSPECT_UNCHECKED)
-        work->job->tallies[suspect->target].checked += entry->target->shape == SHAPE_COUNT ? !entry->absent : (uint64_t)entry->have;
+        work->job->tallies[suspect->target].checked +=
+            entry->target->shape == SHAPE_COUNT ? !entry->absent : (uint64_t)entry->have;
     suspect->flags &= (uint8_t)~SUSPECT_UNCHECKED;
     if (entry->have == entry->want) {
         case_finish(work, each);
@@ -159,7 +161,8 @@ static bool case_judge(const Work *work, Case *each)
     return false;
 }
 
-/* Once a key has been seen, its absence means that it expired, and a part must not bring it back. */
+/* Once a key has been seen, its absence means that it expired, and a part must not bring it back.
+ */
 static void work_track_keys(const Work *work, const Batch *batch, bool before)
 {
     WITH_LOCK(&work->converge->mutex);
@@ -206,7 +209,8 @@ static void work_choose_changes(Work *work)
         if (!job_writes(work->job))
             case_finish(work, each);
         else if (entry->problem || each->suspect.writes >= MOST_WRITES)
-            case_leave(work, each, entry->problem ? entry->problem : "it stays wrong after a write");
+            case_leave(work, each,
+                       entry->problem ? entry->problem : "it stays wrong after a write");
         else
             batch_add(&work->changes, each);
     }
@@ -315,7 +319,8 @@ static bool work_absorb(const Work *work, GError **cause, GError **error)
 {
     Converge *converge = work->converge;
     bool may_pass = error_is(*cause, ERROR_CONNECTION) || error_is(*cause, ERROR_CONFLICT);
-    if (!may_pass || ++converge->failures > MOST_FAILURES_A_WORKER * pool_size(work->job->crew.pool))
+    if (!may_pass ||
+        ++converge->failures > MOST_FAILURES_A_WORKER * pool_size(work->job->crew.pool))
         return fail_with(error, cause);
     converge->troubled = true;
     return control_wait(work->job->control, 0.05, error);
@@ -340,7 +345,11 @@ bool slice_converge(Converge *converge, Worker *worker, const GArray *suspects, 
     g_autofree Case *cases = g_new0(Case, count);
     g_autofree Entry **entries = g_new(Entry *, count * 3);
     g_autoptr(GStringChunk) storage = g_string_chunk_new(65536);
-    Work work = {converge, job, worker, cases, 0,
+    Work work = {converge,
+                 job,
+                 worker,
+                 cases,
+                 0,
                  .observed = {entries, 0, storage},
                  .glanced = {entries + count, 0, storage},
                  .changes = {entries + count * 2, 0, storage}};

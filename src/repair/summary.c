@@ -19,13 +19,14 @@ static json_t *summary_targets(const Job *job)
     json_t *targets = json_object();
     for (size_t i = 0; i < job->config->targets->len; i++) {
         const Tally *tally = &job->tallies[i];
-        json_t *counts = json_pack(
-            "{sI sI sI sI sI sI so*}", "checked", (json_int_t)tally->checked, "missing",
-            (json_int_t)tally->missing, "extra", (json_int_t)tally->extra, "fixed",
-            (json_int_t)tally->fixed, "left", (json_int_t)tally->left, "strangers",
-            (json_int_t)tally->strangers, "error",
-            tally->failed ? report_text(tally->error->message) : NULL);
-        json_object_set_new(targets, ((const Section *)job->config->targets->pdata[i])->name, counts);
+        json_t *counts =
+            json_pack("{sI sI sI sI sI sI so*}", "checked", (json_int_t)tally->checked, "missing",
+                      (json_int_t)tally->missing, "extra", (json_int_t)tally->extra, "fixed",
+                      (json_int_t)tally->fixed, "left", (json_int_t)tally->left, "strangers",
+                      (json_int_t)tally->strangers, "error",
+                      tally->failed ? report_text(tally->error->message) : NULL);
+        json_object_set_new(targets, ((const Section *)job->config->targets->pdata[i])->name,
+                            counts);
     }
     return targets;
 }
@@ -39,16 +40,16 @@ static json_t *summary_counts(const Job *job)
                             json_seconds(control_phase_seconds(job->control, phase)));
     for (size_t i = 0; job->site && i < job->site->notes->len; i++)
         json_array_append_new(notes, report_text(job->site->notes->pdata[i]));
-    return json_pack(
-        "{sn ss ss ss sI so sb so* sI sI sI sI so so so}", "run", "outcome", "running", "kind",
-        RUN_KIND_NAMES[request->kind], "trigger", request->trigger ? request->trigger : "command",
-        "started", (json_int_t)job->record.started, "seconds",
-        json_seconds(control_progress(job->control).seconds), "full", job_is_full(job), "undoes",
-        request->undo ? json_integer(request->undo) : NULL, "follow_rows",
-        (json_int_t)job->follow_rows, "self_follows", (json_int_t)job->self_follows,
-        "duplicate_follows", (json_int_t)job->duplicate_follows, "null_follows",
-        (json_int_t)job->null_follows, "targets", summary_targets(job), "phases", phases, "notes",
-        notes);
+    return json_pack("{sn ss ss ss sI so sb so* sI sI sI sI so so so}", "run", "outcome", "running",
+                     "kind", RUN_KIND_NAMES[request->kind], "trigger",
+                     request->trigger ? request->trigger : "command", "started",
+                     (json_int_t)job->record.started, "seconds",
+                     json_seconds(control_progress(job->control).seconds), "full", job_is_full(job),
+                     "undoes", request->undo ? json_integer(request->undo) : NULL, "follow_rows",
+                     (json_int_t)job->follow_rows, "self_follows", (json_int_t)job->self_follows,
+                     "duplicate_follows", (json_int_t)job->duplicate_follows, "null_follows",
+                     (json_int_t)job->null_follows, "targets", summary_targets(job), "phases",
+                     phases, "notes", notes);
 }
 
 void summary_set_outcome(json_t *report, const char *outcome, ExitStatus status, const char *reason)
@@ -78,7 +79,8 @@ static void judge_counts(const Job *job, json_t *report)
     for (size_t i = 0; i < job->site->targets->len; i++)
         if (job->tallies[i].failed)
             g_string_append_printf(reason, "%s%s is not complete: %s", reason->len ? "; " : "",
-                                   job_target(job, i)->section->name, job->tallies[i].error->message);
+                                   job_target(job, i)->section->name,
+                                   job->tallies[i].error->message);
     bool found = report_total(report, "missing") + report_total(report, "extra") > 0;
     uint64_t left = (uint64_t)report_total(report, "left");
     if (reason->len && !job_writes(job)) {
@@ -87,10 +89,11 @@ static void judge_counts(const Job *job, json_t *report)
         summary_set_outcome(report, "drift", EXIT_DRIFT, NULL);
     } else if (reason->len || left) {
         if (!reason->len)
-            g_string_printf(reason, "%s left: %s", text_count(left).text,
-                            job->request->kind == RUN_UNDO
-                                ? "changed since that run, or locked; see the notes"
-                                : "locked, still changing or not writable; see the notes, and run again");
+            g_string_printf(
+                reason, "%s left: %s", text_count(left).text,
+                job->request->kind == RUN_UNDO
+                    ? "changed since that run, or locked; see the notes"
+                    : "locked, still changing or not writable; see the notes, and run again");
         summary_set_outcome(report, "incomplete", EXIT_DRIFT, reason->str);
     } else {
         summary_set_outcome(report, found ? "repaired" : "clean", EXIT_OK, NULL);

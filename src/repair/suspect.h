@@ -8,8 +8,8 @@ typedef enum {
     SUSPECT_WHOLE = 2,   /* all that its owner should have is suspect too: the key may be created */
     SUSPECT_CROWDED = 4, /* see Entry */
     SUSPECT_WRITTEN = 8,
-    SUSPECT_EXTRA = 16, /* it was counted as extra, not as missing */
-SUSPECT_UNCHECKED = 32, /* no scan has counted it among the checked */
+    SUSPECT_EXTRA = 16,     /* it was counted as extra, not as missing */
+    SUSPECT_UNCHECKED = 32, /* no scan has counted it among the checked */
 } SuspectFlag;
 
 typedef struct {

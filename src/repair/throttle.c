@@ -61,9 +61,12 @@ static const char *either(const Rows *rows, size_t row, size_t column)
 
 char *replica_objection(Replica *replica, Breaker *breaker)
 {
-    static const char *const columns[] = {"Replica_IO_Running",    "Slave_IO_Running",
-                                          "Replica_SQL_Running",   "Slave_SQL_Running",
-                                          "Seconds_Behind_Source", "Seconds_Behind_Master",
+    static const char *const columns[] = {"Replica_IO_Running",
+                                          "Slave_IO_Running",
+                                          "Replica_SQL_Running",
+                                          "Slave_SQL_Running",
+                                          "Seconds_Behind_Source",
+                                          "Seconds_Behind_Master",
                                           NULL};
     g_autoptr(GError) error = NULL;
     if (!replica->db)
@@ -82,8 +85,8 @@ char *replica_objection(Replica *replica, Breaker *breaker)
         return g_strdup_printf("replica %s does not replicate", replica->address);
     for (size_t i = 0; i < rows->count; i++) {
         /* A stalled replica reports no lag, or none at all. */
-        if (g_strcmp0(either(rows, i, 0), "Yes") != 0 || g_strcmp0(either(rows, i, 1), "Yes") != 0 ||
-            !either(rows, i, 2))
+        if (g_strcmp0(either(rows, i, 0), "Yes") != 0 ||
+            g_strcmp0(either(rows, i, 1), "Yes") != 0 || !either(rows, i, 2))
             return g_strdup_printf("replica %s has stopped replicating", replica->address);
         if (g_ascii_strtod(either(rows, i, 2), NULL) > replica->max_lag)
             return g_strdup_printf("replica %s lags by %s s", replica->address, either(rows, i, 2));
@@ -128,7 +131,8 @@ static bool throttle_holds(Throttle *throttle)
         return throttle->holding;
     g_autofree char *objection = server_objection(throttle);
     for (size_t i = 0; !objection && i < throttle->replicas->len; i++)
-        objection = replica_objection(throttle->replicas->pdata[i], control_breaker(throttle->control));
+        objection =
+            replica_objection(throttle->replicas->pdata[i], control_breaker(throttle->control));
     if (objection || throttle->holding)
         control_set_throttled(throttle->control, objection ? objection : "");
     throttle->next_poll = clock_monotonic() + POLL_SECONDS;
@@ -137,7 +141,8 @@ static bool throttle_holds(Throttle *throttle)
 
 bool throttle_wait(Throttle *throttle, GError **error)
 {
-    for (double seconds = 0; control_wait(throttle->control, seconds, error); seconds = POLL_SECONDS)
+    for (double seconds = 0; control_wait(throttle->control, seconds, error);
+         seconds = POLL_SECONDS)
         if (!throttle_holds(throttle))
             return true;
     return false;
@@ -153,7 +158,8 @@ static double throttle_reserve(Throttle *throttle, size_t writes)
 
 bool throttle_wait_to_write(Throttle *throttle, size_t writes, GError **error)
 {
-    double seconds = throttle->config->write_rate && writes ? throttle_reserve(throttle, writes) : 0;
+    double seconds =
+        throttle->config->write_rate && writes ? throttle_reserve(throttle, writes) : 0;
     if (seconds > 0) {
         g_autofree char *reason =
             g_strdup_printf("keeping to write_rate, %u a second", throttle->config->write_rate);

@@ -89,8 +89,8 @@ static bool doubts_settle(Doubts *doubts, Truth *truth, GError **error)
         !truth_read(truth, site->users, LOOKUP_OWNERS, doubts->users, ROW_LIVE, LIVE_USER, error))
         return false;
     for (size_t i = 0; i < site->excludes->len; i++)
-        if (!truth_read(truth, site->excludes->pdata[i], LOOKUP_PAIRS, doubts->friendships, ROW_LIVE,
-                        EXCLUDED, error))
+        if (!truth_read(truth, site->excludes->pdata[i], LOOKUP_PAIRS, doubts->friendships,
+                        ROW_LIVE, EXCLUDED, error))
             return false;
     for (size_t i = 0; i < site->targets->len; i++) {
         const Source *source = ((const Target *)site->targets->pdata[i])->source;

@@ -41,7 +41,8 @@ static void undoing_take(const JournalBatch *batch, void *data)
     undoing->layout = batch_keep(&keeper, batch->layout);
     undoing->target_name = g_strdup(batch->target);
     for (Reversal reversal = {0}; change_next(&rest, &reversal.change);) {
-        reversal.pending = reversal.change.fate == FATE_MADE || reversal.change.fate == FATE_UNKNOWN;
+        reversal.pending =
+            reversal.change.fate == FATE_MADE || reversal.change.fate == FATE_UNKNOWN;
         g_array_append_val(undoing->reversals, reversal);
     }
 }
@@ -114,7 +115,8 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
         uint64_t amount = change_amount(entry->target, had[i], intended[i]);
         *(intended[i] < had[i] ? &tally->extra : &tally->missing) += MAX(amount, 1);
         if (!entry->made) {
-            reversal_skip(job, reversal, entry->problem ? entry->problem : "it is locked; undo again");
+            reversal_skip(job, reversal,
+                          entry->problem ? entry->problem : "it is locked; undo again");
             continue;
         }
         reversal->change.fate = FATE_UNDONE;
@@ -146,7 +148,8 @@ static bool undoing_save_fates(const Undoing *undoing, GError **error)
         change_pack_fate(&g_array_index(undoing->reversals, Reversal, i).change, fates);
     State *state = undoing->job->state;
     return state_begin(state, false, error) &&
-           state_end(state, journal_set_fates(state, undoing->id, bytes_in(fates), true, error), error);
+           state_end(state, journal_set_fates(state, undoing->id, bytes_in(fates), true, error),
+                     error);
 }
 
 static bool undo_batch(Job *job, int64_t id, GError **error)

@@ -73,8 +73,8 @@ bool journal_add_batch(State *state, JournalBatch *batch, GError **error)
 
 bool journal_set_fates(State *state, int64_t batch, Bytes fates, bool settled, GError **error)
 {
-    return state_run(state, error, NULL, NULL, "REPLACE INTO outcome VALUES (?, ?, ?)", "iib", batch,
-                     (int64_t)settled, fates);
+    return state_run(state, error, NULL, NULL, "REPLACE INTO outcome VALUES (?, ?, ?)", "iib",
+                     batch, (int64_t)settled, fates);
 }
 
 static void take_id(sqlite3_stmt *row, void *ids)
@@ -161,9 +161,10 @@ bool retry_conclude(State *state, const char *target, int64_t time, int64_t run,
     if (succeeded)
         return state_run(state, error, NULL, NULL, "DELETE FROM retry" COVERED, "tii", target, time,
                          run);
-    return state_run(state, error, NULL, NULL,
-                     "UPDATE retry SET attempts = attempts + 1, run = ?3, due = ?4 + " BACK_OFF COVERED,
-                     "tiii", target, time, run, clock_wall());
+    return state_run(
+        state, error, NULL, NULL,
+        "UPDATE retry SET attempts = attempts + 1, run = ?3, due = ?4 + " BACK_OFF COVERED, "tiii",
+        target, time, run, clock_wall());
 }
 
 static void take_summary(sqlite3_stmt *row, void *data)

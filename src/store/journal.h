@@ -46,7 +46,8 @@ GArray *journal_list_batches(State *state, int64_t run, bool only_unsettled, GEr
 bool journal_visit_batch(State *state, int64_t id, BatchVisit visit, void *data, GError **error);
 
 /* The newest batch before `*id` whose changes contain either of the needles; 0 if there is none. */
-bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t *id, GError **error);
+bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t *id,
+                        GError **error);
 
 /* Queues a pair. One that is queued already has its attempts counted, and waits twice as long. */
 bool retry_add(State *state, const char *target, Bytes pair, int64_t run, int64_t due,

@@ -173,10 +173,11 @@ State *state_open(const char *directory, GError **error)
     state->path = g_build_filename(directory, STATE_FILE, NULL);
     if (!file_create(directory, state->path, error))
         return NULL;
-    bool ok = sqlite3_open_v2(state->path, &state->db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK
-                  ? state_prepare(state, error) &&
-                        state_script(state, "PRAGMA synchronous = FULL; PRAGMA cache_size = -1000", error)
-                  : state_fail(state, error);
+    bool ok =
+        sqlite3_open_v2(state->path, &state->db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK
+            ? state_prepare(state, error) &&
+                  state_script(state, "PRAGMA synchronous = FULL; PRAGMA cache_size = -1000", error)
+            : state_fail(state, error);
     return ok ? g_steal_pointer(&state) : NULL;
 }
 

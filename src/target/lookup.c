@@ -53,7 +53,8 @@ static bool append_list(GString *sql, const Column *column, Ids *ids, const Pair
     return any;
 }
 
-void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pair *pairs, size_t count)
+void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pair *pairs,
+                         size_t count)
 {
     size_t start = sql->len;
     if (!append_list(sql, column, ids, pairs, count, false))
@@ -110,7 +111,7 @@ static void append_condition(GString *sql, const Source *source, Ids *ids, Looku
     if (kind != LOOKUP_PAIRS || !source->member) {
         const Column *column = kind == LOOKUP_MEMBERS ? source->member : source->owner;
         lookup_append_users(sql, column, ids, pairs, count);
-} else if (source->pair_index) {
+    } else if (source->pair_index) {
         append_groups(sql, source, ids, pairs, count);
     } else {
         append_tuples(sql, source, ids, pairs, count);

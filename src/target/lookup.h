@@ -46,7 +46,8 @@ void lookup_append_pairs(GString *sql, const Source *source, Ids *ids, const Pai
                          size_t count);
 
 /* Appends a condition that holds where `column` is the owner of one of the pairs. */
-void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pair *pairs, size_t count);
+void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pair *pairs,
+                         size_t count);
 
 /* Appends the table, held to `index` (optional): the optimiser's choice could lock far more. */
 void lookup_append_table(GString *sql, const Source *source, const Index *index);

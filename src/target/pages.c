@@ -33,7 +33,7 @@ typedef struct {
     Bound low, high;
     bool above_low; /* low itself is done */
     bool capped;    /* high is a limit, not merely the greatest key seen */
-    } Range;
+} Range;
 
 typedef struct {
     uint64_t live, nulls, strangers;
@@ -344,7 +344,7 @@ static bool range_read(void *data, unsigned index, GError **error)
     Worker *worker = &crew->workers[index];
     Ids *ids = worker->site->ids;
     for (Tries tries = {.patience = PATIENCE_SECONDS};;) {
- if (!crew->wait(crew->run, 0, 0, error))
+        if (!crew->wait(crew->run, 0, 0, error))
             return false;
         g_autoptr(EdgeWriter) edges =
             edge_writer_new(reading->edges, ids, source->owner_seen, source->member_seen);
@@ -356,8 +356,7 @@ static bool range_read(void *data, unsigned index, GError **error)
         Db *db = worker_db(worker, &cause);
         if (db && range_share(range, db, &cause) && page_read(&page, db, &cause))
             return page_finish(&page, error) && crew->check(crew->run, page.rows, error);
-        if (page.committed ? fail_with(error, &cause)
-                           : crew_may_retry(crew, &cause, &tries, error))
+        if (page.committed ? fail_with(error, &cause) : crew_may_retry(crew, &cause, &tries, error))
             continue;
         g_prefix_error(error, "reading `%s`: ", source->table->name);
         return false;
