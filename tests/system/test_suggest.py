@@ -160,6 +160,7 @@ def test_questions_with_ids_read_few_rows_even_beside_a_hot_user(new_app, new_my
     app = new_app(mysql=new_mysql())
     app.add_numbered_follows(20_000, "n + 100", "1 + n MOD 2 * 2")
     app.add_follows(both_ways([(1, 2), (2, 3)]))
+    app.sql("ANALYZE TABLE follow")  # Until it counts the rows, MySQL takes a scan to be free.
 
     def rows_read():
         return int(app.sql("SHOW GLOBAL STATUS LIKE 'Handler_read_next'")[0][1])
