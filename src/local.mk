@@ -24,8 +24,10 @@ libmutuald_a_SOURCES += \
 	src/repair/control.c src/repair/control.h \
 	src/repair/converge.c src/repair/converge.h \
 	src/repair/converge_private.h \
+	src/repair/explain.c src/repair/explain.h \
 	src/repair/gather.c src/repair/gather.h \
 	src/repair/guard.c src/repair/guard.h \
+	src/repair/history.c src/repair/history.h \
 	src/repair/item.h \
 	src/repair/job.c src/repair/job.h \
 	src/repair/lease.c src/repair/lease.h \
@@ -74,6 +76,8 @@ libmutuald_a_SOURCES += \
 
 mutuald_SOURCES += \
 	src/cli/command.c src/cli/command.h \
+	src/cli/explain.c src/cli/explain.h \
+	src/cli/history.c src/cli/history.h \
 	src/cli/main.c \
 	src/cli/progress.c src/cli/progress.h \
 	src/cli/run.c src/cli/run.h

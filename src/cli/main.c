@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/explain.h"
+#include "cli/history.h"
 #include "cli/run.h"
 #include "cli/serve.h"
 #include "cli/suggest.h"
@@ -16,6 +18,8 @@ static const struct {
 } COMMANDS[] = {
     {"check", "[--user ID]... [--list]", "Find drift; write nothing", command_check},
     {"repair", "[--user ID]... [--force]", "Find drift and repair it", command_repair},
+    {"explain", "ID [ID]", "Show what follow says and each target holds", command_explain},
+    {"history", "[RUN]", "List past runs, or one run's changes", command_history},
     {"undo", "RUN", "Reverse a run", command_undo},
     {"serve", "", "Run the daemon", command_serve},
     {"common", "[ID ID] [--input FILE]", "List the users that two users both follow",

@@ -8,24 +8,24 @@ json_t *report_text(const char *text)
     return json_string(printable);
 }
 
-static json_int_t integer_at(const json_t *object, const char *key)
+json_int_t json_integer_at(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
 }
 
 static ShortText count_at(const json_t *object, const char *key)
 {
-    return text_count((uint64_t)integer_at(object, key));
+    return text_count((uint64_t)json_integer_at(object, key));
 }
 
-static const char *text_at(const json_t *object, const char *key)
+const char *json_text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
 }
 
 ExitStatus report_exit_status(const json_t *report)
 {
-    return (ExitStatus)integer_at(report, "exit");
+    return (ExitStatus)json_integer_at(report, "exit");
 }
 
 json_int_t report_total(const json_t *report, const char *count)
@@ -34,19 +34,20 @@ json_int_t report_total(const json_t *report, const char *count)
     const char *name;
     json_t *target;
     json_object_foreach (json_object_get(report, "targets"), name, target)
-        total += integer_at(target, count);
+        total += json_integer_at(target, count);
     return total;
 }
 
 static GString *headline(const json_t *report)
 {
-    GString *line = g_string_new(text_at(report, "kind"));
-    if (integer_at(report, "run"))
-        g_string_append_printf(line, " (run %" JSON_INTEGER_FORMAT ")", integer_at(report, "run"));
+    GString *line = g_string_new(json_text_at(report, "kind"));
+    if (json_integer_at(report, "run"))
+        g_string_append_printf(line, " (run %" JSON_INTEGER_FORMAT ")",
+                               json_integer_at(report, "run"));
     g_string_append_printf(
-        line, ": %s in %s", text_at(report, "outcome"),
+        line, ": %s in %s", json_text_at(report, "outcome"),
         text_duration(json_number_value(json_object_get(report, "seconds"))).text);
-    if (integer_at(report, "follow_rows"))
+    if (json_integer_at(report, "follow_rows"))
         g_string_append_printf(line, ", %s follows", count_at(report, "follow_rows").text);
     return line;
 }
@@ -60,7 +61,7 @@ char *report_line(const json_t *report)
         const char *separator = NULL;
         static const char *const counts[] = {"missing", "extra", "fixed", "left"};
         for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
-            if (!integer_at(target, counts[i]))
+            if (!json_integer_at(target, counts[i]))
                 continue;
             if (!separator)
                 g_string_append_printf(line, "; %s", name);
@@ -69,8 +70,8 @@ char *report_line(const json_t *report)
             separator = ",";
         }
     }
-    if (text_at(report, "reason"))
-        g_string_append_printf(line, "; %s", text_at(report, "reason"));
+    if (json_text_at(report, "reason"))
+        g_string_append_printf(line, "; %s", json_text_at(report, "reason"));
     return g_string_free(line, FALSE);
 }
 
@@ -87,15 +88,15 @@ static void print_targets(json_t *targets, FILE *out)
         fprintf(out, "  %-*s %13s %10s %10s %10s %10s%s\n", width, name,
                 count_at(target, "checked").text, count_at(target, "missing").text,
                 count_at(target, "extra").text, count_at(target, "fixed").text,
-                count_at(target, "left").text, text_at(target, "error") ? "  (failed)" : "");
+                count_at(target, "left").text, json_text_at(target, "error") ? "  (failed)" : "");
 }
 
 void report_print(const json_t *report, FILE *out)
 {
     g_autoptr(GString) line = headline(report);
     fprintf(out, "%s\n", line->str);
-    if (text_at(report, "reason"))
-        fprintf(out, "%s\n", text_at(report, "reason"));
+    if (json_text_at(report, "reason"))
+        fprintf(out, "%s\n", json_text_at(report, "reason"));
     if (report_total(report, "checked") || report_total(report, "missing") ||
         report_total(report, "extra"))
         print_targets(json_object_get(report, "targets"), out);

@@ -16,6 +16,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 /* A JSON string from bytes that may not be UTF-8. */
 json_t *report_text(const char *text);
 
+/* A member of an object; 0 or NULL if there is none. */
+json_int_t json_integer_at(const json_t *object, const char *key);
+const char *json_text_at(const json_t *object, const char *key);
+
 ExitStatus report_exit_status(const json_t *report);
 
 /* The sum of one count ("missing") over all targets. */

@@ -1,0 +1,164 @@
+#include "cli/history.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/text.h"
+#include "cli/run.h"
+#include "repair/history.h"
+#include "repair/report.h"
+
+enum { DEFAULT_RUNS = 40, PLOT_NIGHTS = 30, PLOT_WIDTH = 40 };
+
+static char *time_as(const json_t *seconds, const char *format)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(json_integer_value(seconds));
+    return time ? g_date_time_format(time, format) : g_strdup("?");
+}
+
+char *history_time(const json_t *seconds)
+{
+    return time_as(seconds, "%Y-%m-%d %H:%M");
+}
+
+static uint64_t report_drift(const json_t *report)
+{
+    return (uint64_t)(report_total(report, "missing") + report_total(report, "extra"));
+}
+
+static void print_runs(const json_t *reports, size_t most)
+{
+    size_t count = json_array_size(reports);
+    printf("%6s  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", "run", "started", "kind",
+           "trigger", "outcome", "took", "drift", "fixed", "left");
+    for (size_t i = count - MIN(count, most); i < count; i++) {
+        const json_t *report = json_array_get(reports, i);
+        g_autofree char *started = history_time(json_object_get(report, "started"));
+        printf("%6" JSON_INTEGER_FORMAT "  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n",
+               json_integer_at(report, "run"), started, json_text_at(report, "kind"),
+               json_text_at(report, "trigger"), json_text_at(report, "outcome"),
+               text_duration(json_number_value(json_object_get(report, "seconds"))).text,
+               text_count(report_drift(report)).text,
+               text_count((uint64_t)report_total(report, "fixed")).text,
+               text_count((uint64_t)report_total(report, "left")).text);
+    }
+    if (count > most)
+        printf("(%zu earlier runs: see --all)\n", count - most);
+}
+
+typedef struct {
+    char date[16];
+    uint64_t drift;
+} Night;
+
+/* A day's figure is the most that one full run found, since a check and a repair see the same. */
+static void print_plot(const json_t *reports)
+{
+    Night nights[PLOT_NIGHTS] = {0};
+    size_t count = 0;
+    uint64_t most = 0;
+    for (size_t i = json_array_size(reports); i-- > 0;) {
+        const json_t *report = json_array_get(reports, i);
+        if (!json_is_true(json_object_get(report, "full")) ||
+            !(report_total(report, "checked") || report_drift(report) ||
+              report_exit_status(report) == EXIT_OK))
+            continue;
+        g_autofree char *date = time_as(json_object_get(report, "started"), "%Y-%m-%d");
+        if (count == 0 || !g_str_equal(nights[count - 1].date, date)) {
+            if (count == PLOT_NIGHTS)
+                break;
+            g_strlcpy(nights[count++].date, date, sizeof nights->date);
+        }
+        nights[count - 1].drift = MAX(nights[count - 1].drift, report_drift(report));
+        most = MAX(most, nights[count - 1].drift);
+    }
+    if (count > 0)
+        puts("\nDrift by night");
+    while (count-- > 0) {
+        uint64_t drift = nights[count].drift;
+        g_autofree char *bar =
+            g_strnfill(drift ? (size_t)ceil((double)drift / (double)most * PLOT_WIDTH) : 0, '#');
+        printf("  %s %10s%s%s\n", nights[count].date, text_count(drift).text, drift ? " " : "",
+               bar);
+    }
+}
+
+void history_print_change(json_t *change)
+{
+    printf("%s\t%s\t%s\t", json_text_at(change, "target"), json_text_at(change, "action"),
+           json_text_at(change, "owner"));
+    if (json_text_at(change, "member"))
+        fputs(json_text_at(change, "member"), stdout);
+    else
+        printf("%" JSON_INTEGER_FORMAT "->%" JSON_INTEGER_FORMAT, json_integer_at(change, "have"),
+               json_integer_at(change, "want"));
+    bool made = g_str_equal(json_text_at(change, "state"), "made");
+    printf("%s%s\n", made ? "" : "\t", made ? "" : json_text_at(change, "state"));
+}
+
+typedef struct {
+    bool json, any;
+} Listing;
+
+static void list_change(json_t *change, void *data)
+{
+    Listing *listing = data;
+    if (listing->json) {
+        fputs(listing->any ? ", " : "", stdout);
+        json_dumpf(change, stdout, 0);
+    } else {
+        fputs(listing->any ? "" : "\n", stdout);
+        history_print_change(change);
+    }
+    listing->any = true;
+}
+
+/* The changes are streamed: a run may have made millions. */
+static bool print_run(State *state, const json_t *report, bool json, GError **error)
+{
+    if (json) {
+        putchar('{');
+        json_dumpf(report, stdout, JSON_EMBED | JSON_REAL_PRECISION(6));
+        fputs(", \"changes\": [", stdout);
+    } else {
+        report_print(report, stdout);
+    }
+    bool ok = history_visit_changes(state, json_integer_at(report, "run"), list_change,
+                                    &(Listing){.json = json}, error);
+    if (json && ok)
+        puts("]}");
+    return ok;
+}
+
+ExitStatus command_history(Invocation *invocation, GError **error)
+{
+    gboolean all = FALSE;
+    const GOptionEntry options[] = {
+        {"all", 0, 0, G_OPTION_ARG_NONE, &all, "List every run that is kept", NULL}, {0}};
+    int64_t run = 0;
+    if (!command_parse(invocation, options, 0, 1, error) ||
+        (invocation->argc > 1 && !run_number_parse(invocation->argv[1], &run, error)))
+        return EXIT_USAGE;
+    g_autoptr(Config) config = config_load_public(invocation->config_path, error);
+    if (!config)
+        return EXIT_USAGE;
+    bool exists = state_exists(config->state_dir);
+    g_autoptr(State) state = exists ? state_open(config->state_dir, error) : NULL;
+    g_autoptr(json_t) reports = state ? history_reports(state, run, error) : json_array();
+    if (!reports || (exists && !state))
+        return EXIT_FAILED;
+    if (run && json_array_size(reports) == 0)
+        fail(error, ERROR_CONFIG,
+             "there is no run %" PRId64 ", or it has expired; see mutuald history", run);
+    else if (run)
+        print_run(state, json_array_get(reports, 0), invocation->json, error);
+    else if (invocation->json)
+        command_print_json(reports);
+    else if (json_array_size(reports) == 0)
+        puts("No run has been recorded yet.");
+    else {
+        print_runs(reports, all ? SIZE_MAX : DEFAULT_RUNS);
+        print_plot(reports);
+    }
+    return EXIT_OK;
+}

@@ -1,0 +1,16 @@
+/* What the follow table says about a user or a pair, and what each target holds. Writes nothing. */
+#pragma once
+
+#include <jansson.h>
+
+#include "config/config.h"
+
+/* `second` is optional. The result has:
+ *
+ *   users        the ids
+ *   follow       for a pair: follows, followed_back, excluded, vetoed, live [of each], friends
+ *                for a user: following, followers, friends (counts), live
+ *   targets      {name: {error, or entries: [{owner, member, have, want, verdict}], right}}, where
+ * a verdict is right, missing, extra, uncached or locked. For a user, the entries that are right
+ * are only counted. last_change  as in history.h, with `started`; or null */
+json_t *explain_perform(Config *config, const char *first, const char *second, GError **error);
