@@ -21,7 +21,7 @@ typedef struct {
     Config *config;
     Control *control;
     int64_t slot; /* the one that it serves, or CRON_NEVER */
-    bool held;
+    bool held, cancelled;
     ev_timer grace;
     json_t *report;
 } Run;
@@ -164,31 +164,43 @@ static void publish_run(Daemon *daemon, void *run, const GError *error G_GNUC_UN
     desk_errand(daemon, NULL, answer_waiters, run);
 }
 
+/* Whether it was refused for what it found, and not for want of the primary or the lock. */
+static bool was_guarded(const Run *run)
+{
+    return outcome_of(run->report) == OUTCOME_REFUSED &&
+           control_progress(run->control).phase != PHASE_START;
+}
+
+/* Whether the same run might do better a little later, with nobody's help. */
+static bool invites_another_try(const Run *run)
+{
+    if (outcome_of(run->report) == OUTCOME_CANCELLED)
+        return run->daemon->stopping;
+    return !outcome_did_the_work(run->report) && !was_guarded(run) &&
+           control_progress(run->control).seconds < run->config->max_duration;
+}
+
 static void plan_next_try(Dispatch *dispatch, const Run *run)
 {
-    Daemon *daemon = dispatch->daemon;
-    Outcome outcome = outcome_of(run->report);
     if (run->order->kind == RUN_RETRY) {
         if (outcome_did_the_work(run->report))
             dispatch->retry.wait = 0;
         backoff_fail(&dispatch->retry, clock_monotonic(), FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT);
-    } else if (run->slot == CRON_NEVER) {
-        return;
-    } else if (outcome == OUTCOME_CANCELLED
-                   ? daemon->stopping
-                   : outcome_invites_another_try(run->report, run->config->max_duration)) {
-        agenda_fail(&daemon->agenda, run->slot, clock_monotonic());
-    } else {
-        agenda_settle(&daemon->agenda, run->slot);
     }
+    if (run->slot == CRON_NEVER)
+        return;
+    if (invites_another_try(run))
+        agenda_fail(&run->daemon->agenda, run->slot, clock_monotonic());
+    else
+        agenda_settle(&run->daemon->agenda, run->slot);
 }
 
 /* One request's bad id, or its share of a guard's limit, must not sink the others. */
 static bool should_split(const Run *run)
 {
     ExitStatus status = report_exit_status(run->report);
-    return run->order->users && run->order->parts->len > 1 && !run->daemon->stopping &&
-           (status == EXIT_USAGE || outcome_was_guarded(run->report));
+    return run->order->users && run->order->parts->len > 1 && !run->cancelled &&
+           (status == EXIT_USAGE || was_guarded(run));
 }
 
 static void end_run(void *data)
@@ -232,6 +244,7 @@ const char *dispatch_submit(Dispatch *dispatch, Order *order, GError **error)
     }
     if (!orders_add(&lane->queue, order, error))
         return NULL;
+    ev_invoke(dispatch->daemon->loop, &dispatch->progress, EV_TIMER);
     return lane->run->held ? "queued behind a paused run; resume that, or cancel and ask again"
                            : "queued behind the run in progress";
 }
@@ -282,6 +295,7 @@ unsigned dispatch_cancel(Dispatch *dispatch, const char *reason)
                 admin_fail(dispatch->daemon->admin, waiter_at(order, i), error);
         }
         if (lane->run) {
+            lane->run->cancelled = true;
             control_cancel(lane->run->control, reason);
             ev_timer_start(dispatch->daemon->loop, &lane->run->grace);
             count++;

@@ -16,7 +16,7 @@ libmutuald_a_SOURCES += \
 	src/daemon/status.c src/daemon/status.h \
 	src/daemon/survey.c src/daemon/survey.h
 
-libmutuald_a_SOURCES += src/cli/serve.c src/cli/serve.h
+mutuald_SOURCES += src/cli/serve.c src/cli/serve.h
 
 bin_PROGRAMS += mutualctl
 mutualctl_SOURCES = \

@@ -30,15 +30,3 @@ bool outcome_did_the_work(const json_t *report)
             return false;
     return outcome_of(report) <= OUTCOME_INCOMPLETE;
 }
-
-bool outcome_was_guarded(const json_t *report)
-{
-    return outcome_of(report) == OUTCOME_REFUSED &&
-           json_number_value(json_object_get(json_object_get(report, "phases"), "load")) > 0;
-}
-
-bool outcome_invites_another_try(const json_t *report, double max_duration)
-{
-    return !outcome_did_the_work(report) && !outcome_was_guarded(report) &&
-           json_number_value(json_object_get(report, "seconds")) < max_duration;
-}

@@ -23,9 +23,3 @@ int outcome_priority(const json_t *report);
 
 /* Whether the run came to its end and reached every target, even if it left some pairs. */
 bool outcome_did_the_work(const json_t *report);
-
-/* Whether it was refused for what it found, and not for want of the primary or the lock. */
-bool outcome_was_guarded(const json_t *report);
-
-/* Whether the same run might do better a little later, with nobody's help. */
-bool outcome_invites_another_try(const json_t *report, double max_duration);
