@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
-FOLLOW_READ = r"FROM\s+\S*\bfollow\b"
-FRIEND_READ = r"FROM\s+\S*\bfriend\b"
-OBSERVATION = FOLLOW_READ + r".*\bmy_user_id\W+IN\b.*\bfollow_user_id\W+IN\b"
+FOLLOW_READ = r"^SELECT\b.*FROM\s+\S*\bfollow\b"
+FRIEND_READ = r"^SELECT\b.*FROM\s+\S*\bfriend\b"
+OBSERVATION = FOLLOW_READ + r".*_user_id\W+IN\b"
 TABLE_WRITE = r"\b(INSERT|DELETE)\b.*\bfriend\b"
 TABLE_LOCK_OR_WRITE = TABLE_WRITE + r"|\bFOR UPDATE\b"
 CACHE_WRITE = r"\r\n(MULTI|EVAL|EVALSHA|SADD|SREM|UNLINK|DEL)\r\n"
