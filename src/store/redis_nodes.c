@@ -170,7 +170,7 @@ static bool nodes_map_cluster(RedisNodes *nodes, const RedisNode *seed, RedisLin
     g_autoptr(GPtrArray) members = redis_link_members(link, error);
     if (!members)
         return false;
-    g_autofree RedisNode **owners = g_new0(RedisNode *, CLUSTER_SLOTS);
+    nodes->owners = g_new0(RedisNode *, CLUSTER_SLOTS);
     for (unsigned i = 0; i < members->len; i++) {
         const ClusterMember *member = members->pdata[i];
         RedisNode *node = nodes_add_member(nodes, member, seed);
@@ -179,14 +179,12 @@ static bool nodes_map_cluster(RedisNodes *nodes, const RedisNode *seed, RedisLin
         for (unsigned j = 0; j < member->owned->len; j++) {
             SlotRange range = g_array_index(member->owned, SlotRange, j);
             for (unsigned slot = range.first; slot <= range.last; slot++)
-                owners[slot] = node;
+                nodes->owners[slot] = node;
             nodes->first = node;
         }
     }
-    if (!nodes->first)
-        return redis_link_fail(link, error, ERROR_CONNECTION, "its cluster has no slots assigned");
-    nodes->owners = g_steal_pointer(&owners);
-    return true;
+    return nodes->first ||
+           redis_link_fail(link, error, ERROR_CONNECTION, "its cluster has no slots assigned");
 }
 
 static bool nodes_ask_server(RedisNodes *nodes, RedisNode *node, GError **error)
@@ -213,8 +211,10 @@ static bool nodes_ask_sentinel(RedisNodes *nodes, RedisNode *sentinel, GError **
     g_auto(GStrv) reply = link ? redis_link_ask(link, error, "SENTINEL", "GET-MASTER-ADDR-BY-NAME",
                                                 server->master, NULL)
                                : NULL;
-    if (!reply)
+    if (!reply) {
+        g_prefix_error(error, "asking a sentinel, with sentinel_password if that is set: ");
         return false;
+    }
     guint64 port;
     if (!reply[0] || !reply[1] ||
         !g_ascii_string_to_unsigned(reply[1], 10, 1, UINT16_MAX, &port, NULL))

@@ -126,7 +126,7 @@ static bool tls_start(RedisSocket *socket, const Server *server, const char *hos
     int result;
     while ((result = SSL_connect(socket->tls)) != 1 && tls_wait(socket, result, &cause))
         continue;
-    if (error_is(cause, ERROR_CONNECTION))
+    if (cause && cause->code == ERROR_CONNECTION)
         return fail(error, ERROR_CONNECTION,
                     "no TLS handshake (%s); if this port has no TLS, tls = no in [redis] allows "
                     "plain text",
@@ -156,15 +156,15 @@ static bool socket_connect(RedisSocket *socket, RedisAddress address, GError **e
 RedisSocket *redis_socket_open(const Server *server, RedisAddress address, Breaker *breaker,
                                GError **error)
 {
-    g_autoptr(RedisSocket) socket = g_new(RedisSocket, 1);
+    RedisSocket *socket = g_new(RedisSocket, 1);
     *socket = (RedisSocket){.timeout = server->timeout, .breaker = breaker, .breaker_handle = -1};
-    if (!socket_connect(socket, address, error))
-        return NULL;
     /* Redis speaks no TLS on a Unix socket. */
-    if (address.port && server_needs_tls(server, address.host) &&
-        !tls_start(socket, server, address.host, error))
-        return NULL;
-    return g_steal_pointer(&socket);
+    bool tls = address.port && server_needs_tls(server, address.host);
+    if (socket_connect(socket, address, error) &&
+        (!tls || tls_start(socket, server, address.host, error)))
+        return socket;
+    redis_socket_free(socket);
+    return NULL;
 }
 
 void redis_socket_free(RedisSocket *socket)

@@ -17,7 +17,6 @@ typedef struct RedisSocket RedisSocket;
 RedisSocket *redis_socket_open(const Server *server, RedisAddress address, Breaker *breaker,
                                GError **error);
 void redis_socket_free(RedisSocket *socket);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(RedisSocket, redis_socket_free)
 
 bool redis_socket_write(RedisSocket *socket, Bytes bytes, GError **error);
 
