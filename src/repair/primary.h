@@ -9,5 +9,8 @@ typedef struct Db Db;
 /* ERROR_REFUSED, with the reason, if it may not. Other errors mean that we could not tell. */
 bool primary_verify(const Config *config, Db *db, GError **error);
 
-/* The same on a connection of its own. Blocks. */
+/* The part of that which a failover changes. Quick enough to ask before each write. */
+bool primary_confirm(const Config *config, Db *db, GError **error);
+
+/* primary_verify on a connection of its own. Blocks. */
 bool primary_probe(const Config *config, Breaker *breaker, GError **error);
