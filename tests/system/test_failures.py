@@ -1,6 +1,7 @@
 """Servers that fail, and reads that end early."""
 
 import re
+import threading
 
 import pytest
 
@@ -65,6 +66,21 @@ def test_a_lock_error_at_any_statement_is_retried(app, relay, error):
         app.assert_right()
 
 
+@pytest.mark.parametrize("table, moment", [
+    ("follow", FOLLOW_READ + ".*my_user_id"), ("friend", FRIEND_READ + ".*my_user_id"),
+    ("follow", OBSERVATION), ("friend", TABLE_WRITE)], ids=["load", "scan", "observation", "write"])
+def test_a_table_that_is_locked_for_a_moment_is_waited_for(app, relay, table, moment):
+    app.configure({"repair": {"workers": 1}})
+    app.fill()
+    app.damage(extra=0)
+    sql = app.connect()
+    release = threading.Timer(1.3, sql, ["UNLOCK TABLES"])
+    relay.before(moment, lambda: (sql(f"LOCK TABLES {table} WRITE"), release.start()))
+    app.repair()
+    release.join()
+    app.assert_right()
+
+
 def test_a_row_that_the_server_rejects_is_left_and_the_rest_is_repaired(app):
     app.fill()
     app.damage(missing=20)
@@ -117,7 +133,7 @@ def test_with_redis_down_the_table_is_repaired_and_the_run_is_not_complete(app):
 @pytest.mark.threads
 def test_redis_dying_in_mid_run_still_leaves_the_table_repaired(new_app, new_redis, new_relay):
     app = new_app(cache=new_redis())
-    app.configure({"repair": {"workers": 2, "slice": 50}})
+    app.configure({"repair": {"workers": 2, "slice": 50}, "redis": {"timeout": "3s"}})
     app.fill()
     app.damage()
     new_relay(app).before(OBSERVATION, app.cache.kill)

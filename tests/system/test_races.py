@@ -183,6 +183,7 @@ def test_a_difference_that_turns_round_must_settle_anew(app, relay):
     moments = []
 
     def turn_round():
+        time.sleep(1.1)  # The scan's sighting is now old enough to act on.
         app.remove_rows(PAIR)
         app.sql(FOLLOW)
         moments.append(time.monotonic())

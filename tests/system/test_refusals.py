@@ -60,24 +60,23 @@ def test_max_insert_does_not_hold_a_run_that_a_person_started(app):
     app.assert_right()
 
 
-def test_follow_truncated_after_the_guard_cannot_pass_the_limit(app, relay):
-    app.configure({"repair": {"max_delete": 5, "workers": 1}})
-    app.fill()
-    app.damage(missing=100, extra=0)
-    rows, members = set(app.rows()), app.members()
+def test_follow_truncated_after_the_guard_removes_nothing_however_high_the_limit(app, relay):
+    app.configure({"repair": {"max_delete": "100%", "workers": 1}})
+    app.befriend((1, 2), (3, 4))
+    app.add_rows([(1, 3)])
+    before = app.snapshot()
     relay.before(OBSERVATION, lambda: app.sql("TRUNCATE follow"))
-    app.run("repair")
-    assert len(rows - set(app.rows())) <= 5
-    assert len(members - app.members()) <= 5
+    app.repair(outcome="refused")
+    assert app.snapshot() == before
 
 
 def test_removals_that_the_guard_never_saw_draw_on_the_limit(app, relay):
     app.configure({"repair": {"max_delete": 5, "workers": 1}, "cache friends": None})
     app.befriend(*((n, n + 1000) for n in range(50)))
     app.sql("DELETE FROM friend WHERE my_user_id < 1000")
-    relay.before(TABLE_WRITE, lambda: app.sql("DELETE FROM follow"))
-    report_of(app.run("repair", "--json"), "incomplete", "failed")
-    assert app.sql.value("SELECT COUNT(*) FROM friend WHERE my_user_id >= 1000") >= 45
+    relay.before(TABLE_WRITE, lambda: app.sql("DELETE FROM follow WHERE my_user_id < 1000"))
+    assert "max_delete" in report_of(app.run("repair", "--json"), "incomplete", "failed")["reason"]
+    assert len(app.rows()) >= 95
 
 
 def test_a_cascading_child_table_stops_the_run_until_it_is_allowed(app):
@@ -110,6 +109,10 @@ def test_a_super_user_on_a_read_only_server_writes_nothing_even_by_force(own_app
     assert_refused(own_app, "--force")
     assert_refused(own_app, "--user", 1)
     own_app.check(outcome="drift")
+
+
+def test_a_read_only_server_is_refused_even_if_nothing_is_wrong(new_app, new_mysql):
+    assert_refused(new_app(new_mysql("--read-only")))
 
 
 def test_a_writable_replica_is_refused(new_app, new_mysql):
