@@ -216,22 +216,21 @@ static size_t slice_size(const Converge *converge)
 }
 
 /* A key that is absent is made whole or not at all, so all of its owner's pairs become suspects. */
-static bool converge_gather_keys(Converge *converge, GError **error)
+static bool gather_keys(Job *job, void *data, GError **error)
 {
-    Job *job = converge->job;
-    pairs_sort_unique(converge->to_gather);
+    Converge *converge = data;
+    GArray *requests = converge->to_gather;
+    pairs_sort_unique(requests);
     g_autoptr(GArray) suspects = suspects_new();
-    for (size_t i = 0; i < converge->to_gather->len; i++) {
-        Pair request = g_array_index(converge->to_gather, Pair, i);
-        uint8_t *key = converge_key(converge, request.member, request.owner);
-        *key = (uint8_t)((*key & ~KEY_SEEN) + KEY_GATHERED);
-        if (!worker_db(&job->lead, error) ||
-            !gather_owner(&job->lead, job_target(job, request.member), request.owner, suspects,
+    for (; requests->len > 0; g_array_set_size(requests, requests->len - 1)) {
+        Pair request = g_array_index(requests, Pair, requests->len - 1);
+        if (!gather_owner(&job->lead, job_target(job, request.member), request.owner, suspects,
                           error) ||
             !converge_add(converge, suspects, error))
             return false;
+        uint8_t *key = converge_key(converge, request.member, request.owner);
+        *key = (uint8_t)((*key & ~KEY_SEEN) + KEY_GATHERED);
     }
-    g_array_set_size(converge->to_gather, 0);
     return true;
 }
 
@@ -245,8 +244,9 @@ static bool converge_sweep(Converge *converge, Sweep sweep, GError **error)
     if (cutter.suspects->len)
         cutter_submit(converge, &cutter);
     g_array_unref(cutter.suspects);
-    bool ok = pool_wait(converge->job->crew.pool, drained ? error : NULL) && drained &&
-              converge_gather_keys(converge, error);
+    bool ok =
+        pool_wait(converge->job->crew.pool, drained ? error : NULL) && drained &&
+        (converge->to_gather->len == 0 || job_insist(converge->job, gather_keys, converge, error));
     converge->stuck_sweeps = converge->stuck || converge->troubled ? converge->stuck_sweeps + 1 : 0;
     converge->sweep_seconds = clock_monotonic() - began;
     return ok;

@@ -1,5 +1,7 @@
 #include "repair/guard.h"
 
+#include <stdatomic.h>
+
 #include "base/text.h"
 #include "repair/item.h"
 #include "repair/report.h"
@@ -118,8 +120,9 @@ static Way way_of(const Entry *entry)
 /* Returns what is left. */
 static int64_t budget_add(Job *job, const Entry *entry, int sign)
 {
-    return job->tallies[entry->target->index].budget[way_of(entry)] +=
-           sign * (int64_t)change_amount(entry->target, entry->have, entry->want);
+    int64_t amount = sign * (int64_t)change_amount(entry->target, entry->have, entry->want);
+    return atomic_fetch_add(&job->tallies[entry->target->index].budget[way_of(entry)], amount) +
+           amount;
 }
 
 bool guard_draw(Job *job, Worker *worker, const Batch *changes, GError **error)

@@ -72,6 +72,31 @@ static bool crew_wait(void *run, uint64_t rows, double seconds, GError **error)
            throttle_wait(job->throttle, error);
 }
 
+static bool start_wait(void *run, uint64_t rows, double seconds, GError **error)
+{
+    (void)rows;
+    return control_wait(((Job *)run)->control, seconds, error);
+}
+
+bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), void *data,
+                GError **error)
+{
+    const Crew waiter = {.run = job, .wait = start_wait};
+    g_autoptr(GError) cause = NULL;
+    Tries tries = {.patience = MYSQL_PATIENCE};
+    while (!worker_db(&job->lead, &cause) || !step(job, data, &cause))
+        if (!crew_may_retry(&waiter, &cause, &tries, error))
+            return false;
+    return true;
+}
+
+static bool bind_site(Job *job, void *data, GError **error)
+{
+    (void)data;
+    job->site = site_open(job->config, job->lead.db, control_breaker(job->control), error);
+    return job->site != NULL;
+}
+
 bool job_connect(Job *job, GError **error)
 {
     Config *config = job->config;
@@ -82,9 +107,12 @@ bool job_connect(Job *job, GError **error)
             config->path);
     Breaker *breaker = control_breaker(job->control);
     job->lead.db = db_connect(&config->mysql, breaker, error);
-    job->lead.site = job->site =
-        job->lead.db ? site_open(config, job->lead.db, breaker, error) : NULL;
-    if (!job->site)
+    /* Enough of a site to connect again. */
+    Site unbound = {.config = config, .breaker = breaker};
+    job->lead.site = &unbound;
+    bool bound = job->lead.db && job_insist(job, bind_site, NULL, error);
+    job->lead.site = job->site;
+    if (!bound)
         return false;
     job->record.id_kind = (int)ids_kind(job->site->ids);
     unsigned workers = memory_plan(config, &job->memory);
@@ -101,7 +129,8 @@ bool job_survey(Job *job, GError **error)
         Target *target = job_target(job, i);
         g_autoptr(GError) cause = NULL;
         g_autoptr(GError) last = NULL;
-        Tries tries = {.patience = 0.5};
+        /* A lone server that is down stays so; sentinels may be in the middle of a failover. */
+        Tries tries = {.patience = job->config->redis.sentinels ? redis_patience(job->config) : 1};
         while (target->kind->survey &&
                !target->kind->survey(target, &job->lead, job_is_full(job), &cause) &&
                crew_may_retry(&job->crew, &cause, &tries, &last))

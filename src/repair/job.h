@@ -65,6 +65,11 @@ Target *job_find_target(const Job *job, const char *name);
 /* Opens the state if the run is recorded. */
 bool job_open_state(Job *job, GError **error);
 
+/* Performs a step that can be repeated, again for a few seconds while it meets locks or loses its
+ * connection. */
+bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), void *data,
+                GError **error);
+
 /* Connects, binds the configuration, and starts the workers. */
 bool job_connect(Job *job, GError **error);
 

@@ -130,7 +130,7 @@ bool lease_verify(Lease *lease, Db *db, GError **error)
         return fail(error, ERROR_REFUSED,
                     "the repair lock was lost: the server restarted or was replaced, or our "
                     "connection was killed; run again");
-    return primary_verify(lease->config, db, error);
+    return primary_confirm(lease->config, db, error);
 }
 
 void lease_begin_turn(Lease *lease, const void *run)

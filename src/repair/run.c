@@ -13,9 +13,8 @@ static bool suspect_everyone(Job *job, Converge *converge, GError **error)
     return load && scan_perform(job, load, converge, error);
 }
 
-static bool suspect_some(Job *job, Converge *converge, GError **error)
+static bool gather_some(Job *job, void *converge, GError **error)
 {
-    control_begin_phase(job->control, PHASE_SCAN, 0);
     char **typed = job->request->users;
     size_t count = typed ? g_strv_length(typed) : 0;
     g_autofree User *users = g_new(User, count + 1);
@@ -28,13 +27,24 @@ static bool suspect_some(Job *job, Converge *converge, GError **error)
            converge_add(converge, suspects, error);
 }
 
+static bool suspect_some(Job *job, Converge *converge, GError **error)
+{
+    control_begin_phase(job->control, PHASE_SCAN, 0);
+    return job_insist(job, gather_some, converge, error);
+}
+
+static bool admit(Job *job, void *converge, GError **error)
+{
+    return guard_admit(job, converge_plan(converge), error);
+}
+
 static bool run_guard(Job *job, Converge *converge, GError **error)
 {
     control_begin_phase(job->control, PHASE_GUARD, 0);
     if (!converge_sift(converge, error))
         return false;
     const Plan *plan = converge_plan(converge);
-    if (!job_writes(job) || guard_admit(job, plan, error))
+    if (!job_writes(job) || job_insist(job, admit, converge, error))
         return true;
     for (size_t i = 0; i < job->site->targets->len; i++) {
         job->tallies[i].missing = plan->amounts[i][ADDITION];

@@ -251,8 +251,10 @@ bool db_stream(Db *db, const char *sql, RowVisit visit, void *data, GError **err
         db->broken = true;
         shutdown(db->breaker_handle, SHUT_RDWR);
     }
-    unsigned number = mysql_stmt_errno(statement);
-    g_autofree char *message = g_strdup(mysql_stmt_error(statement));
+    /* Connector/C leaves an error that comes among the rows on the connection alone. */
+    bool own = mysql_stmt_errno(statement) != 0;
+    unsigned number = own ? mysql_stmt_errno(statement) : mysql_errno(db->mysql);
+    g_autofree char *message = g_strdup(own ? mysql_stmt_error(statement) : mysql_error(db->mysql));
     mysql_stmt_close(statement);
     return wanted && (status == MYSQL_NO_DATA || db_fail(db, number, message, error));
 }

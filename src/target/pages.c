@@ -7,7 +7,7 @@
 #include "target/lookup.h"
 #include "target/reading.h"
 
-enum { PAGE_ROWS = 65536, KEY_LEVELS = 2, PATIENCE_SECONDS = 3 };
+enum { PAGE_ROWS = 65536, KEY_LEVELS = 2 };
 
 typedef struct {
     Reading *reading;
@@ -343,7 +343,7 @@ static bool range_read(void *data, unsigned index, GError **error)
     const Crew *crew = reading->crew;
     Worker *worker = &crew->workers[index];
     Ids *ids = worker->site->ids;
-    for (Tries tries = {.patience = PATIENCE_SECONDS};;) {
+    for (Tries tries = {.patience = MYSQL_PATIENCE};;) {
         if (!crew->wait(crew->run, 0, 0, error))
             return false;
         g_autoptr(EdgeWriter) edges =

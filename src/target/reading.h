@@ -39,6 +39,9 @@ typedef struct {
     double first_failure;
 } Tries;
 
+/* Long enough for the end of an ALTER TABLE. */
+#define MYSQL_PATIENCE 3.0
+
 /* Long enough for a cluster or sentinels to replace a master. */
 static inline double redis_patience(const Config *config)
 {

@@ -1,7 +1,7 @@
 #include "target/rows.h"
 
 /* Up to this size, a scan of the table is as quick as a look at one user should be. */
-enum { SMALL_TABLE_ROWS = 100000 };
+enum { SMALL_TABLE_ROWS = 10000 };
 
 /* Text would round a FLOAT, blur the hour that daylight saving repeats, and convert strings. */
 static void append_exact(GString *sql, const Column *column)
