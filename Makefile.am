@@ -10,7 +10,7 @@ mutuald_SOURCES =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS = $(check_PROGRAMS)
-EXTRA_DIST = .clang-format .clang-tidy
+EXTRA_DIST = .clang-format .clang-tidy .flake8 debian scripts tests/system
 CLEANFILES = $(EXTRA_PROGRAMS)
 
 include src/local.mk
@@ -19,7 +19,11 @@ include src/daemon/local.mk
 include src/setup/local.mk
 include src/suggest/local.mk
 include tests/unit/local.mk
+include tests/system/local.mk
 include tests/bench/local.mk
 include tests/fuzz/local.mk
 include systemd/local.mk
 include docs/local.mk
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

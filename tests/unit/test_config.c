@@ -2,11 +2,11 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include <cmocka.h>
-
 #include "config/ini.h"
 #include "config/options.h"
 #include "store/sql.h"
+
+#include <cmocka.h> /* last: it has a macro called fail */
 
 static Config *parse(const char *text)
 {
@@ -36,7 +36,8 @@ static void defaults_are_safe(void **state)
     (void)state;
     g_autoptr(Config) config = parse("[table friend]");
     assert_string_equal(first_target(config)->table, "friend");
-    assert_true(config->settle == 5 && config->max_delete.percent && config->max_delete.amount == 10);
+    assert_true(config->settle == 5 && config->max_delete.percent &&
+                config->max_delete.amount == 10);
     assert_false(config->watch || first_target(config)->cascade);
     assert_true(server_needs_tls(&config->mysql, "db.example"));
     assert_true(server_needs_tls(&config->redis, "127.example"));
@@ -47,9 +48,9 @@ static void defaults_are_safe(void **state)
 static void a_file_as_people_save_it_reads_like_a_clean_one(void **state)
 {
     (void)state;
-    g_autoptr(Config) config =
-        parse("\xef\xbb\xbf; caf\xe9\r\n\r\n  [ Cache  Fans ]  ; note\r\n\tMODE=Lazy # note\r\n"
-              "    key =\u00a0\"fans:{id}\"\r  ttl = 2 H\rholds = FOLLOWERS  \n[state]\ndir = state");
+    g_autoptr(Config) config = parse(
+        "\xef\xbb\xbf; caf\xe9\r\n\r\n  [ Cache  Fans ]  ; note\r\n\tMODE=Lazy # note\r\n"
+        "    key =\u00a0\"fans:{id}\"\r  ttl = 2 H\rholds = FOLLOWERS  \n[state]\ndir = state");
     const Section *cache = first_target(config);
     assert_string_equal(cache->name, "Fans");
     assert_string_equal(cache->key, "fans:{id}");
@@ -127,7 +128,8 @@ static void the_journals_copy_reads_back_the_same_without_secrets(void **state)
 static void assignments_split_only_at_their_own_commas(void **state)
 {
     (void)state;
-    g_autoptr(GArray) list = sql_parse_assignments("a = f(1, ','), `b``=` = 'x'', y' ,c=NOW()", NULL);
+    g_autoptr(GArray) list =
+        sql_parse_assignments("a = f(1, ','), `b``=` = 'x'', y' ,c=NOW()", NULL);
     assert_int_equal(list->len, 3);
     assert_string_equal(g_array_index(list, Assignment, 0).value, "f(1, ',')");
     assert_string_equal(g_array_index(list, Assignment, 1).column, "b`=");
@@ -141,13 +143,13 @@ static void assignments_split_only_at_their_own_commas(void **state)
 static void every_option_is_in_its_section_of_the_manual(void **state)
 {
     (void)state;
-    g_autoptr(GString) page = ini_load(SOURCE_ROOT "/docs/mutuald.conf.5", NULL);
+    g_autoptr(GString) page = ini_load(g_getenv("MANUAL"), NULL);
     assert_non_null(page);
     for (SectionKind kind = 0; kind < SECTION_KINDS; kind++) {
         for (const Option *option = OPTIONS; option->name; option++) {
-            g_autofree char *pattern =
-                g_strdup_printf("^\\.Ss \\[%s\\b.*\\n(?:(?!\\.S[sh] ).*\\n)*?\\.It Ic (\\w+ , )*%s\\b",
-                                SECTION_NAMES[kind], option->name);
+            g_autofree char *pattern = g_strdup_printf(
+                "^\\.Ss \\[%s\\b.*\\n(?:(?!\\.S[sh] ).*\\n)*?\\.It Ic (\\w+ , )*%s\\b",
+                SECTION_NAMES[kind], option->name);
             if (option_belongs(option, kind) &&
                 !g_regex_match_simple(pattern, page->str, G_REGEX_MULTILINE, 0))
                 fail_msg("[%s] %s is missing", SECTION_NAMES[kind], option->name);

@@ -2,18 +2,27 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#include <cmocka.h>
-
 #include "graph/adjacency.h"
 #include "graph/pairs.h"
+
+#include <cmocka.h> /* last: it has a macro called fail */
 
 static void integers_have_one_spelling_and_65_bits(void **state)
 {
     (void)state;
-    static const char *const good[] = {"-9223372036854775808", "-1", "0", "9007199254740993",
-                                       "9223372036854775808",  "18446744073709551615"};
-    static const char *const bad[] = {"", "-", "-0", "07", "+7", "7 ", "1e3", "18446744073709551616",
-                                      "99999999999999999999", "-9223372036854775809"};
+    static const char *const good[] = {
+        "-9223372036854775808", "-1", "0", "9007199254740993", "9223372036854775808",
+        "18446744073709551615"};
+    static const char *const bad[] = {"",
+                                      "-",
+                                      "-0",
+                                      "07",
+                                      "+7",
+                                      "7 ",
+                                      "1e3",
+                                      "18446744073709551616",
+                                      "99999999999999999999",
+                                      "-9223372036854775809"};
     g_autoptr(Ids) ids = ids_new(ID_INTEGER, false);
     for (User i = 0; i < G_N_ELEMENTS(good); i++) {
         Id id;
@@ -79,8 +88,8 @@ static void lists_match_the_edges_in_memory_and_on_disk(void **state)
         User users = ids_count(ids), first = seed * 100, end = users - seed * 50;
         for (Direction direction = BY_OWNER; direction <= BY_EITHER; direction++) {
             g_auto(Adjacency) lists;
-            assert_true(
-                adjacency_build(&lists, &(EdgeView){spool, direction, NULL, NULL}, first, end, NULL));
+            assert_true(adjacency_build(&lists, &(EdgeView){spool, direction, NULL, NULL}, first,
+                                        end, NULL));
             for (User user = first; user < end; user++) {
                 uint32_t counts[1000] = {0};
                 Neighbours list = adjacency_of(&lists, user);
@@ -90,7 +99,8 @@ static void lists_match_the_edges_in_memory_and_on_disk(void **state)
                     assert_int_equal(
                         counts[other],
                         (direction & BY_OWNER ? pair_map_get(expected, (Pair){user, other}) : 0) +
-                            (direction & BY_MEMBER ? pair_map_get(expected, (Pair){other, user}) : 0));
+                            (direction & BY_MEMBER ? pair_map_get(expected, (Pair){other, user})
+                                                   : 0));
             }
         }
     }
