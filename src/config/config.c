@@ -170,7 +170,8 @@ static const Option *parser_find_option(const Parser *parser, const char *key, G
     g_ptr_array_add(names, NULL);
     /* Only the first word: the rest might be a password that lacks its = sign. */
     g_autofree char *word = g_strndup(key, MIN(strcspn(key, " \t"), 60));
-    fail(error, ERROR_CONFIG, "unknown key \"%s\" in %s; did you mean \"%s\"?", word, parser->title,
+    fail(error, ERROR_CONFIG, "unknown key \"%s%s\" in %s; did you mean \"%s\"?", word,
+         key[strlen(word)] ? " ..." : "", parser->title,
          text_nearest(strlen(key) < 60 ? key : word, (const char **)names->pdata));
     return NULL;
 }

@@ -83,7 +83,7 @@ static void mistakes_are_named_with_their_line(void **state)
                                    "\"settle\"?"},
         {"\r\n[tabel x]", "test.conf:2: unknown section [tabel]; did you mean [table]?"},
         {"[mysql]\npassword hunter2", "test.conf:2: expected `name = value`"},
-        {"[mysql]\npassword hunter=2", "did you mean \"password\""},
+        {"[mysql]\npassword hunter=2", "unknown key \"password ...\""},
         {"[mysql]\npassword: hunter=2", "expected `name = value`"},
         {"user = x", "before any [section]"},
         {"[table]", "needs a name"},
