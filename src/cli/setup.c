@@ -1,0 +1,136 @@
+#include "cli/setup.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "config/options.h"
+#include "setup/doctor.h"
+#include "setup/init.h"
+
+/* Each option of [mysql] and [redis] is an option of init. */
+typedef struct {
+    SectionKind kind;
+    const Option *option;
+    char *flag, *help, *value;
+} Flag;
+
+static void flag_free(void *data)
+{
+    Flag *flag = data;
+    g_free(flag->flag);
+    g_free(flag->help);
+    g_free(flag->value);
+    g_free(flag);
+}
+
+static GPtrArray *flags_new(void)
+{
+    GPtrArray *flags = g_ptr_array_new_with_free_func(flag_free);
+    for (SectionKind kind = SECTION_MYSQL; kind <= SECTION_REDIS; kind++) {
+        for (const Option *option = OPTIONS; option->name; option++) {
+            if (!option_belongs(option, kind) || option->type == OPTION_SQL)
+                continue;
+            Flag *flag = g_new(Flag, 1);
+            char *name = g_strconcat(kind == SECTION_REDIS ? "redis-" : "", option->name, NULL);
+            *flag = (Flag){kind, option, g_strdelimit(name, "_", '-'),
+                           g_strdup_printf("[%s] %s", SECTION_NAMES[kind], option->name), NULL};
+            g_ptr_array_add(flags, flag);
+        }
+    }
+    return flags;
+}
+
+/* Before parsing, whose errors would repeat the word. */
+static bool refuse_secrets(const Invocation *invocation, const GPtrArray *flags, GError **error)
+{
+    for (int i = 1; i < invocation->argc; i++) {
+        const char *word = invocation->argv[i];
+        g_autofree char *name = g_str_has_prefix(word, "-p") ? g_strdup("--password")
+                                                             : g_strndup(word, strcspn(word, "="));
+        for (size_t j = 0; j < flags->len && g_str_has_prefix(name, "--"); j++) {
+            const Flag *flag = flags->pdata[j];
+            if (flag->option->type == OPTION_SECRET && g_str_equal(name + 2, flag->flag))
+                return fail(error, ERROR_CONFIG,
+                            "other users can read a command line, so it takes no password; put it "
+                            "in a file and give %s-file",
+                            name);
+        }
+    }
+    return true;
+}
+
+static bool flags_parse(Invocation *invocation, const GPtrArray *flags, GError **error)
+{
+    g_autoptr(GArray) entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
+    for (size_t i = 0; i < flags->len; i++) {
+        Flag *flag = flags->pdata[i];
+        GOptionEntry entry = {flag->flag,   0,          0,      G_OPTION_ARG_FILENAME,
+                              &flag->value, flag->help, "VALUE"};
+        if (flag->option->type != OPTION_SECRET)
+            g_array_append_val(entries, entry);
+    }
+    return refuse_secrets(invocation, flags, error) &&
+           command_parse(invocation, (GOptionEntry *)(void *)entries->data, 0, 0, error);
+}
+
+/* Files get their whole path, since the configuration may be saved anywhere. */
+static bool flag_apply(const Flag *flag, Part *part, GError **error)
+{
+    const Option *option = flag->option;
+    bool is_file = option->type == OPTION_PATH || g_str_has_suffix(option->name, "_file");
+    g_autofree char *value =
+        is_file ? g_canonicalize_filename(flag->value, NULL) : g_strdup(flag->value);
+    g_autofree char *printable = text_printable(value, strlen(value));
+    if (!*flag->value || !g_str_equal(value, printable))
+        return fail(error, ERROR_CONFIG, "--%s needs one line of UTF-8", flag->flag);
+    Server trial = {0};
+    bool valid = option_set(option, &trial, value, error);
+    option_clear(option, &trial);
+    if (valid)
+        part_set(part, option->name, value);
+    else
+        g_prefix_error(error, "--%s: ", flag->flag);
+    return valid;
+}
+
+ExitStatus command_init(Invocation *invocation, GError **error)
+{
+    g_autoptr(GPtrArray) flags = flags_new();
+    g_autoptr(Draft) draft = draft_new();
+    if (!flags_parse(invocation, flags, error))
+        return EXIT_USAGE;
+    Part *part = draft_add(draft, SECTION_MYSQL, NULL);
+    for (size_t i = 0; i < flags->len; i++) {
+        const Flag *flag = flags->pdata[i];
+        if (flag->value && flag->kind != part->kind)
+            part = draft_add(draft, flag->kind, NULL);
+        if (flag->value && !flag_apply(flag, part, error))
+            return EXIT_USAGE;
+    }
+    bool found;
+    if (!init_describe(draft, &found, error))
+        return EXIT_FAILED;
+    json_auto_t *document = draft_to_json(draft);
+    if (invocation->json)
+        command_print_json(document);
+    else
+        fputs(json_string_value(json_object_get(document, "configuration")), stdout);
+    if (!found)
+        log_warning("no table of follows was found; fill in [follow] yourself");
+    return found ? EXIT_OK : EXIT_DRIFT;
+}
+
+ExitStatus command_doctor(Invocation *invocation, GError **error)
+{
+    g_autoptr(Config) config = command_parse(invocation, NULL, 0, 0, error)
+                                   ? config_load(invocation->config_path, error)
+                                   : NULL;
+    if (!config)
+        return EXIT_USAGE;
+    g_autoptr(Findings) findings = doctor_examine(config);
+    json_auto_t *document = findings_to_json(findings);
+    if (invocation->json)
+        command_print_json(document);
+    else
+        findings_print(findings, stdout);
+    return findings_exit_status(findings);
+}

@@ -1,0 +1,209 @@
+/* The search for the guess that explains the most. */
+#include "setup/guess.h"
+
+#include "setup/hint.h"
+
+enum { LEAST_GAIN = 3 };
+
+/* Leaves out the table of `ignored` (optional). */
+static size_t guess_benefit(const Study *study, const Guess *guess, const Relation *ignored)
+{
+    g_autoptr(Model) model = model_new(study, guess);
+    size_t benefit = 0;
+    for (size_t i = 0; i < study->relations->len; i++) {
+        const Relation *relation = study->relations->pdata[i];
+        if (!ignored || relation->sample != ignored->sample)
+            benefit += fit_table(model, relation).benefit;
+    }
+    for (size_t i = 0; i < study->families->len; i++)
+        benefit += fit_family(model, study->families->pdata[i]).benefit;
+    for (size_t i = 0; i < study->tallies->len; i++)
+        benefit += fit_tally(model, study->tallies->pdata[i]).benefit;
+    for (unsigned i = 0; i < guess->follow->sample->conditions->len; i++)
+        benefit += fit_flag(model, i).benefit / 2; /* a friend table's soft delete passes for one */
+    return benefit;
+}
+
+/* One step of the search: the best of the guesses that add something to `start`. */
+typedef struct {
+    const Study *study;
+    Guess start, best;
+    size_t start_benefit, best_benefit;
+} Step;
+
+static void step_try(Step *step, const Guess *guess, bool named)
+{
+    size_t benefit = guess_benefit(step->study, guess, NULL);
+    if (benefit > step->best_benefit && (named || benefit >= step->start_benefit + LEAST_GAIN)) {
+        step->best = *guess;
+        step->best_benefit = benefit;
+    }
+}
+
+static bool condition_is_named(const Sample *sample, unsigned number)
+{
+    return column_looks_like_status(sample_column(sample, sample_condition(sample, number)->place));
+}
+
+static void try_conditions(Step *step, Filter first)
+{
+    const Sample *sample = step->start.follow->sample;
+    for (unsigned i = 0; i < sample->conditions->len && (!first || (Filter)1 << i < first); i++) {
+        Guess guess = step->start;
+        guess.filter |= first | (Filter)1 << i;
+        step_try(step, &guess, !first && condition_is_named(sample, i));
+    }
+}
+
+static void try_users(Step *step)
+{
+    const Sample *sample = step->study->users->sample;
+    Guess guess = step->start;
+    guess.needs_users = true;
+    step_try(step, &guess, false);
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        guess.users_filter = step->start.users_filter | (Filter)1 << i;
+        step_try(step, &guess, false);
+    }
+}
+
+static void try_exclusions(Step *step)
+{
+    g_autoptr(Model) model = model_new(step->study, &step->start);
+    for (size_t i = 0; i < step->study->relations->len; i++) {
+        const Relation *relation = step->study->relations->pdata[i];
+        bool shared = relation->sample == step->start.follow->sample;
+        /* A target's retired rows would explain its own drift away. */
+        if (shared ? relation != step->start.follow : fit_table(model, relation).benefit > 0)
+            continue;
+        if (fit_links(model, &relation->by_either, HOLDS_FRIENDS, 0).right == 0)
+            continue;
+        for (unsigned each = shared; each <= relation->sample->conditions->len; each++) {
+            Guess guess = step->start;
+            guess.exclusions[guess.exclusion_count++] =
+                (Exclusion){relation, each ? (Filter)1 << (each - 1) : 0};
+            step_try(step, &guess, hint_in(relation->sample->table->name, HINT_BLOCK));
+        }
+    }
+}
+
+/* Where the data has nothing against it, a switch that is named like a status is taken for one. */
+static size_t guess_add_soft_deletes(const Study *study, Guess *guess, size_t benefit)
+{
+    const Sample *sample = guess->follow->sample;
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        const Condition *condition = sample_condition(sample, i);
+        const Profile *profile = sample_profile(sample, condition->place);
+        Guess tried = *guess;
+        tried.filter |= (Filter)1 << i;
+        if (condition_is_named(sample, i) &&
+            (profile->distinct == 2 || hint_in(profile->column->name, HINT_SWITCH)) &&
+            !(sample_conditions_on(sample, condition->place) & guess->filter) &&
+            (benefit > 0 || g_strcmp0(condition->value, profile->commonest) == 0) &&
+            profile->distinct > 1 && guess_benefit(study, &tried, NULL) >= benefit)
+            *guess = tried;
+    }
+    return benefit;
+}
+
+size_t guess_refine(const Study *study, Guess *guess, bool thorough)
+{
+    for (size_t benefit = guess_benefit(study, guess, NULL);;) {
+        Step step = {study, *guess, *guess, benefit, benefit};
+        try_conditions(&step, 0);
+        /* Counters agree only once the filter is whole, so a first step may need two conditions. */
+        for (unsigned i = 1; step.best_benefit == 0 && i < guess->follow->sample->conditions->len;
+             i++)
+            try_conditions(&step, (Filter)1 << i);
+        if (thorough && study->users)
+            try_users(&step);
+        if (thorough && guess->exclusion_count < MOST_EXCLUSIONS)
+            try_exclusions(&step);
+        if (step.best_benefit == benefit)
+            return guess_add_soft_deletes(study, guess, benefit);
+        *guess = step.best;
+        benefit = step.best_benefit;
+    }
+}
+
+/* The share of a relation's rows whose reverse is there too. */
+static double share_returned(const Study *study, const Guess *guess)
+{
+    g_autoptr(Model) model = model_new(study, guess);
+    Fit fit = fit_links(model, &guess->follow->by_end[0], HOLDS_FRIENDS, guess->filter);
+    return (double)fit.right / (double)MAX(fit.held, 1);
+}
+
+/* Above 0 if the name is that of an original, below if that of something derived. */
+static int name_merit(const Relation *relation)
+{
+    const char *name = relation->sample->table->name;
+    if (hint_in(name, HINT_FANS))
+        return 1;
+    if (hint_in(name, HINT_FOLLOW))
+        return 2;
+    return -(hint_in(name, HINT_FRIEND) || hint_in(name, HINT_REQUEST) ||
+             hint_in(name, HINT_BLOCK));
+}
+
+/* What a relation explains counts most. Beyond that, follows are often returned, but not always. */
+static double merit_of(const Study *study, const Guess *guess, size_t benefit)
+{
+    double returned = share_returned(study, guess);
+    int name = name_merit(guess->follow);
+    if (name <= 0 && (returned > 0.9 || (benefit == 0 && (name < 0 || returned < 0.05))))
+        return 0;
+    return (double)benefit * (1.5 - returned) * (name < 0 ? 0.25 : 1) + name + 2 +
+           MIN(returned, 0.5) + guess->follow->promise / 100;
+}
+
+static bool has_flag(const Study *study, const Guess *guess)
+{
+    g_autoptr(Model) model = model_new(study, guess);
+    bool found = false;
+    for (unsigned i = 0; i < guess->follow->sample->conditions->len; i++)
+        found |= fit_flag(model, i).benefit > 0;
+    return found;
+}
+
+/* A table of follows and its copy explain each other equally well, and a write that was lost to all
+ * that is derived makes the copy look the truer. So only names or a flag settle it for sure. */
+static const Relation *settle_copies(const Study *study, Guess *chosen, const Guess *other)
+{
+    g_autoptr(Model) model = model_new(study, chosen);
+    Fit fit = fit_table(model, other->follow);
+    if (other->follow->sample == chosen->follow->sample || fit.benefit == 0 || fit.unordered ||
+        (fit.holds == HOLDS_FRIENDS && share_returned(study, chosen) <= 0.9))
+        return NULL;
+    int lead = name_merit(chosen->follow) - name_merit(other->follow);
+    if (lead == 0)
+        lead = has_flag(study, chosen) - has_flag(study, other);
+    bool swap = lead ? lead < 0
+                     : guess_benefit(study, other, chosen->follow) >
+                           guess_benefit(study, chosen, other->follow);
+    const Relation *loser = swap ? chosen->follow : other->follow;
+    if (swap)
+        *chosen = *other;
+    return lead ? NULL : loser;
+}
+
+bool guess_follow(const Study *study, Guess *guess, const Relation **rival)
+{
+    size_t count = study->relations->len;
+    g_autofree Guess *guesses = g_new0(Guess, count + 1);
+    double best = 0;
+    for (size_t i = 0; i < count; i++) {
+        guesses[i].follow = study->relations->pdata[i];
+        double merit = merit_of(study, &guesses[i], guess_refine(study, &guesses[i], false));
+        if (merit > best) {
+            best = merit;
+            *guess = guesses[i];
+        }
+    }
+    *rival = NULL;
+    for (size_t i = 0; best > 0 && i < count; i++) {
+        const Relation *loser = settle_copies(study, guess, &guesses[i]);
+        *rival = loser ? loser : *rival;
+    }
+    return best > 0;
+}
