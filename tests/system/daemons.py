@@ -64,7 +64,7 @@ def await_survey(app: App, daemon: Daemon, relay: Relay) -> None:
 
 
 @contextmanager
-def stalled(relay: Relay, pattern: str = "SELECT.*" + FRIEND_READ) -> Iterator[threading.Event]:
+def stalled(relay: Relay, pattern: str = FRIEND_READ) -> Iterator[threading.Event]:
     """Holds the next matching request until the block ends. The event is set once it is held."""
     held, released = threading.Event(), threading.Event()
 

@@ -3,12 +3,14 @@
 import os
 import pty
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from application import both_ways, counts, report_of
-from daemons import (EVERY_SECOND, answer, await_last_run, await_state, await_survey, busy, drift, queue, run,
-                     run_count, serve, stalled, start_waiting)
+from daemons import (EVERY_SECOND, answer, ask, await_last_run, await_state, await_survey, busy, drift, queue,
+                     run, run_count, serve, stalled, start_waiting)
 from programs import mutualctl
 from relay import TABLE_WRITE
 from support import PATIENCE, wait_until
@@ -215,6 +217,16 @@ def test_pause_survives_a_crash_and_stops_only_unattended_runs(app, relay):
     assert daemon.status()["state"] == "paused"
     daemon.ctl("resume").expect(0)
     await_last_run(daemon, trigger="schedule")
+
+
+def test_status_and_pause_work_while_the_state_cannot_be_written(app):
+    daemon = serve(app)
+    daemon.status()
+    with closing(sqlite3.connect(next(app.state_dir.glob("*.db")))) as state:
+        state.execute("BEGIN IMMEDIATE")
+        pausing = ask(daemon, command="pause")
+        await_state(daemon, "paused")
+    assert answer(pausing) == {"message": "paused"}
 
 
 def test_undo_from_another_process_keeps_the_schedule_from_redoing_the_run(app, relay):

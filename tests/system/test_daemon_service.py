@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import stat
 import tempfile
@@ -28,10 +29,11 @@ def test_systemd_hears_of_readiness_with_no_database_and_then_of_life_and_the_en
         while heard.count("WATCHDOG=1") < 3 or not any(word.startswith("STATUS=idle; next run") for word in heard):
             heard.append(systemd.recv(4096).decode())
         assert heard[0] == "READY=1"
-        daemon.signal(15)
+        wait_until(lambda: daemon.status()["unreachable"])
+        daemon.signal(signal.SIGTERM)
         while systemd.recv(4096) != b"STOPPING=1":
             pass
-    assert daemon.wait().expect(0).err.count("absent.sock") >= 1
+    assert daemon.wait().expect(0).err.count("absent.sock") == 1
 
 
 def test_journal_lines_carry_their_priority(app):
