@@ -67,6 +67,7 @@ libmutuald_a_SOURCES += \
 	src/target/pages.c \
 	src/target/reading.c src/target/reading.h \
 	src/target/restore.c \
+	src/target/reciprocity.c src/target/reciprocity.h \
 	src/target/rows.c src/target/rows.h \
 	src/target/site.c src/target/site.h \
 	src/target/source.c src/target/source.h \

@@ -21,7 +21,7 @@ static void print_follow(const json_t *users, const json_t *follow)
         printf("  %s %s %s\n", second,
                flag_at(follow, "followed_back") ? "follows" : "does not follow", first);
     } else {
-        printf("  %s has %s friends and %s followers, and follows %s\n", first,
+        printf("  %s has friends: %s, followers: %s, following: %s\n", first,
                text_count((uint64_t)json_integer_at(follow, "friends")).text,
                text_count((uint64_t)json_integer_at(follow, "followers")).text,
                text_count((uint64_t)json_integer_at(follow, "following")).text);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/run.h"
 #include "repair/history.h"
+#include "repair/lease.h"
 #include "repair/report.h"
 
 enum { DEFAULT_RUNS = 40, PLOT_NIGHTS = 30, PLOT_WIDTH = 40 };
@@ -144,6 +145,9 @@ ExitStatus command_history(Invocation *invocation, GError **error)
         return EXIT_USAGE;
     bool exists = state_exists(config->state_dir);
     g_autoptr(State) state = exists ? state_open(config->state_dir, error) : NULL;
+    /* Else a run that crashed would show as running. Reading is worth having even if this fails. */
+    if (state)
+        lease_recover(config, NULL);
     g_autoptr(json_t) reports = state ? history_reports(state, run, error) : json_array();
     if (!reports || (exists && !state))
         return EXIT_FAILED;

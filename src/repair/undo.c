@@ -99,10 +99,10 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
     Job *job = undoing->job;
     Tally *tally = &job->tallies[changes->entries[0]->target->index];
     g_autofree int64_t *intended = g_new0(int64_t, changes->count);
-    g_autofree int64_t *had = g_new0(int64_t, changes->count);
+    g_autofree Entry *before = g_new0(Entry, changes->count);
     for (size_t i = 0; i < changes->count; i++) {
         intended[i] = changes->entries[i]->want;
-        had[i] = changes->entries[i]->have;
+        before[i] = *changes->entries[i];
     }
     Receipt receipt = {0};
     g_autoptr(GError) failure = NULL;
@@ -112,11 +112,15 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
     for (size_t i = 0; i < changes->count; i++) {
         Reversal *reversal = (Reversal *)changes->entries[i];
         const Entry *entry = changes->entries[i];
-        uint64_t amount = change_amount(entry->target, had[i], intended[i]);
-        *(intended[i] < had[i] ? &tally->extra : &tally->missing) += MAX(amount, 1);
+        uint64_t amount = change_amount(entry->target, before[i].have, intended[i]);
+        *(intended[i] < before[i].have ? &tally->extra : &tally->missing) += MAX(amount, 1);
         if (!entry->made) {
             reversal_skip(job, reversal,
                           entry->problem ? entry->problem : "it is locked; undo again");
+            continue;
+        }
+        if (!reversal->item.unseen && bytes_equal(entry->image, before[i].image)) {
+            reversal_skip(job, reversal, "the write had no effect; does a trigger prevent it?");
             continue;
         }
         reversal->change.fate = FATE_UNDONE;
@@ -152,17 +156,48 @@ static bool undoing_save_fates(const Undoing *undoing, GError **error)
                      error);
 }
 
+/* Reads a batch, and readies its target for it. */
+static Target *undoing_open(Undoing *undoing, Job *job, int64_t id, GError **error)
+{
+    *undoing = (Undoing){.job = job,
+                         .id = id,
+                         .storage = g_string_chunk_new(65536),
+                         .reversals = g_array_new(FALSE, FALSE, sizeof(Reversal))};
+    if (!journal_visit_batch(job->state, id, undoing_take, undoing, error))
+        return NULL;
+    Target *target = undoing->target_name ? job_find_target(job, undoing->target_name) : NULL;
+    if (!target) {
+        fail(error, ERROR_FAILED, "the journal's batch %" PRId64 " is damaged", id);
+        return NULL;
+    }
+    return target->kind->adopt(target, undoing->layout, error) ? target : NULL;
+}
+
+/* A target that cannot be undone must stop the undo before another has been. */
+static bool undo_vet(Job *job, const GArray *batches, GError **error)
+{
+    bool vetted[CONFIG_MAX_TARGETS] = {0};
+    for (size_t i = 0, waiting = job->site->targets->len; waiting > 0 && i < batches->len; i++) {
+        g_auto(Undoing) undoing = {0};
+        Target *target = undoing_open(&undoing, job, g_array_index(batches, int64_t, i), error);
+        if (!target)
+            return false;
+        if (vetted[target->index])
+            continue;
+        if (target->kind->prepare && !target->kind->prepare(target, &job->lead, INTENT_UNDO, error))
+            return false;
+        vetted[target->index] = true;
+        waiting--;
+    }
+    return true;
+}
+
 static bool undo_batch(Job *job, int64_t id, GError **error)
 {
-    g_auto(Undoing) undoing = {.job = job,
-                               .id = id,
-                               .storage = g_string_chunk_new(65536),
-                               .reversals = g_array_new(FALSE, FALSE, sizeof(Reversal))};
-    if (!journal_visit_batch(job->state, id, undoing_take, &undoing, error))
-        return false;
-    Target *target = undoing.target_name ? job_find_target(job, undoing.target_name) : NULL;
+    g_auto(Undoing) undoing = {0};
+    Target *target = undoing_open(&undoing, job, id, error);
     if (!target)
-        return fail(error, ERROR_FAILED, "the journal's batch %" PRId64 " is damaged", id);
+        return false;
     g_autofree Entry **entries = g_new(Entry *, undoing.reversals->len + 1);
     Batch batch = {entries, 0, undoing.storage};
     for (size_t i = 0; i < undoing.reversals->len; i++) {
@@ -177,9 +212,7 @@ static bool undo_batch(Job *job, int64_t id, GError **error)
     }
     if (batch.count == 0)
         return true;
-    if (!target->kind->adopt(target, undoing.layout, error) ||
-        (target->kind->prepare && !target->kind->prepare(target, &job->lead, INTENT_UNDO, error)) ||
-        !throttle_wait_to_write(job->throttle, batch.count, error))
+    if (!throttle_wait_to_write(job->throttle, batch.count, error))
         return false;
     lease_begin_turn(job->lease, job);
     bool ok = undoing_reverse(&undoing, &job->lead, &batch, error);
@@ -228,6 +261,8 @@ bool undo_perform(Job *job, GError **error)
     g_autoptr(GArray) batches = journal_list_batches(job->state, run, false, error);
     if (!batches || batches->len == 0)
         return batches != NULL;
+    if (!undo_vet(job, batches, error))
+        return false;
     /* Otherwise the next night would do it all again. */
     g_autofree char *reason = g_strdup_printf("run %" PRId64 " was undone", run);
     if (!state_set(job->state, STATE_PAUSED, reason, error))

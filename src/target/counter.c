@@ -64,9 +64,18 @@ static void counter_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
 {
     g_autofree char *value = g_strdup_printf("%" PRId64, entry->want);
     Bytes image = entry->image;
-    for (Row row; image_next(&image, &row);)
-        if (row.state & ROW_LIVE)
-            edit_value(edit, &row, ((const Counter *)rows)->column, value);
+    for (Row row; image_next(&image, &row);) {
+        if (!(row.state & ROW_LIVE))
+            continue;
+        g_autoptr(GString) wanted = g_string_new(NULL);
+        for (size_t i = 0; i < rows->columns->len; i++) {
+            const Column *column = rows->columns->pdata[i];
+            pack_bytes(wanted, column == ((const Counter *)rows)->column
+                                   ? bytes_of(value)
+                                   : row_value(rows, row.values, column));
+        }
+        edit_rewrite(edit, &row, bytes_in(wanted), true);
+    }
 }
 
 static bool counter_write(Target *target, Worker *worker, const Batch *batch, GError **error)

@@ -10,12 +10,11 @@ typedef struct Edit Edit;
 /* With `assignments` NULL, these delete. Calls with the same assignments become one statement. */
 void edit_row(Edit *edit, const Row *row, const char *assignments);
 
-/* The rows of `entry` that have `state`, which the SQL `condition` also tells. */
-void edit_rows_in_state(Edit *edit, const Entry *entry, unsigned state, const char *condition,
-                        const char *assignments);
+/* The entry's rows that have `state`, which the SQL `condition` also tells. */
+void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const char *assignments);
 
-/* Sets one column of a row, provided that it still has the value in the image. */
-void edit_value(Edit *edit, const Row *row, const Column *column, const char *value);
+/* Gives a row the packed values `wanted`. `only_row` says that no other of the entry's changes. */
+void edit_rewrite(Edit *edit, const Row *row, Bytes wanted, bool only_row);
 
 /* Picks the entries that a call is about; NULL picks all that are due. */
 typedef bool (*Choice)(const RowTarget *rows, const Entry *entry);

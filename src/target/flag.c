@@ -2,6 +2,7 @@
  * with the flag set is live, and one without it is retired. */
 #include "store/sql.h"
 #include "target/edit.h"
+#include "target/reciprocity.h"
 
 typedef struct {
     RowTarget rows;
@@ -59,6 +60,25 @@ static void flag_close(Target *target)
     rows_close(target);
 }
 
+/* Drift leaves many flags right. Nearly all wrong, both ways, means that the values are swapped. */
+static bool flag_survey(Target *target, Worker *worker, bool thorough, GError **error)
+{
+    const Source *follow = target->site->follow;
+    const Section *section = target->section;
+    Reciprocity set = {0}, unset = {0};
+    if (thorough && !reciprocity_sample(follow, worker, target->source->live, &set, error))
+        return false;
+    if (reciprocity_is_rare(set) &&
+        !reciprocity_sample(follow, worker, ((Flag *)target)->unset, &unset, error))
+        return false;
+    return !reciprocity_is_usual(unset) ||
+           fail(error, ERROR_CONFIG,
+                "%s fits the opposite meaning: of sampled follows, %u of %u with `%s` = %s are "
+                "followed back, and %u of %u others; swap `yes` and `no`",
+                section->title, set.returned, set.sampled, section->column, section->yes,
+                unset.returned, unset.sampled);
+}
+
 /* A follow that is stored twice is right only if both rows are. */
 static bool flag_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
 {
@@ -79,9 +99,9 @@ static void flag_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
 {
     const Flag *flag = (const Flag *)rows;
     if (entry->want)
-        edit_rows_in_state(edit, entry, ROW_RETIRED, flag->unset, flag->set);
+        edit_rows_in_state(edit, ROW_RETIRED, flag->unset, flag->set);
     else
-        edit_rows_in_state(edit, entry, ROW_LIVE, rows->target.source->live, flag->clear);
+        edit_rows_in_state(edit, ROW_LIVE, rows->target.source->live, flag->clear);
 }
 
 static bool flag_write(Target *target, Worker *worker, const Batch *batch, GError **error)
@@ -93,6 +113,7 @@ const TargetKind FLAG_TARGET = {
     .size = sizeof(Flag),
     .open = flag_open,
     .close = flag_close,
+    .survey = flag_survey,
     .adopt = rows_adopt,
     .scan = rows_scan,
     .gather = rows_gather,

@@ -44,23 +44,6 @@ static bool same_key(const RowTarget *rows, const Row *a, const Row *b)
     return true;
 }
 
-static char *assignments_between(const RowTarget *rows, Bytes now, Bytes wanted)
-{
-    GString *sql = g_string_new(NULL);
-    for (size_t i = 0; i < rows->columns->len; i++) {
-        const Column *column = rows->columns->pdata[i];
-        Bytes value = unpack_bytes(&wanted);
-        if (bytes_equal(unpack_bytes(&now), value) && !column->self_updating)
-            continue;
-        sql_separate(sql, 0, ", ");
-        g_string_append_printf(sql, "%s = ", column->quoted);
-        edit_append_value(sql, column, value);
-    }
-    if (!rows->whole)
-        g_string_append(sql, rows->keep_times);
-    return g_string_free(sql, FALSE);
-}
-
 static bool only_lacks_rows(const RowTarget *rows, const Entry *entry)
 {
     g_auto(Difference) difference = difference_of(entry);
@@ -80,7 +63,7 @@ static void plan_edit(Edit *edit, const RowTarget *rows, const Entry *entry)
     const Row *wanted = (Row *)(void *)difference.wanted->data;
     size_t count = difference.now->len;
     if (rows->whole && entry->wanted_image.length == 0 && entry->have == (int64_t)count) {
-        edit_rows_in_state(edit, entry, ROW_LIVE, rows->target.source->live, NULL);
+        edit_rows_in_state(edit, ROW_LIVE, rows->target.source->live, NULL);
         return;
     }
     for (size_t i = 0; rows->whole && difference.wanted->len == 0 && i < count; i++)
@@ -90,10 +73,8 @@ static void plan_edit(Edit *edit, const RowTarget *rows, const Entry *entry)
     for (size_t i = 0; i < count; i++)
         if (!same_key(rows, &now[i], &wanted[i]))
             return;
-    for (size_t i = 0; i < count; i++) {
-        g_autofree char *assignments = assignments_between(rows, now[i].values, wanted[i].values);
-        edit_row(edit, &now[i], assignments);
-    }
+    for (size_t i = 0; i < count; i++)
+        edit_rewrite(edit, &now[i], wanted[i].values, count == 1);
 }
 
 static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)

@@ -27,14 +27,23 @@ static GArray *assignments_bind(const Source *source, const char *setting, const
         g_prefix_error(error, "%s %s: ", source->section->title, setting);
         return NULL;
     }
+    g_autoptr(GHashTable) assigned = g_hash_table_new(NULL, NULL);
+    if (source->section->snowflake)
+        g_hash_table_add(assigned,
+                         (Column *)table_column(source->table, source->section->snowflake, NULL));
     for (size_t i = 0; i < assignments->len; i++) {
         const char *name = g_array_index(assignments, Assignment, i).column;
         const Column *column = source_column(source, setting, name, error);
         if (!column)
             return NULL;
-        if (column == source->owner || column == source->member) {
-            fail(error, ERROR_CONFIG, "%s %s: `%s` is one of the pair's ids; leave it out",
-                 source->section->title, setting, name);
+        const char *problem =
+            column == source->owner || column == source->member ? "is one of the pair's ids"
+            : column->generated                                 ? "is generated"
+            : !g_hash_table_add(assigned, (Column *)column)     ? "has a value already"
+                                                                : NULL;
+        if (problem) {
+            fail(error, ERROR_CONFIG, "%s %s: `%s` %s; leave it out", source->section->title,
+                 setting, name, problem);
             return NULL;
         }
     }
@@ -134,6 +143,11 @@ static bool table_open(Target *target, Db *db, GError **error)
         table->snowflake = source_column(source, "snowflake", section->snowflake, error);
         if (!table->snowflake)
             return false;
+        if (table->snowflake->greatest < INT64_MAX && table->snowflake->length < 19)
+            return fail(error, ERROR_CONFIG,
+                        "%s snowflake: `%s` is %s, but a snowflake id needs a BIGINT or 19 "
+                        "characters; give the column a value in `insert` instead",
+                        section->title, table->snowflake->name, table->snowflake->full_type);
     }
     table->remove = update_sql(source, section->remove);
     table->revive = update_sql(source, section->revive);
@@ -182,7 +196,7 @@ static void plan_edit(Edit *edit, const RowTarget *rows, const Entry *entry)
     const PairTable *table = (const PairTable *)rows;
     Row row;
     if (entry->want == 0) {
-        edit_rows_in_state(edit, entry, ROW_LIVE, rows->target.source->live, table->remove);
+        edit_rows_in_state(edit, ROW_LIVE, rows->target.source->live, table->remove);
     } else if (entry->have == 0) {
         if (newest_retired_row(entry, &row))
             edit_row(edit, &row, table->revive);
@@ -232,6 +246,7 @@ const TargetKind TABLE_TARGET = {
     .size = sizeof(PairTable),
     .open = table_open,
     .close = table_close,
+    .survey = table_survey,
     .prepare = table_vet,
     .adopt = rows_adopt,
     .scan = rows_scan,

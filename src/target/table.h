@@ -12,5 +12,6 @@ typedef struct {
     bool vetted;
 } PairTable;
 
-/* TargetKind's `prepare`. */
+/* TargetKind's `survey` and `prepare`. */
+bool table_survey(Target *target, Worker *worker, bool thorough, GError **error);
 bool table_vet(Target *target, Worker *worker, Intent intent, GError **error);

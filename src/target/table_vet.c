@@ -1,5 +1,6 @@
 /* Would writing to this table, as configured, do harm? The server answers for an imagined row. */
 #include "store/sql.h"
+#include "target/reciprocity.h"
 #include "target/table.h"
 
 static const char *assigned_value(const GArray *assignments, const Column *column)
@@ -135,4 +136,20 @@ bool table_vet(Target *target, Worker *worker, Intent intent, GError **error)
         return true;
     return table_read_references(target->source->table, db, error) &&
            (!deletes || check_cascades(target->source, error));
+}
+
+/* With `rows = pair`, half of a table that has a row each way would pass for repeats. */
+bool table_survey(Target *target, Worker *worker, bool thorough, GError **error)
+{
+    const Source *source = target->source;
+    if (target->shape != SHAPE_UNORDERED || !(thorough || source->pair_index))
+        return true;
+    Reciprocity live;
+    if (!reciprocity_sample(source, worker, source->live, &live, error))
+        return false;
+    return !reciprocity_is_usual(live) ||
+           fail(error, ERROR_CONFIG,
+                "%s: %u of %u sampled rows also stand the other way round, so a friendship has "
+                "two; set `rows = both`",
+                target->section->title, live.returned, live.sampled);
 }
