@@ -143,7 +143,9 @@ static void examine_target(const Round *round, const Section *section, bool redi
     bool sound = vet_target(round->site, section, round->db, redis_works, &target, &error);
     if (!sound)
         findings_take(round->findings, section->title, &error);
-    if (target && target->source) {
+    if (!target)
+        return;
+    if (target->source) {
         report_source(round, target->source, sound);
         advise_triggers(round, target->source);
     } else if (sound && redis_works) {

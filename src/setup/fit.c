@@ -127,10 +127,9 @@ Fit fit_table(const Model *model, const Relation *relation)
     Fit best = fit_with_filter(model, sample, &relation->by_end[0], HOLDS_FRIENDS);
     if (sample == model->guess.follow->sample) {
         /* One table for several kinds of relation: the friends' rows must not be follows. */
-        bool apart = relation == model->guess.follow && best.filter && model->guess.filter;
-        const Links *links = &relation->by_end[0];
-        for (size_t i = 0; apart && i < links->links->len; i++)
-            apart = !link_passes(links_at(links, i), best.filter | model->guess.filter);
+        const Filter follows = model->guess.filter;
+        bool apart = relation == model->guess.follow && best.filter && follows &&
+                     links_count(&relation->by_end[0], best.filter | follows) == 0;
         return apart ? best : (Fit){0};
     }
     Fit pairs = fit_with_filter(model, sample, &relation->by_either, HOLDS_FRIENDS);

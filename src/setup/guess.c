@@ -138,10 +138,12 @@ static double share_returned(const Study *study, const Guess *guess)
 static int name_merit(const Relation *relation)
 {
     const char *name = relation->sample->table->name;
+    if (hint_in(name, HINT_BACKUP))
+        return -1;
     if (hint_in(name, HINT_FANS))
         return 1;
     if (hint_in(name, HINT_FOLLOW))
-        return 2;
+        return hint_in(name, HINT_FRIEND) ? 1 : 2;
     return -(hint_in(name, HINT_FRIEND) || hint_in(name, HINT_REQUEST) ||
              hint_in(name, HINT_BLOCK));
 }
@@ -175,12 +177,13 @@ static const Relation *settle_copies(const Study *study, Guess *chosen, const Gu
     if (other->follow->sample == chosen->follow->sample || fit.benefit == 0 || fit.unordered ||
         (fit.holds == HOLDS_FRIENDS && share_returned(study, chosen) <= 0.9))
         return NULL;
-    int lead = name_merit(chosen->follow) - name_merit(other->follow);
-    if (lead == 0)
-        lead = has_flag(study, chosen) - has_flag(study, other);
-    bool swap = lead ? lead < 0
-                     : guess_benefit(study, other, chosen->follow) >
-                           guess_benefit(study, chosen, other->follow);
+    int names[] = {name_merit(chosen->follow), name_merit(other->follow)};
+    int lead = has_flag(study, chosen) - has_flag(study, other);
+    if (lead == 0 && names[0] && names[1])
+        lead = names[0] - names[1];
+    size_t ours = guess_benefit(study, chosen, other->follow);
+    size_t theirs = guess_benefit(study, other, chosen->follow);
+    bool swap = lead ? lead < 0 : ours == theirs ? names[1] == 2 && names[0] < 2 : theirs > ours;
     const Relation *loser = swap ? chosen->follow : other->follow;
     if (swap)
         *chosen = *other;
@@ -190,7 +193,7 @@ static const Relation *settle_copies(const Study *study, Guess *chosen, const Gu
 bool guess_follow(const Study *study, Guess *guess, const Relation **rival)
 {
     size_t count = study->relations->len;
-    g_autofree Guess *guesses = g_new0(Guess, count + 1);
+    Guess guesses[MOST_RELATIONS] = {0};
     double best = 0;
     for (size_t i = 0; i < count; i++) {
         guesses[i].follow = study->relations->pdata[i];

@@ -38,11 +38,6 @@ static inline bool model_has(const Model *model, const Link *link, Holds holds)
     return model->slots[link->slot] >> holds & 1;
 }
 
-static inline bool link_passes(const Link *link, Filter filter)
-{
-    return (link->met & filter) == filter;
-}
-
 /* Whether the truth about this one of the panel is known, and `links` has all of theirs. */
 bool model_covers(const Model *model, const Links *links, unsigned place);
 

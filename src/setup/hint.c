@@ -11,6 +11,8 @@ static const char *const PATTERNS[] = {
     [HINT_REQUEST] = "request|(?<![a-z])req(?![a-z])|appl(y|ies|ication)|invit|申请|请求",
     [HINT_BLOCK] = "block|black|(?<![a-z])ban(s|ned)?(?![a-z])|mute|ignor|shield|黑|屏蔽",
     [HINT_USER] = "user|member|account|profile|people|person|用户|会员",
+    [HINT_BACKUP] =
+        "(^|_)(bak|backup|old|te?mp|copy|archive|history|logs?|gho)\\d*($|_)|\\d{6}|备份",
     [HINT_SWITCH] =
         "del|cancel|remov|activ|valid|[ns]abled?$|discard|archiv|revok|^yn$|删除|取消|有效",
     [HINT_FREE_TEXT] = "remark|note|nick|name|memo|comment|alias|title|备注|昵称",

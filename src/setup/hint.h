@@ -11,6 +11,7 @@ typedef enum {
     HINT_REQUEST,
     HINT_BLOCK,
     HINT_USER,
+    HINT_BACKUP,
     HINT_SWITCH, /* a soft delete, either way round */
     HINT_FREE_TEXT,
 } Hint;

@@ -34,24 +34,16 @@ void offer_holds(const Offer *offer, Part *part, const Fit *fit, const char *thi
              percent(fit->right, fit->wanted));
 }
 
-static size_t count_passing(const Links *links, Filter filter)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < links->links->len; i++)
-        count += link_passes(links_at(links, i), filter);
-    return count;
-}
-
 Filter offer_where(Part *part, const Relation *relation, Filter filter)
 {
     const Sample *sample = relation->sample;
     const Links *links = &relation->by_either;
-    size_t live = count_passing(links, filter);
+    size_t live = links_count(links, filter);
     bool needed = filter != 0;
     if (filter) {
         g_autofree char *sql = sample_filter_sql(sample, filter);
-        part_say(part, "Rows with %s, %.1f%% of all, are taken as live: no choice agrees better.",
-                 sql, percent(live, links->links->len));
+        part_say(part, "Taken as live: the %.1f%% of sampled rows with %s.",
+                 percent(live, links->links->len), sql);
     }
     for (size_t i = 0; i < sample->table->columns->len; i++)
         needed |= column_looks_like_status(sample->table->columns->pdata[i]);
@@ -61,7 +53,7 @@ Filter offer_where(Part *part, const Relation *relation, Filter filter)
         if (!column_looks_like_status(column) || (about & filter))
             continue;
         if (first && sample_profile(sample, place)->distinct == 1 &&
-            count_passing(links, filter | first) == live) {
+            links_count(links, filter | first) == live) {
             g_autofree char *sql = sample_filter_sql(sample, first);
             part_say(part, "Every sampled row has %s.", sql);
             filter |= first;
@@ -310,7 +302,7 @@ static void offer_counter(const Offer *offer, const Tally *tally, const Fit *fit
     part_set(part, "table", sample_name(roster->sample));
     part_set(part, "owner", sample_column(roster->sample, roster->key)->name);
     part_set(part, "column", name);
-    Filter live = roster == offer->study->users ? offer->model->guess.users_filter : 0;
+    Filter live = roster == offer->study->users ? offer->model->guess.users_filter : roster->filter;
     g_autofree char *where = sample_filter_sql(roster->sample, live);
     if (live)
         part_set(part, "where", where);
@@ -321,7 +313,7 @@ static void offer_counter(const Offer *offer, const Tally *tally, const Fit *fit
 static void offer_counters(const Offer *offer)
 {
     /* A table may have two keys with the same values. */
-    g_autoptr(GHashTable) offered = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) offered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int preferred = 1; preferred >= 0; preferred--) {
         for (size_t i = 0; i < offer->study->tallies->len; i++) {
             const Tally *tally = offer->study->tallies->pdata[i];
@@ -329,7 +321,9 @@ static void offer_counters(const Offer *offer)
             Fit fit = fit_tally(offer->model, tally);
             bool own_id = sample_column(sample, tally->roster->key)->auto_increment;
             if (preferred != own_id && fit.benefit > 0 && fit.right * 2 >= fit.held &&
-                g_hash_table_add(offered, (void *)sample_column(sample, tally->place)))
+                g_hash_table_add(offered,
+                                 g_strdup_printf("%s %u %" G_GUINT64_FORMAT, sample->table->quoted,
+                                                 tally->place, tally->roster->filter)))
                 offer_counter(offer, tally, &fit);
         }
     }

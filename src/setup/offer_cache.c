@@ -12,7 +12,7 @@ enum { LEAST_CAPPED_KEYS = 3, SCORE_SLACK_SECONDS = 2 };
 static unsigned cap_of(const Model *model, const Family *family, Holds holds)
 {
     size_t size = model->study->panel->len;
-    g_autofree unsigned *lengths = g_new0(unsigned, size + 1);
+    unsigned *lengths = g_new0(unsigned, size + 1);
     unsigned keys_cut_at[MOST_LINKS + 2] = {0}, cap = 0;
     for (size_t i = 0; i < family->members.links->len; i++)
         lengths[links_at(&family->members, i)->place]++;
@@ -27,6 +27,7 @@ static unsigned cap_of(const Model *model, const Family *family, Holds holds)
         explained += model_covers(model, &family->members, place) &&
                      lengths[place] == MIN(cap, model->counts[holds][place]);
     }
+    g_free(lengths);
     size_t short_keys = 0;
     for (size_t length = 0; length < G_N_ELEMENTS(keys_cut_at); length++)
         short_keys += keys_cut_at[length];
@@ -83,7 +84,7 @@ static size_t count_scored(const Model *model, const Family *family, Holds holds
                            double factor)
 {
     const Relation *follow = model->guess.follow;
-    g_autofree double *values = g_new0(double, model->study->slot_count + 1);
+    double *values = g_new0(double, model->study->slot_count + 1);
     const Links *links =
         holds == HOLDS_FRIENDS ? &follow->by_either : &follow->by_end[holds == HOLDS_FOLLOWERS];
     for (size_t i = 0; i < links->links->len; i++) {
@@ -99,6 +100,7 @@ static size_t count_scored(const Model *model, const Family *family, Holds holds
             model_has(model, link, holds) && values[link->slot] != 0 &&
             fabs(link->score - values[link->slot]) <= SCORE_SLACK_SECONDS * time_scale(link->score);
     }
+    g_free(values);
     return count;
 }
 
@@ -135,7 +137,7 @@ static void offer_score(const Offer *offer, Part *part, const Family *family, co
                  "The scores are times that no follow row has, so new members get the present.");
         score = g_strconcat("UNIX_TIMESTAMP()", scales[time_scale(middle) > 1].sql, NULL);
     } else if (alike * 10 >= members->links->len * 9 && isfinite(middle)) {
-        score = g_strdup_printf("%.17g", middle);
+        score = g_strdup_printf("%.15g", middle);
     } else {
         part_doubt(part, "What is a member's score? No column of the follow row matches.");
     }

@@ -137,6 +137,12 @@ static const char *unique_value(const Profile *profile)
     return length == 36 ? "UUID()" : length == 32 ? "REPLACE(UUID(), '-', '')" : NULL;
 }
 
+static bool is_default(const Column *column, const char *literal)
+{
+    g_autofree char *bit = g_strdup_printf("b'%s'", literal);
+    return g_strcmp0(literal, column->default_sql) == 0 || g_strcmp0(bit, column->default_sql) == 0;
+}
+
 /* NULL if the column can be left to its default, or if nothing shows what it should be. */
 static char *insert_value(const Life *life, unsigned place)
 {
@@ -149,7 +155,7 @@ static char *insert_value(const Life *life, unsigned place)
     if (sample_conditions_on(life->sample, place) & life->fit->filter) {
         if (column_is_time(column) && profile.commonest)
             return g_strdup("NOW()");
-        return g_strcmp0(usual, column->default_sql) == 0 ? NULL : g_steal_pointer(&usual);
+        return is_default(column, usual) ? NULL : g_steal_pointer(&usual);
     }
     if (column_is_unique(life->sample->table, column))
         return required ? g_strdup(unique_value(&profile)) : NULL;
@@ -159,10 +165,14 @@ static char *insert_value(const Life *life, unsigned place)
     if (now_for(&profile) && (required || left_null || g_strcmp0(column->default_sql, "0") == 0))
         return g_strdup(now_for(&profile));
     char *copy = column->type == COLUMN_TEXT ? copied_value(life, place, &profile) : NULL;
-    if (copy || !required)
+    bool is_code = sample_conditions_on(life->sample, place) || column->type == COLUMN_INTEGER ||
+                   !column_may_hold_ids(column);
+    /* A default that hardly any row has may well mean "not live". */
+    bool unusual_default =
+        is_code && most_of(profile.commonest_count, life->live->len) && !is_default(column, usual);
+    if (copy || (!required && !unusual_default))
         return copy;
-    bool is_code = sample_conditions_on(life->sample, place) || column->type == COLUMN_INTEGER;
-    if (column->type == COLUMN_TEXT && !is_code && column_may_hold_ids(column)) {
+    if (column->type == COLUMN_TEXT && !is_code) {
         part_say(life->part, "`%s` needs a value and copies nothing, so new rows leave it empty.",
                  column->name);
         return g_strdup("''");

@@ -24,7 +24,7 @@ static Verdict table_verdict(const Model *model, const Relation *relation, const
  * follows do not explain. */
 static bool feeds(const Model *model, const Relation *source, const Relation *table, const Fit *fit)
 {
-    g_autofree bool *has = g_new0(bool, model->study->slot_count + 1);
+    bool *has = g_new0(bool, model->study->slot_count + 1);
     for (size_t i = 0; i < source->by_either.links->len; i++)
         has[links_at(&source->by_either, i)->slot] = true;
     const Links *links = links_of(table, fit);
@@ -37,6 +37,7 @@ static bool feeds(const Model *model, const Relation *source, const Relation *ta
         rows[extra]++;
         fed[extra] += has[link->slot];
     }
+    g_free(has);
     if (fit->held == 0 || (fed[0] + fed[1]) * 5 < fit->held * 4)
         return false;
     if (hint_in(source->sample->table->name, HINT_REQUEST))
@@ -75,6 +76,26 @@ static bool greater_comes_first(const Model *model, const Relation *relation)
     return greater * 10 > rows->count * 9;
 }
 
+/* A rare value of a status may mean blocked or retired even though its pairs are wanted. Among
+ * friends, a row that is not live is left alone, so the narrower filter is the safer one. */
+static Filter narrow_to_usual(const Relation *relation, const Fit *fit)
+{
+    const Sample *sample = relation->sample;
+    const Links *links = &relation->by_end[0];
+    Filter filter = fit->filter;
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        const Condition *condition = sample_condition(sample, i);
+        const Profile *profile = sample_profile(sample, condition->place);
+        Filter narrow = (filter & ~sample_conditions_on(sample, condition->place)) | (Filter)1 << i;
+        if (column_looks_like_status(profile->column) && !condition->differs &&
+            profile->distinct > 1 &&
+            (fit->holds == HOLDS_FRIENDS || hint_in(profile->column->name, HINT_SWITCH)) &&
+            links_count(links, filter | narrow) * 5 > links_count(links, filter) * 4)
+            filter = narrow;
+    }
+    return filter;
+}
+
 static void offer_table(const Offer *offer, const Relation *relation, Fit fit, Verdict verdict)
 {
     const Sample *sample = relation->sample;
@@ -91,11 +112,14 @@ static void offer_table(const Offer *offer, const Relation *relation, Fit fit, V
         part_say(part, "A friendship has one row, not two.");
         part_set(part, "rows", "pair");
     }
-    fit.filter = offer_where(part, relation, fit.filter);
+    fit.filter = offer_where(part, relation, narrow_to_usual(relation, &fit));
     offer_row_life(offer, part, relation, ends, &fit);
     if (relation == offer->rival)
         part_doubt(part, "Is this the copy, and `%s` the original?",
                    offer->model->guess.follow->sample->table->name);
+    else if (hint_in(sample->table->name, HINT_BACKUP))
+        part_doubt(part,
+                   "Does the application use this table? Its name is that of a backup or a log.");
     else if (verdict == VERDICT_MAYBE)
         part_doubt(part,
                    "Is this table derived from the follows alone? That much drift is rare; if "

@@ -7,7 +7,7 @@
 #include "store/sql.h"
 
 enum {
-    MOST_RELATIONS = 24,
+
     MOST_A_TABLE = 3,
     MOST_ID_COLUMNS = 12,
     PANEL_FROM_TABLES = 240,
@@ -184,6 +184,8 @@ void relations_find(Study *study)
                           : column->type == COLUMN_TEXT  ? ID_TEXT
                                                          : ID_BINARY;
             study->case_blind = column->collation && g_str_has_suffix(column->collation, "_ci");
+            study->pads = column->collation && !strstr(column->collation, "nopad") &&
+                          !strstr(column->collation, "0900");
         }
         relation_enlist(study, relation,
                         MAX(PANEL_A_RELATION, PANEL_FROM_TABLES / (2 * (unsigned)i + 2)));
@@ -222,10 +224,11 @@ static bool read_by_index(Study *study, Relation *relation, unsigned end, GError
         g_string_truncate(sql, 0);
     }
     Links *links = &relation->by_end[end];
-    g_autofree unsigned *counts = g_new0(unsigned, study->panel->len + 1);
+    unsigned *counts = g_new0(unsigned, study->panel->len + 1);
     for (size_t i = 0; i < links->links->len; i++)
         links->skipped[links_at(links, i)->place] =
             ++counts[links_at(links, i)->place] > MOST_LINKS;
+    g_free(counts);
     return true;
 }
 

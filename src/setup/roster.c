@@ -2,12 +2,18 @@
 #include "setup/hint.h"
 #include "setup/study.h"
 
-enum { KEYS_A_TABLE = 3, SMALL_TABLE = 200000, IDS_A_STATEMENT = 1000, IDS_TO_TRY = 200 };
+enum {
+    KEYS_A_TABLE = 3,
+    ROWS_A_USER = 8,
+    SMALL_TABLE = 200000,
+    IDS_A_STATEMENT = 1000,
+    IDS_TO_TRY = 200
+};
 
 void roster_free(Roster *roster)
 {
     g_free(roster->row_of);
-    rows_free(roster->rows);
+
     g_free(roster);
 }
 
@@ -28,6 +34,8 @@ static bool may_be_a_key(const Study *study, const Sample *sample, unsigned plac
     const Column *column = profile->column;
     bool distinct = column->type == COLUMN_BINARY ? column_is_unique(sample->table, column)
                                                   : profile->distinct == sample->rows->count;
+    distinct |=
+        sample->conditions->len > 0 && profile->distinct * ROWS_A_USER >= sample->rows->count;
     return column_may_hold_ids(column) && distinct && sample->rows->count > 0 &&
            (column->type == COLUMN_INTEGER) == (study->kind == ID_INTEGER) &&
            is_quick_to_search(sample->table, column);
@@ -39,7 +47,7 @@ static Rows *roster_read(const Roster *roster, Db *db, Person *const *people, si
     g_autofree char *condition =
         people_condition(sample_column(roster->sample, roster->key), people, count);
     return db_queryf(db, error, "%s WHERE %s LIMIT %zu", roster->sample->select, condition,
-                     2 * count);
+                     ROWS_A_USER * count + 1);
 }
 
 static void roster_add_tallies(Study *study, const Roster *roster)
@@ -48,6 +56,7 @@ static void roster_add_tallies(Study *study, const Roster *roster)
     for (unsigned place = 0; place < sample->profiles->len; place++) {
         const Column *column = sample_column(sample, place);
         if (column->type != COLUMN_INTEGER || column->generated || place == roster->key ||
+            (sample_conditions_on(sample, place) & roster->filter) ||
             column_is_unique(sample->table, column) || sample_profile(sample, place)->distinct < 2)
             continue;
         Tally *tally = g_new(Tally, 1);
@@ -59,28 +68,48 @@ static void roster_add_tallies(Study *study, const Roster *roster)
     }
 }
 
-static bool roster_load(Study *study, const Sample *sample, unsigned key, GError **error)
+/* Adds `shape` if its filter leaves each user one row at most. */
+static bool roster_add(Study *study, Roster shape)
 {
-    size_t size = study->panel->len, found = 0;
-    Roster *roster = g_new(Roster, 1);
-    *roster = (Roster){sample, key, NULL, g_new(int, size)};
-    memset(roster->row_of, -1, size * sizeof(int));
-    roster->rows = roster_read(roster, study->db, (Person **)study->panel->pdata, size, error);
-    bool ok = roster->rows != NULL;
-    for (size_t row = 0; ok && row < roster->rows->count; row++) {
-        const Person *person = study_person(study, rows_bytes(roster->rows, row, key), false);
-        if (!person || person->place == NOT_IN_PANEL)
+    Roster *roster = g_memdup2(&shape, sizeof shape);
+    roster->row_of = g_new(int, study->panel->len);
+    memset(roster->row_of, -1, study->panel->len * sizeof(int));
+    size_t found = 0, repeats = 0;
+    for (size_t row = 0; row < shape.rows->count; row++) {
+        const Person *person = study_person(study, rows_bytes(shape.rows, row, shape.key), false);
+        if (!person || person->place == NOT_IN_PANEL ||
+            (sample_conditions_met(shape.sample, shape.rows, row) & shape.filter) != shape.filter)
             continue;
-        found += roster->row_of[person->place] < 0;
+        found++;
+        repeats += roster->row_of[person->place] >= 0;
         roster->row_of[person->place] = (int)row;
     }
-    if (found > 0 && found == roster->rows->count) {
-        g_ptr_array_add(study->rosters, roster);
-        roster_add_tallies(study, roster);
-    } else {
+    if (found == 0 || repeats > 0) {
         roster_free(roster);
+        return false;
     }
-    return ok;
+    g_ptr_array_add(study->rosters, roster);
+    roster_add_tallies(study, roster);
+    return true;
+}
+
+static bool roster_load(Study *study, const Sample *sample, unsigned key, GError **error)
+{
+    Roster shape = {.sample = sample, .key = key};
+    Rows *rows =
+        roster_read(&shape, study->db, (Person **)study->panel->pdata, study->panel->len, error);
+    if (!rows)
+        return false;
+    g_ptr_array_add(study->results, rows);
+    shape.rows = rows;
+    if (rows->count > ROWS_A_USER * study->panel->len || roster_add(study, shape))
+        return true;
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        shape.filter = (Filter)1 << i;
+        if (!sample_condition(sample, i)->differs)
+            roster_add(study, shape);
+    }
+    return true;
 }
 
 bool rosters_load(Study *study, GError **error)
@@ -104,7 +133,7 @@ bool rosters_load(Study *study, GError **error)
 /* The share of the follow table's sampled users that the roster lists. */
 static double share_listed(const Study *study, const Roster *roster, const Relation *follow)
 {
-    g_autofree bool *follows = g_new0(bool, study->panel->len);
+    bool *follows = g_new0(bool, study->panel->len);
     size_t all = 0, listed = 0;
     for (size_t i = 0; i < follow->by_either.links->len; i++) {
         unsigned place = links_at(&follow->by_either, i)->place;
@@ -112,6 +141,7 @@ static double share_listed(const Study *study, const Roster *roster, const Relat
         listed += !follows[place] && roster->row_of[place] >= 0;
         follows[place] = true;
     }
+    g_free(follows);
     return (double)listed / (double)MAX(all, 1);
 }
 
@@ -203,7 +233,7 @@ bool rosters_choose_users(Study *study, const Relation *follow, bool *evident, G
         const Roster *roster = study->rosters->pdata[i];
         double listed = share_listed(study, roster, follow);
         bool referenced = is_referenced(roster, follow);
-        if (roster->sample == follow->sample || listed < 0.8 ||
+        if (roster->sample == follow->sample || roster->filter || listed < 0.8 ||
             (!referenced && holds_pairs(study, roster->sample)))
             continue;
         bool named = hint_in(roster->sample->table->name, HINT_USER);

@@ -40,13 +40,28 @@ void study_free(Study *study)
     g_free(study);
 }
 
+/* Near enough to the server's collation for a sample. */
+static GString *spelling_fold(const Study *study, Bytes id)
+{
+    while (study->pads && id.length > 0 && id.data[id.length - 1] == ' ')
+        id.length--;
+    g_autofree char *letters = study->case_blind && g_utf8_validate_len(id.data, id.length, NULL)
+                                   ? g_utf8_normalize(id.data, (gssize)id.length, G_NORMALIZE_NFD)
+                                   : NULL;
+    if (!letters)
+        return g_string_new_len(id.data, (gssize)id.length);
+    GString *key = g_string_new(NULL);
+    for (const char *at = letters; *at; at = g_utf8_next_char(at))
+        if (!g_unichar_ismark(g_utf8_get_char(at)))
+            g_string_append_unichar(key, g_unichar_tolower(g_utf8_get_char(at)));
+    return key;
+}
+
 Person *study_person(Study *study, Bytes id, bool add)
 {
     if (!id.data)
         return NULL;
-    g_autoptr(GString) key = g_string_new_len(id.data, (gssize)id.length);
-    if (study->case_blind)
-        g_string_ascii_down(key);
+    g_autoptr(GString) key = spelling_fold(study, id);
     Person *person = g_hash_table_lookup(study->people, key);
     if (person || !add)
         return person;
@@ -98,6 +113,14 @@ void links_clear(Links *links)
 {
     g_clear_pointer(&links->links, g_array_unref);
     g_clear_pointer(&links->skipped, g_free);
+}
+
+size_t links_count(const Links *links, Filter filter)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < links->links->len; i++)
+        count += link_passes(links_at(links, i), filter);
+    return count;
 }
 
 void person_append(GString *sql, const Column *column, const Person *person)

@@ -8,7 +8,9 @@
 #include "target/format.h"
 
 /* Users with more rows or members than this are left out of comparisons. */
-enum { MOST_LINKS = 1000, NOT_IN_PANEL = -1 };
+enum { MOST_LINKS = 1000 };
+
+enum { MOST_RELATIONS = 24, NOT_IN_PANEL = -1 };
 
 /* A relation has this much promise only with an index on the pair, or a telling name. */
 #define EVIDENT_PROMISE 5.0
@@ -56,7 +58,8 @@ typedef struct {
 typedef struct {
     const Sample *sample;
     unsigned key;
-    Rows *rows;
+    Filter filter; /* where it has a row for each kind of count */
+    const Rows *rows;
     int *row_of; /* for each of the panel; -1 if none */
 } Roster;
 
@@ -86,7 +89,7 @@ typedef struct {
     Db *db;
     Draft *draft;
     IdKind kind;
-    bool case_blind;
+    bool case_blind, pads; /* what the ids' collation overlooks */
     GHashTable *people;
     GPtrArray *panel;
     PairMap *slots;
@@ -111,6 +114,12 @@ void study_link(Study *study, Links *links, const Person *owner, Link link);
 Links links_new(const Study *study);
 void links_sort(Links *links);
 void links_clear(Links *links);
+size_t links_count(const Links *links, Filter filter);
+
+static inline bool link_passes(const Link *link, Filter filter)
+{
+    return (link->met & filter) == filter;
+}
 
 static inline const Link *links_at(const Links *links, size_t i)
 {

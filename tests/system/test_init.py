@@ -1,16 +1,18 @@
 """mutuald init: from an application's data to a configuration that repairs it."""
 
 import configparser
+import os
 import random
-import struct
 import uuid
 from collections import Counter
 from datetime import datetime, timedelta
 
 import pytest
 
+import shapes
 from application import both_ways, random_follows
 from programs import mutuald
+from test_shapes import SHAPES, random_shape
 
 USERS = 150
 START = datetime(2024, 1, 1)
@@ -100,10 +102,6 @@ def empty(new_app):
 @pytest.fixture
 def world(empty):
     return World(empty)
-
-
-def jdk_string(text):
-    return b"\xac\xed\x00\x05t" + struct.pack(">H", len(text)) + text.encode()
 
 
 @pytest.mark.quick
@@ -235,6 +233,45 @@ def test_neither_of_two_nameless_copies_is_repaired_from_the_other(world):
     assert world.targets == [] and "Is this the copy" in world.prose
 
 
+def test_a_backup_is_neither_the_truth_nor_a_target(world):
+    world.pairs("follow", world.follows[10:])
+    world.pairs("follow_bak", world.follows)
+    world.pairs("friend", world.friends)
+    world.pairs("friend_20240101", world.friends)
+    assert world.init()["follow"]["table"] == "follow" and world.targets == ["table friend"]
+
+
+def test_new_rows_get_the_value_that_all_rows_have_rather_than_the_default(world):
+    world.pairs("t1", world.follows)
+    world.table("t2", "a INT, b INT, c TINYINT NOT NULL DEFAULT 0", "a, b, c",
+                [(*pair, 1) for pair in world.drifted(world.friends)])
+    world.init()
+    world.repair()
+    world.assert_rows("SELECT a, b FROM t2 WHERE c = 1", world.friends)
+
+
+def test_counts_kept_as_a_row_for_each_kind(world):
+    world.pairs("follow", world.follows)
+    kinds = {"fans": world.fans, "follows": world.follows, "likes": world.strangers(900)}
+    world.table("counts", "uid INT, what CHAR(7), n INT, PRIMARY KEY (uid, what)", "uid, what, n",
+                [(user, what, n) for what, pairs in kinds.items()
+                 for user, n in world.counts(pairs, drift=what != "likes").items()])
+    world.init()
+    world.repair()
+    world.assert_rows("SELECT uid, what, n FROM counts",
+                      [(user, what, n) for what, pairs in kinds.items() for user, n in world.counts(pairs).items()])
+
+
+@pytest.mark.parametrize("shape", [*(name for name in SHAPES if name.startswith(("life-", "names-", "ids-p", "ids-a"))),
+                                   *range(int(os.environ.get("MUTUALD_SHAPES", 16)))])
+def test_what_init_switches_on_finds_no_drift_in_right_data(empty, shape):
+    shapes.World(empty, SHAPES.get(shape) or random_shape(shape))
+    world = World(empty)
+    world.init()
+    assert len(world.targets) >= (4 if shape in SHAPES else 1)
+    empty.check()
+
+
 def test_one_table_for_follows_friends_and_likes(world):
     world.table("relation", "id INT AUTO_INCREMENT PRIMARY KEY, a INT, b INT, kind TINYINT NOT NULL, KEY (a, b)",
                 "a, b, kind", [(*pair, kind) for kind, pairs in enumerate(
@@ -289,7 +326,7 @@ def test_key_families_in_every_database_with_their_types_formats_markers_and_mod
     world.sets("app1:following:{}".format, world.drifted(world.follows), score=when)
     world.sets("{}".format, [pair for pair in world.drifted(world.fans) if pair[0] in cached], "{}L".format, 3, 7200)
     world.sets("{}".format, [(user, -1) for user in cached], "{}L".format, 3, 7200)
-    world.sets(lambda user: jdk_string(f"pals #{user}"), world.drifted(world.friends),
+    world.sets(lambda user: shapes.jdk_string(f"pals #{user}"), world.drifted(world.friends),
                '["java.lang.Long",{}]'.format, 5)
     newest = [pair for user in world.users for pair in [p for p in world.fans if p[0] == user][-4:]]
     world.sets("recent:{}".format, newest, score=lambda a, b: when(b, a) // 1000)
