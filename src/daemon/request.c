@@ -32,12 +32,13 @@ static bool parse_users(const json_t *users, Request *request, GError **error)
     if (count == 0 || count > REQUEST_MAX_USERS)
         return fail(error, ERROR_CONFIG, "name between 1 and %d users, or none for a full run",
                     REQUEST_MAX_USERS);
-    request->users = g_new0(char *, count + 1);
+    g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
     for (size_t i = 0; i < count; i++) {
         if (json_string_length(json_array_get(users, i)) == 0)
             return fail(error, ERROR_CONFIG, "a user id must be a string, and not empty");
-        request->users[i] = g_strdup(json_string_value(json_array_get(users, i)));
+        g_strv_builder_add(ids, json_string_value(json_array_get(users, i)));
     }
+    request->users = g_strv_builder_end(ids);
     return true;
 }
 
@@ -76,10 +77,8 @@ char *request_format(const Request *request, GError **error)
             return NULL;
         }
     g_autofree char *line = json_dumps(document, JSON_COMPACT);
-    Request parsed = {0};
-    bool valid = request_parse(line, strlen(line), &parsed, error);
-    request_clear(&parsed);
-    return valid ? g_strconcat(line, "\n", NULL) : NULL;
+    g_auto(Request) parsed = {0};
+    return request_parse(line, strlen(line), &parsed, error) ? g_strconcat(line, "\n", NULL) : NULL;
 }
 
 bool request_address(const char *path, struct sockaddr_un *address, GError **error)

@@ -194,8 +194,10 @@ def test_a_retry_that_is_refused_is_not_repeated_at_once(app, clock):
     daemon = serve(app, env=clock.env)
     leave_a_pair(app, daemon)
     app.sql("RENAME TABLE follow TO away")
-    clock.step("2027-06-01 12:00:00")
     began = time.monotonic()
+    clock.step("2027-06-01 12:00:00")
+    wait_until(lambda: daemon.status()["runs"]["refused"])
+    clock.step("2027-06-02 12:00:00")
     wait_until(lambda: daemon.status()["runs"]["refused"] >= 2)
     assert time.monotonic() - began >= 5
     assert daemon.status()["retry_queue"]["length"] > 0

@@ -33,7 +33,7 @@ def test_systemd_hears_of_readiness_with_no_database_and_then_of_life_and_the_en
         daemon.signal(signal.SIGTERM)
         while systemd.recv(4096) != b"STOPPING=1":
             pass
-    assert daemon.wait().expect(0).err.count("absent.sock") == 1
+    assert sum("absent.sock" in line for line in daemon.wait().expect(0).err.splitlines()) == 1
 
 
 def test_journal_lines_carry_their_priority(app):
