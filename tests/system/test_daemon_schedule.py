@@ -155,7 +155,8 @@ def test_a_replica_stands_by_and_repairs_once_promoted(new_app, new_mysql):
     app.configure({"mysql": replica.settings()})
     daemon = serve(app, EVERY_SECOND)
     await_state(daemon, "standby")
-    wait_until(lambda: daemon.status()["owed_run"])
+    slots = {None}
+    wait_until(lambda: slots.add(daemon.status()["owed_run"]) or len(slots) > 3, "three slots to pass")
     assert (run_count(daemon), app.members()) == (0, set())
     run(daemon, outcome="refused")
     replica.sql("STOP REPLICA")
