@@ -119,7 +119,9 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
                           entry->problem ? entry->problem : "it is locked; undo again");
             continue;
         }
-        if (!reversal->item.unseen && bytes_equal(entry->image, before[i].image)) {
+        /* An addition needs no proof, and may be spelt in a way that we do not look for. */
+        if (!reversal->item.unseen && entry->image.length > 0 &&
+            bytes_equal(entry->image, before[i].image)) {
             reversal_skip(job, reversal, "the write had no effect; does a trigger prevent it?");
             continue;
         }
