@@ -8,7 +8,9 @@ enum {
     MOST_STEPS = 300, /* in each database */
     DEFAULT_DATABASES = 16,
     LONGEST_KEY = 200,
-    MOST_PATTERNS = 200000,
+    MOST_PATTERNS = 50000,
+    COMMON_PATTERN = 2,
+    MOST_NUMBERS_A_KEY = 5, /* more are a hash */
     PATTERNS_TO_TRY = 300,
     MOST_FAMILIES = 32,
     OWNERS_A_FAMILY = 24,
@@ -32,17 +34,36 @@ typedef struct {
     GHashTable *families[2]; /* with plain keys, and with Java's */
 } Census;
 
+/* Whether a configuration can hold `pattern`, which should have `length` bytes beside its {id}. */
+static bool is_spellable(const char *pattern, size_t length)
+{
+    g_autofree char *printable = text_printable(pattern, strlen(pattern));
+    return strlen(pattern) == length + strlen("{id}") && g_str_equal(pattern, printable) &&
+           strstr(pattern, "{id}") == g_strrstr(pattern, "{id}");
+}
+
+/* Tokens in keys make a pattern each, which must not crowd out the families. */
+static gboolean forget_if_rare(void *pattern, void *data, void *unused)
+{
+    (void)pattern;
+    (void)unused;
+    Family *family = data;
+    bool rare = family->seen < COMMON_PATTERN;
+    if (rare)
+        family_free(family);
+    return rare;
+}
+
 static void census_add(const Census *census, Format format, Bytes key, size_t start, size_t end)
 {
     GHashTable *families = census->families[format == FORMAT_JDK];
-    g_autofree char *before = text_printable(key.data, start);
-    g_autofree char *after = text_printable(key.data + end, key.length - end);
-    g_autofree char *pattern = g_strconcat(before, "{id}", after, NULL);
+    g_autofree char *pattern = g_strdup_printf("%.*s{id}%.*s", (int)start, key.data,
+                                               (int)(key.length - end), key.data + end);
     Family *family = g_hash_table_lookup(families, pattern);
     if (!family) {
-        bool spellable = strlen(before) == start && strlen(after) == key.length - end &&
-                         !strstr(before, "{id}") && !strstr(after, "{id}");
-        if (!spellable || g_hash_table_size(families) >= MOST_PATTERNS)
+
+        if (g_hash_table_size(families) >= MOST_PATTERNS ||
+            !is_spellable(pattern, key.length - (end - start)))
             return;
         family = g_new(Family, 1);
         *family = (Family){.pattern = g_steal_pointer(&pattern),
@@ -76,13 +97,19 @@ static void census_take(const Census *census, Bytes key)
         key = text.text;
     }
     IdKind kind = census->study->kind;
+    size_t boundaries = 0;
+    for (size_t at = 0; kind == ID_INTEGER && at < key.length; at++)
+        boundaries += is_boundary(kind, key, at);
+    if (boundaries > 2 * MOST_NUMBERS_A_KEY + 1)
+        return;
     for (size_t start = 0; start < key.length && key.length <= LONGEST_KEY; start++) {
         for (size_t end = start + 1; end <= key.length && is_boundary(kind, key, start); end++) {
             Bytes part = {key.data + start, end - start};
             if (!is_boundary(kind, key, end))
                 continue;
             if (kind == ID_INTEGER ? id_from_bytes(kind, part, &(Id){0})
-                                   : study_person(census->study, part, false) != NULL)
+                                   : census->study->id_lengths[part.length] &&
+                                         study_person(census->study, part, false))
                 census_add(census, format, key, start, end);
             if (kind == ID_INTEGER)
                 break;
@@ -148,6 +175,9 @@ static bool census_walk(const Census *census, Redis *redis, GError **error)
             return false;
         for (Bytes rest = bytes_in(keys); rest.length > 0;)
             census_take(census, unpack_bytes(&rest));
+        for (size_t i = 0; i < G_N_ELEMENTS(census->families); i++)
+            if (g_hash_table_size(census->families[i]) > MOST_PATTERNS / 2)
+                g_hash_table_foreach_remove(census->families[i], forget_if_rare, NULL);
     }
     return true;
 }

@@ -4,7 +4,7 @@
 #include "setup/hint.h"
 
 /* A target's own filter must explain more than drift would, unless its column says what it is. */
-enum { UNNAMED_FILTER_PERCENT = 4, LEAST_GAIN = 3, WEIGHT_OF_A_COUNT = 5 };
+enum { UNNAMED_FILTER_PERCENT = 4, LEAST_GAIN = 3, LEAST_COUNTS = 5, WEIGHT_OF_A_COUNT = 5 };
 
 static bool person_counts(const Guess *guess, const Person *person)
 {
@@ -179,7 +179,7 @@ static Fit fit_counts(const Model *model, const Tally *tally, Holds holds)
         varies |= count != first;
     }
     /* Small numbers agree by chance. */
-    if (!varies || fit.right * 3 < fit.held)
+    if (!varies || fit.right < LEAST_COUNTS || fit.right * 3 < fit.held)
         fit.benefit = 0;
     return fit;
 }

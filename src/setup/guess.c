@@ -3,7 +3,30 @@
 
 #include "setup/hint.h"
 
-enum { LEAST_GAIN = 3 };
+enum { LEAST_GAIN = 3, CHANCE_AGREEMENT = 20 /* one row in so many */ };
+
+static bool may_derive(const Model *widest, const Links *links)
+{
+    for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {
+        Fit fit = fit_links(widest, links, holds, 0);
+        if (fit.right > 0 && fit.right * CHANCE_AGREEMENT >= MIN(fit.held, fit.wanted))
+            return true;
+    }
+    return false;
+}
+
+/* Filters only take rows away, so what has little in common with all of a relation's rows can be
+ * left out of the search. */
+static Guess guess_begin(const Study *study, const Relation *follow)
+{
+    Guess guess = {.follow = follow};
+    g_autoptr(Model) widest = model_new(study, &guess);
+    for (unsigned i = 0; i < study->relations->len; i++) {
+        const Relation *relation = study->relations->pdata[i];
+        guess.related |= (uint32_t)may_derive(widest, &relation->by_end[0]) << i;
+    }
+    return guess;
+}
 
 /* Leaves out the table of `ignored` (optional). */
 static size_t guess_benefit(const Study *study, const Guess *guess, const Relation *ignored)
@@ -12,15 +35,16 @@ static size_t guess_benefit(const Study *study, const Guess *guess, const Relati
     size_t benefit = 0;
     for (size_t i = 0; i < study->relations->len; i++) {
         const Relation *relation = study->relations->pdata[i];
-        if (!ignored || relation->sample != ignored->sample)
+        if ((guess->related >> i & 1) && (!ignored || relation->sample != ignored->sample))
             benefit += fit_table(model, relation).benefit;
     }
     for (size_t i = 0; i < study->families->len; i++)
         benefit += fit_family(model, study->families->pdata[i]).benefit;
     for (size_t i = 0; i < study->tallies->len; i++)
         benefit += fit_tally(model, study->tallies->pdata[i]).benefit;
+    /* A flag counts for less: a friend table's soft delete passes for one. */
     for (unsigned i = 0; i < guess->follow->sample->conditions->len; i++)
-        benefit += fit_flag(model, i).benefit / 2; /* a friend table's soft delete passes for one */
+        benefit += fit_flag(model, i).benefit / 2;
     return benefit;
 }
 
@@ -51,7 +75,8 @@ static void try_conditions(Step *step, Filter first)
     for (unsigned i = 0; i < sample->conditions->len && (!first || (Filter)1 << i < first); i++) {
         Guess guess = step->start;
         guess.filter |= first | (Filter)1 << i;
-        step_try(step, &guess, !first && condition_is_named(sample, i));
+        if (!(sample_conditions_on(sample, sample_condition(sample, i)->place) & first))
+            step_try(step, &guess, !first && condition_is_named(sample, i));
     }
 }
 
@@ -196,7 +221,7 @@ bool guess_follow(const Study *study, Guess *guess, const Relation **rival)
     Guess guesses[MOST_RELATIONS] = {0};
     double best = 0;
     for (size_t i = 0; i < count; i++) {
-        guesses[i].follow = study->relations->pdata[i];
+        guesses[i] = guess_begin(study, study->relations->pdata[i]);
         double merit = merit_of(study, &guesses[i], guess_refine(study, &guesses[i], false));
         if (merit > best) {
             best = merit;

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     const Relation *follow;
+    uint32_t related; /* a bit for each of the study's relations that may derive from it */
     Filter filter;
     bool needs_users;
     Filter users_filter;

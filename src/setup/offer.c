@@ -306,7 +306,7 @@ static void offer_counter(const Offer *offer, const Tally *tally, const Fit *fit
     g_autofree char *where = sample_filter_sql(roster->sample, live);
     if (live)
         part_set(part, "where", where);
-    if (fit->right < LEAST_EVIDENCE || fit->right * 5 < fit->held * 4)
+    if (fit->right * 5 < fit->held * 4)
         part_doubt(part, "Is it meant to be that count, or does it count something else too?");
 }
 

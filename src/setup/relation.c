@@ -13,6 +13,7 @@ enum {
     PANEL_FROM_TABLES = 240,
     PANEL_A_RELATION = 12,
     PANEL_A_CONDITION = 4,
+    PANEL_FOR_CONDITIONS = 48,
     USERS_A_STATEMENT = 40,
     PAIRS_A_STATEMENT = 200,
     LONGEST_SCAN = 3000000, /* rows */
@@ -165,7 +166,7 @@ static void relation_enlist(Study *study, const Relation *relation, unsigned wan
             rare |= seen[each][met >> each & 1]++ < PANEL_A_CONDITION;
         Person *ends[] = {relation_person(study, relation, sample->rows, row, 0),
                           relation_person(study, relation, sample->rows, row, 1)};
-        if (rare || study->panel->len < last)
+        if (study->panel->len < last + (rare ? PANEL_FOR_CONDITIONS : 0))
             study_enlist(study, ends[!rare && i % 4 == 3]);
     }
 }

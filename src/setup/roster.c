@@ -3,6 +3,7 @@
 #include "setup/study.h"
 
 enum {
+    LEAST_SHARE = 10,
     KEYS_A_TABLE = 3,
     ROWS_A_USER = 8,
     SMALL_TABLE = 200000,
@@ -84,7 +85,8 @@ static bool roster_add(Study *study, Roster shape)
         repeats += roster->row_of[person->place] >= 0;
         roster->row_of[person->place] = (int)row;
     }
-    if (found == 0 || repeats > 0) {
+    /* Users and their counts are there for most of the panel that is not some other id. */
+    if (found * LEAST_SHARE < study->panel->len || repeats > 0) {
         roster_free(roster);
         return false;
     }

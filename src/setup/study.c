@@ -65,6 +65,7 @@ Person *study_person(Study *study, Bytes id, bool add)
     Person *person = g_hash_table_lookup(study->people, key);
     if (person || !add)
         return person;
+    study->id_lengths[id.length & UINT8_MAX] = true;
     person = g_new(Person, 1);
     *person = (Person){.spelling = g_string_new_len(id.data, (gssize)id.length),
                        .number = g_hash_table_size(study->people),

@@ -91,6 +91,7 @@ typedef struct {
     IdKind kind;
     bool case_blind, pads; /* what the ids' collation overlooks */
     GHashTable *people;
+    bool id_lengths[UINT8_MAX + 1]; /* those met, modulo its size: a quick test for a stranger */
     GPtrArray *panel;
     PairMap *slots;
     uint32_t slot_count;
