@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Mapping, Optional, Sequence
 
-from support import PATIENCE, ROOT, spawn, wait_until
+from support import PATIENCE, ROOT, alarms, spawn, wait_until
 
 BUILD = Path(os.environ.get("MUTUALD_BUILD") or ROOT / "build/dev").resolve()
 MUTUALD = BUILD / "mutuald"
@@ -126,6 +126,14 @@ def mutuald(*arguments: object, **options: Any) -> Result:
 
 def mutualctl(*arguments: object, **options: Any) -> Result:
     return run([MUTUALCTL, *arguments], **options)
+
+
+def _report_crashes() -> None:
+    for process in list(_started):
+        assert process.popen.poll() not in CRASHES, process.err
+
+
+alarms.append(_report_crashes)
 
 
 def stop_all() -> None:

@@ -20,6 +20,9 @@ PATIENCE = 120.0
 # The parent-death signal follows the thread that forked, so one lasting thread forks them all.
 _forker = ThreadPoolExecutor(1)
 
+# Checks that raise when further waiting is pointless.
+alarms: list[Callable[[], None]] = []
+
 
 def wait_until(probe: Callable[[], Optional[T]], what: str = "", timeout: float = PATIENCE) -> T:
     """Return the first true value that `probe` gives; fail after `timeout` seconds."""
@@ -28,6 +31,8 @@ def wait_until(probe: Callable[[], Optional[T]], what: str = "", timeout: float 
         value = probe()
         if value:
             return value
+        for alarm in alarms:
+            alarm()
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout:g} s in vain for {what or probe}")
         time.sleep(0.02)
