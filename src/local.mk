@@ -3,6 +3,7 @@ libmutuald_a_SOURCES += \
 	src/base/bytes.c src/base/bytes.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/error.c src/base/error.h \
+	src/base/huge.h \
 	src/base/log.c src/base/log.h \
 	src/base/pool.c src/base/pool.h \
 	src/base/spool.c src/base/spool.h \
@@ -66,8 +67,8 @@ libmutuald_a_SOURCES += \
 	src/target/lookup.c src/target/lookup.h \
 	src/target/pages.c \
 	src/target/reading.c src/target/reading.h \
-	src/target/restore.c \
 	src/target/reciprocity.c src/target/reciprocity.h \
+	src/target/restore.c \
 	src/target/rows.c src/target/rows.h \
 	src/target/site.c src/target/site.h \
 	src/target/source.c src/target/source.h \

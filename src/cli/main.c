@@ -9,6 +9,7 @@
 #include "cli/history.h"
 #include "cli/run.h"
 #include "cli/serve.h"
+#include "cli/setup.h"
 #include "cli/suggest.h"
 #include "config/config.h"
 
@@ -21,6 +22,8 @@ static const struct {
     {"explain", "ID [ID]", "Show what follow says and each target holds", command_explain},
     {"history", "[RUN]", "List past runs, or one run's changes", command_history},
     {"undo", "RUN", "Reverse a run", command_undo},
+    {"doctor", "", "Test the configuration against the servers", command_doctor},
+    {"init", "--database DB [OPTION]...", "Print a configuration for a database", command_init},
     {"serve", "", "Run the daemon", command_serve},
     {"common", "[ID ID] [--input FILE]", "List the users that two users both follow",
      command_common},

@@ -73,7 +73,8 @@ static void section_free(void *data)
 
 static Config *config_new(const char *path)
 {
-    Config *config = g_atomic_rc_box_new0(Config);
+    Config *config = g_new0(Config, 1);
+    config->references = 1;
     config->path = g_strdup(path);
     config->follow = section_new(SECTION_FOLLOW, NULL);
     config->excludes = g_ptr_array_new_with_free_func(section_free);
@@ -84,9 +85,10 @@ static Config *config_new(const char *path)
     return config;
 }
 
-static void config_clear(void *data)
+void config_unref(Config *config)
 {
-    Config *config = data;
+    if (--config->references > 0)
+        return;
     for (SectionKind kind = 0; kind < SECTION_KINDS; kind++)
         if (!kind_is_data(kind))
             options_clear(kind, settings_of(config, kind));
@@ -95,16 +97,13 @@ static void config_clear(void *data)
     g_ptr_array_unref(config->excludes);
     g_ptr_array_unref(config->targets);
     g_free(config->path);
+    g_free(config);
 }
 
 Config *config_ref(Config *config)
 {
-    return g_atomic_rc_box_acquire(config);
-}
-
-void config_unref(Config *config)
-{
-    g_atomic_rc_box_release_full(config, config_clear);
+    config->references++;
+    return config;
 }
 
 static bool parser_add_section(Parser *parser, const char *name, GError **error)

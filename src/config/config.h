@@ -87,6 +87,7 @@ typedef struct {
 } Limit;
 
 typedef struct {
+    _Atomic unsigned references;
     char *path;
     Server mysql, redis;
     Section *follow;

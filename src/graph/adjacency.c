@@ -1,89 +1,98 @@
 #include "graph/adjacency.h"
 
-/* The edges of one block that fall in a range, keyed by their place in it. */
+#include "base/huge.h"
+
+/* A walk over a view either counts the edges of a range of users, or files them. */
 typedef struct {
-    uint32_t keys[2 * EDGE_BLOCK_WORDS + 1];
-    User others[2 * EDGE_BLOCK_WORDS + 1];
-    size_t count;
-    uint32_t mapped[EDGE_BLOCK_WORDS];
-} Selection;
+    const EdgeView *view;
+    User first;
+    uint32_t span;
+    unsigned shift;
+    uint32_t *counts; /* when filing, where each user's next neighbour goes */
+    User *users;      /* NULL when counting */
+    uint32_t keys[EDGE_BLOCK_WORDS + 1];
+    User others[EDGE_BLOCK_WORDS + 1];
+    User mapped[EDGE_BLOCK_WORDS];
+} Walk;
 
-static size_t block_map(const EdgeView *view, const uint32_t *words, size_t count, uint32_t *out)
+static Neighbours members_map(Walk *walk, Neighbours members)
 {
+    const User *map = walk->view->member_map;
+    if (!map)
+        return members;
     size_t kept = 0;
-    bool owner_kept = false;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t tag = words[i] & EDGES_OWNER;
-        User user = words[i] & ~EDGES_OWNER;
-        const User *map = tag ? view->owner_map : view->member_map;
-        bool mapped = map && user != NO_USER;
-        user = mapped ? map[user] : user;
-        bool keep = !mapped || user != NO_USER;
-        owner_kept = tag ? keep : owner_kept;
-        out[kept] = user | tag;
-        kept += keep && owner_kept;
+    for (size_t i = 0; i < members.count; i++) {
+        bool is_user = members.users[i] != NO_USER;
+        walk->mapped[kept] = is_user ? map[members.users[i]] : NO_USER;
+        kept += !is_user || walk->mapped[kept] != NO_USER;
     }
-    return kept;
+    return (Neighbours){walk->mapped, kept};
 }
 
-/* Without branches, which would be mispredicted for most edges. An owner word never passes the
- * range test as a member, because of its tag. */
-static void block_select(const uint32_t *words, size_t count, Direction direction, User first,
-                         uint32_t span, Selection *selection)
+/* Without a branch, which would be mispredicted for many edges. Returns the new count. */
+static size_t members_select(Walk *walk, User owner, Neighbours members, size_t count)
 {
-    size_t kept = 0;
-    User owner = 0;
-    for (size_t i = 0; (direction & BY_OWNER) && i < count; i++) {
-        bool is_owner = words[i] & EDGES_OWNER;
-        owner = is_owner ? (words[i] & ~EDGES_OWNER) - first : owner;
-        selection->keys[kept] = owner;
-        selection->others[kept] = words[i];
-        kept += !is_owner & (owner < span);
+    User first = walk->first;
+    uint32_t span = walk->span;
+    for (size_t i = 0; i < members.count; i++) {
+        uint32_t key = members.users[i] - first;
+        walk->keys[count] = key;
+        walk->others[count] = owner;
+        count += key < span;
     }
-    for (size_t i = 0; (direction & BY_MEMBER) && i < count; i++) {
-        owner = words[i] & EDGES_OWNER ? words[i] & ~EDGES_OWNER : owner;
-        selection->keys[kept] = words[i] - first;
-        selection->others[kept] = owner;
-        kept += words[i] - first < span;
-    }
-    selection->count = kept;
+    return count;
 }
 
-typedef void (*Visit)(const Selection *selection, void *data);
-
-static bool view_walk(const EdgeView *view, User first, User end, Visit visit, void *data,
-                      GError **error)
+static void block_walk(Walk *walk, EdgeBlock block)
 {
-    g_autofree Selection *selection = g_new(Selection, 1);
+    const EdgeView *view = walk->view;
+    uint32_t *counts = walk->counts;
+    User *users = walk->users;
+    size_t selected = 0;
+    for (size_t run = 0; run < block.runs; run++) {
+        const uint32_t *words = block.words + block.starts[run];
+        User owner = *words & ~EDGES_OWNER;
+        owner = view->owner_map ? view->owner_map[owner] : owner;
+        uint32_t key = owner - walk->first;
+        bool by_owner = (view->direction & BY_OWNER) && key < walk->span;
+        bool by_member = (view->direction & BY_MEMBER) && owner != NO_USER;
+        if (!by_owner && !by_member)
+            continue;
+        Neighbours members = members_map(
+            walk, (Neighbours){words + 1, (size_t)(block.starts[run + 1] - block.starts[run] - 1)});
+        if (by_owner && users)
+            memcpy(users + counts[key], members.users, members.count * sizeof(User));
+        if (by_owner)
+            counts[key >> walk->shift] += (uint32_t)members.count;
+        if (by_member)
+            selected = members_select(walk, owner, members, selected);
+    }
+    unsigned shift = walk->shift;
+    for (size_t i = 0; !users && i < selected; i++)
+        counts[walk->keys[i] >> shift]++;
+    for (size_t i = 0; users && i < selected; i++)
+        users[counts[walk->keys[i]]++] = walk->others[i];
+}
+
+static bool view_walk(const EdgeView *view, const Adjacency *range, unsigned shift,
+                      uint32_t *counts, GError **error)
+{
+    g_autofree Walk *walk = g_new(Walk, 1);
+    walk->view = view;
+    walk->first = range->first;
+    walk->span = range->end - range->first;
+    walk->shift = shift;
+    walk->counts = counts;
+    walk->users = range->users;
     g_autoptr(GByteArray) scratch = g_byte_array_new();
     for (size_t i = 0; i < spool_blocks(view->edges); i++) {
         size_t size;
-        const uint32_t *words = spool_read(view->edges, i, scratch, &size, error);
-        if (!words)
+        const void *block = spool_read(view->edges, i, scratch, &size, error);
+        if (!block)
             return false;
-        size_t count = size / sizeof *words;
-        if (view->owner_map || view->member_map) {
-            count = block_map(view, words, count, selection->mapped);
-            words = selection->mapped;
-        }
-        block_select(words, count, view->direction, first, end - first, selection);
-        visit(selection, data);
+        block_walk(walk, edge_block_at(block, size));
     }
     return true;
-}
-
-static void visit_count(const Selection *selection, void *data)
-{
-    uint32_t *counts = data;
-    for (size_t i = 0; i < selection->count; i++)
-        counts[selection->keys[i]]++;
-}
-
-static void visit_fill(const Selection *selection, void *data)
-{
-    Adjacency *adjacency = data;
-    for (size_t i = 0; i < selection->count; i++)
-        adjacency->users[adjacency->offsets[selection->keys[i] + 1]++] = selection->others[i];
 }
 
 bool adjacency_build(Adjacency *adjacency, const EdgeView *view, User first, User end,
@@ -91,8 +100,10 @@ bool adjacency_build(Adjacency *adjacency, const EdgeView *view, User first, Use
 {
     size_t span = end - first;
     *adjacency = (Adjacency){first, end, g_new0(uint32_t, span + 2), NULL};
-    /* Counted two places up, so that filling leaves each offset at the start of its list. */
-    if (!view_walk(view, first, end, visit_count, adjacency->offsets + 2, error))
+    /* Counted two places up, so that filing leaves each offset at the start of its list. */
+    if (view->lengths)
+        memcpy(adjacency->offsets + 2, view->lengths + first, span * sizeof *view->lengths);
+    else if (!view_walk(view, adjacency, 0, adjacency->offsets + 2, error))
         return false;
     uint64_t total = 0;
     for (size_t i = 2; i < span + 2; i++) {
@@ -102,7 +113,8 @@ bool adjacency_build(Adjacency *adjacency, const EdgeView *view, User first, Use
     if (total > UINT32_MAX)
         return fail(error, ERROR_FAILED, "more than 2^32 edges in one pass; lower memory_limit");
     adjacency->users = g_new(User, total + 1);
-    return view_walk(view, first, end, visit_fill, adjacency, error);
+    pages_prefer_huge(adjacency->users, total * sizeof(User));
+    return view_walk(view, adjacency, 0, adjacency->offsets + 1, error);
 }
 
 void adjacency_clear(Adjacency *adjacency)
@@ -111,20 +123,8 @@ void adjacency_clear(Adjacency *adjacency)
     g_clear_pointer(&adjacency->users, g_free);
 }
 
-typedef struct {
-    unsigned shift;
-    uint64_t *sizes;
-} Measure;
-
-static void visit_measure(const Selection *selection, void *data)
-{
-    const Measure *measure = data;
-    for (size_t i = 0; i < selection->count; i++)
-        measure->sizes[selection->keys[i] >> measure->shift]++;
-}
-
-bool adjacency_measure(const EdgeView *view, User users, unsigned shift, uint64_t *sizes,
+bool adjacency_measure(const EdgeView *view, User users, unsigned shift, uint32_t *sizes,
                        GError **error)
 {
-    return view_walk(view, 0, users, visit_measure, &(Measure){shift, sizes}, error);
+    return view_walk(view, &(Adjacency){.end = users}, shift, sizes, error);
 }

@@ -8,9 +8,10 @@ typedef enum { BY_OWNER = 1, BY_MEMBER = 2, BY_EITHER = BY_OWNER | BY_MEMBER } D
 /* A way to see a spool of edges. */
 typedef struct {
     const Spool *edges;
-    Direction direction;    /* BY_MEMBER lists, for each member, its owners */
-    const User *owner_map;  /* optional: renumbers users, and drops those it takes to NO_USER */
-    const User *member_map; /* the same for members */
+    Direction direction;     /* BY_MEMBER lists, for each member, its owners */
+    const User *owner_map;   /* optional: renumbers users, and drops those it takes to NO_USER */
+    const User *member_map;  /* the same for members */
+    const uint32_t *lengths; /* optional: from adjacency_measure with no shift; saves a pass */
 } EdgeView;
 
 typedef struct {
@@ -37,5 +38,5 @@ static inline Neighbours adjacency_of(const Adjacency *adjacency, User user)
 }
 
 /* Adds to `sizes[user >> shift]` the length of each user's list, without building any. */
-bool adjacency_measure(const EdgeView *view, User users, unsigned shift, uint64_t *sizes,
+bool adjacency_measure(const EdgeView *view, User users, unsigned shift, uint32_t *sizes,
                        GError **error);

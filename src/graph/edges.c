@@ -101,6 +101,20 @@ size_t edge_writer_pending(const EdgeWriter *writer)
     return writer->count;
 }
 
+static bool block_append(Spool *edges, const uint32_t *words, size_t count, GError **error)
+{
+    g_autofree char *block = g_malloc(count * sizeof *words + (count + 2) * sizeof(uint16_t));
+    memcpy(block, words, count * sizeof *words);
+    uint16_t *starts = (uint16_t *)(void *)(block + count * sizeof *words), runs = 0;
+    for (size_t i = 0; i < count; i++) {
+        starts[runs] = (uint16_t)i;
+        runs = (uint16_t)(runs + (words[i] >= EDGES_OWNER));
+    }
+    starts[runs] = (uint16_t)count;
+    starts[runs + 1] = runs;
+    return spool_append(edges, block, (size_t)((char *)(starts + runs + 2) - block), error);
+}
+
 bool edge_writer_commit(EdgeWriter *writer, GError **error)
 {
     writer_number(writer);
@@ -115,8 +129,7 @@ bool edge_writer_commit(EdgeWriter *writer, GError **error)
             writer->words[start] = writer->words[owner];
         }
         end = MIN(start + EDGE_BLOCK_WORDS, count);
-        if (!spool_append(writer->edges, writer->words + start, (end - start) * sizeof(uint32_t),
-                          error))
+        if (!block_append(writer->edges, writer->words + start, end - start, error))
             return false;
     }
     return true;

@@ -5,10 +5,23 @@
 #include "base/spool.h"
 #include "graph/ids.h"
 
-/* A block is a list of words: an owner, marked by this bit, then its members. */
+/* A block is a list of words: an owner, marked by this bit, then its members, and so on. It ends
+ * with the places of the owners, and their number, in 16 bits each. */
 #define EDGES_OWNER 0x80000000u
 
 enum { EDGE_BLOCK_WORDS = 8192, EDGE_BATCH = 256 };
+
+typedef struct {
+    const uint32_t *words;
+    const uint16_t *starts; /* of each owner's run; one more ends the last */
+    size_t runs;
+} EdgeBlock;
+
+static inline EdgeBlock edge_block_at(const void *data, size_t size)
+{
+    const uint16_t *runs = (const uint16_t *)data + size / sizeof *runs - 1;
+    return (EdgeBlock){data, runs - *runs - 1, *runs};
+}
 
 /* Numbers ids and appends them to a spool. Each thread has its own writer. */
 typedef struct EdgeWriter EdgeWriter;

@@ -1,5 +1,6 @@
 #include "graph/ids.h"
 
+#include "base/huge.h"
 #include "base/thread.h"
 
 enum { MARK_NEGATIVE = 128, PREFETCH_RUN = 64 };
@@ -22,7 +23,7 @@ struct Ids {
     uint32_t count, capacity;
     Entry *entries;
     uint8_t *marks;
-    uint32_t *slots; /* open addressing: 0, or a number plus one */
+    uint32_t *slots; /* open addressing: 0, or a number plus one, with bits of its hash above */
     unsigned shift;  /* from a hash to a slot */
     GStringChunk *texts;
     size_t text_bytes;
@@ -34,7 +35,7 @@ struct Ids {
     bool any_joined;
 };
 
-static uint64_t id_hash(const Id *id)
+static inline uint64_t id_hash(const Id *id)
 {
     const uint64_t odd = 0x9e3779b97f4a7c15;
     uint64_t hash = id->value;
@@ -63,7 +64,7 @@ static Id entry_id(const Ids *ids, User user)
     return (Id){.text = {entry.text + sizeof length, length}};
 }
 
-static bool entry_matches(const Ids *ids, User user, const Id *id)
+static inline bool entry_matches(const Ids *ids, User user, const Id *id)
 {
     if (ids->kind != ID_INTEGER)
         return bytes_equal(entry_id(ids, user).text, id->text);
@@ -71,13 +72,32 @@ static bool entry_matches(const Ids *ids, User user, const Id *id)
            !(ids->marks[user] & MARK_NEGATIVE) == !id->negative;
 }
 
-static uint32_t *slot_find(const Ids *ids, const Id *id, uint64_t hash)
+static uint32_t slot_mask(const Ids *ids)
 {
-    size_t mask = (size_t)ids->capacity * 2 - 1;
-    size_t at = hash >> ids->shift;
-    while (ids->slots[at] && !entry_matches(ids, ids->slots[at] - 1, id))
+    return ids->capacity * 2 - 1;
+}
+
+/* The first slot from `at` on that is empty or has the hash's bits: nearly always the right one. */
+static inline size_t slot_probe(const Ids *ids, uint64_t hash, size_t at)
+{
+    uint32_t mask = slot_mask(ids);
+    for (uint32_t slot; (slot = ids->slots[at]) && ((slot ^ (uint32_t)hash) & ~mask);)
         at = (at + 1) & mask;
+    return at;
+}
+
+static inline uint32_t *slot_find(const Ids *ids, const Id *id, uint64_t hash, size_t at)
+{
+    uint32_t mask = slot_mask(ids);
+    for (at = slot_probe(ids, hash, at);
+         ids->slots[at] && !entry_matches(ids, (ids->slots[at] & mask) - 1, id);)
+        at = slot_probe(ids, hash, (at + 1) & mask);
     return &ids->slots[at];
+}
+
+static uint32_t slot_of(const Ids *ids, uint64_t hash, User user)
+{
+    return ((uint32_t)hash & ~slot_mask(ids)) | (user + 1);
 }
 
 static void ids_reserve(Ids *ids, uint32_t capacity)
@@ -91,10 +111,12 @@ static void ids_reserve(Ids *ids, uint32_t capacity)
     if (ids->unjoined)
         ids->families = g_renew(Family, ids->families, capacity);
     ids->slots = g_new0(uint32_t, (size_t)capacity * 2);
+    pages_prefer_huge(ids->slots, (size_t)capacity * 2 * sizeof *ids->slots);
     ids->shift = 64 - g_bit_storage(capacity);
     for (User user = 0; user < ids->count; user++) {
         Id id = entry_id(ids, user);
-        *slot_find(ids, &id, id_hash(&id)) = user + 1;
+        uint64_t hash = id_hash(&id);
+        *slot_find(ids, &id, hash, hash >> ids->shift) = slot_of(ids, hash, user);
     }
 }
 
@@ -177,18 +199,22 @@ static void ids_number_run(Ids *ids, const Id *batch, size_t count, unsigned see
         hashes[i] = id_hash(&batch[i]);
         __builtin_prefetch(&ids->slots[hashes[i] >> ids->shift]);
     }
+    size_t places[PREFETCH_RUN];
+    uint32_t mask = slot_mask(ids);
     for (size_t i = 0; i < count; i++) {
-        users[i] = ids->slots[hashes[i] >> ids->shift];
+        places[i] = slot_probe(ids, hashes[i], hashes[i] >> ids->shift);
+        users[i] = ids->slots[places[i]] & mask;
         __builtin_prefetch(&ids->entries[users[i] - (users[i] > 0)]);
+        __builtin_prefetch(&ids->marks[users[i]]);
     }
     for (size_t i = 0; ids->kind != ID_INTEGER && i < count; i++)
         if (users[i])
             __builtin_prefetch(ids->entries[users[i] - 1].text);
     for (size_t i = 0; i < count; i++) {
-        uint32_t *slot = slot_find(ids, &batch[i], hashes[i]);
+        uint32_t *slot = slot_find(ids, &batch[i], hashes[i], places[i]);
         if (!*slot)
-            *slot = entry_add(ids, &batch[i]) + 1;
-        User user = users[i] = *slot - 1;
+            *slot = slot_of(ids, hashes[i], entry_add(ids, &batch[i]));
+        User user = users[i] = (*slot & mask) - 1;
         if ((ids->marks[user] & seen) == seen)
             continue;
         if (ids->unjoined && !ids->marks[user])

@@ -2,8 +2,8 @@
 
 enum { HELD = FACTS, REPEATED = FACTS * 2, FACT_BITS = FACTS - 1 };
 
-/* Looking up one pair costs about as much as reading this many of an owner's rows. */
-enum { ROWS_A_LOOKUP = 12, MOST_ROWS_OF_CROWDED = 5000 };
+/* What it costs to look up a pair, and to read a whole row, in entries read from an index. */
+enum { COST_OF_LOOKUP = 12, COST_OF_ROW = 4, MOST_ROWS_OF_CROWDED = 5000 };
 
 void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, uint32_t now)
 {
@@ -206,9 +206,10 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
     evidence->absent_owners += absent && missing_end > first;
     suspect_wrong(comparison, target, expected);
 
-    size_t rows = comparison->following.count + comparison->followers.count + held.count;
-    bool crowded =
-        rows <= MOST_ROWS_OF_CROWDED && (comparison->suspects->len - first) * ROWS_A_LOOKUP >= rows;
+    size_t rows = comparison->following.count + comparison->followers.count +
+                  held.count * (target->source ? COST_OF_ROW : 0);
+    bool crowded = rows <= MOST_ROWS_OF_CROWDED &&
+                   (comparison->suspects->len - first) * COST_OF_LOOKUP >= rows;
     for (size_t i = first; i < comparison->suspects->len; i++) {
         Suspect *suspect = &g_array_index(comparison->suspects, Suspect, i);
         suspect->flags |= crowded ? SUSPECT_CROWDED : 0;

@@ -54,7 +54,8 @@ unsigned memory_plan(const Config *config, uint64_t *data)
     }
     uint64_t workers = config->workers;
     if (!workers)
-        workers = CLAMP(g_get_num_processors(), 2, MOST_DEFAULT_WORKERS);
+        /* A worker waits for a server about half of the time. */
+        workers = MIN(g_get_num_processors() * 2, MOST_DEFAULT_WORKERS);
     workers = MIN(workers, (limit - PROGRAM_BYTES) / 3 / WORKER_BYTES);
     *data = limit - PROGRAM_BYTES - workers * WORKER_BYTES;
     return (unsigned)workers;

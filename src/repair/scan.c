@@ -21,7 +21,8 @@ typedef struct {
     const Target *target; /* for those that are compared */
     Expectation expected[FACTS];
     Evidence evidence;
-    uint64_t *sizes;
+    uint32_t *sizes;
+    unsigned shift; /* from a user to its place in `sizes` */
     User users;
 } View;
 
@@ -32,6 +33,10 @@ typedef struct {
     User users;
     GArray *views; /* the follows both ways, the objections, then the targets */
     size_t first_target;
+    unsigned
+        lanes; /* passes at a time: they wait for nothing, and each costs a walk over the follows */
+    GArray *passes;
+    _Atomic size_t next_pass;
 } Scan;
 
 typedef struct {
@@ -49,6 +54,8 @@ static void scan_add_view(Scan *scan, EdgeView edges, Fact fact, const Target *t
     if (fact && spool_blocks(edges.edges) == 0)
         return;
     View view = {.edges = edges, .fact = fact, .target = target, .users = scan->users};
+    /* Followers are scattered over all blocks, so they are counted once for all passes. */
+    view.shift = scan->views->len == FOLLOWERS_VIEW ? 0 : BUCKET_SHIFT;
     for (unsigned facts = 0; target && facts < FACTS; facts++)
         view.expected[facts] = relation_expects(target, facts);
     g_array_append_val(scan->views, view);
@@ -58,16 +65,17 @@ static void scan_add_views(Scan *scan, const User *live, const User *canonical)
 {
     const Load *load = scan->load;
     size_t targets = scan->job->site->targets->len;
-    scan_add_view(scan, (EdgeView){load->follow->edges, BY_OWNER, live, live}, 0, NULL);
-    scan_add_view(scan, (EdgeView){load->follow->edges, BY_MEMBER, live, live}, 0, NULL);
+    scan_add_view(scan, (EdgeView){load->follow->edges, BY_OWNER, live, live, NULL}, 0, NULL);
+    scan_add_view(scan, (EdgeView){load->follow->edges, BY_MEMBER, live, live, NULL}, 0, NULL);
     for (size_t i = 0; i < load->excludes->len; i++) {
         const Reading *exclude = load->excludes->pdata[i];
-        scan_add_view(scan, (EdgeView){exclude->edges, BY_EITHER, live, live}, EXCLUDED, NULL);
+        scan_add_view(scan, (EdgeView){exclude->edges, BY_EITHER, live, live, NULL}, EXCLUDED,
+                      NULL);
     }
     for (size_t i = 0; i < targets; i++)
         if (load->targets[i])
-            scan_add_view(scan, (EdgeView){load->targets[i]->vetoes, BY_EITHER, live, live}, VETOED,
-                          NULL);
+            scan_add_view(scan, (EdgeView){load->targets[i]->vetoes, BY_EITHER, live, live, NULL},
+                          VETOED, NULL);
     scan->first_target = scan->views->len;
     for (size_t i = 0; i < targets; i++) {
         const Target *target = job_target(scan->job, i);
@@ -75,7 +83,8 @@ static void scan_add_views(Scan *scan, const User *live, const User *canonical)
             scan_add_view(scan,
                           (EdgeView){load->targets[i]->edges,
                                      target->shape == SHAPE_UNORDERED ? BY_EITHER : BY_OWNER,
-                                     canonical, target->shape == SHAPE_COUNT ? NULL : canonical},
+                                     canonical, target->shape == SHAPE_COUNT ? NULL : canonical,
+                                     NULL},
                           0, target);
     }
 }
@@ -124,10 +133,8 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **erro
     return true;
 }
 
-static bool pass_task(void *data, unsigned worker, GError **error)
+static bool pass_perform(const Pass *pass, GError **error)
 {
-    (void)worker;
-    const Pass *pass = data;
     const Scan *scan = pass->scan;
     g_autofree Adjacency *lists = g_new0(Adjacency, scan->views->len);
     bool ok = control_wait(scan->job->control, 0, error);
@@ -140,23 +147,38 @@ static bool pass_task(void *data, unsigned worker, GError **error)
     return ok;
 }
 
+static bool lane_task(void *data, unsigned worker, GError **error)
+{
+    (void)worker;
+    Scan *scan = data;
+    for (size_t next; (next = scan->next_pass++) < scan->passes->len;)
+        if (!pass_perform(&g_array_index(scan->passes, Pass, next), error))
+            return false;
+    return true;
+}
+
 static bool measure_task(void *data, unsigned worker, GError **error)
 {
     (void)worker;
     View *view = data;
-    view->sizes = g_new0(uint64_t, (view->users >> BUCKET_SHIFT) + 1);
-    return adjacency_measure(&view->edges, view->users, BUCKET_SHIFT, view->sizes, error);
+    view->sizes = g_new0(uint32_t, (view->users >> view->shift) + (1 << BUCKET_SHIFT));
+    view->edges.lengths = view->shift == 0 ? view->sizes : NULL;
+    return adjacency_measure(&view->edges, view->users, view->shift, view->sizes, error);
 }
 
 static uint64_t bucket_bytes(const Scan *scan, size_t bucket)
 {
     uint64_t words = 0;
-    for (size_t i = 0; i < scan->views->len; i++)
-        words += scan_view(scan, i)->sizes[bucket] + (1 << BUCKET_SHIFT);
+    for (size_t i = 0; i < scan->views->len; i++) {
+        const View *view = scan_view(scan, i);
+        unsigned finer = BUCKET_SHIFT - view->shift;
+        for (size_t place = bucket << finer; place < (bucket + 1) << finer; place++)
+            words += view->sizes[place] + (1U << view->shift);
+    }
     return words * sizeof(User);
 }
 
-/* Passes of equal weight, each within `most` bytes, and as many for each worker. */
+/* Passes of equal weight, each within `most` bytes, and as many for each lane. */
 static bool scan_in_passes(Scan *scan, uint64_t most, GError **error)
 {
     Pool *pool = scan->job->crew.pool;
@@ -168,7 +190,7 @@ static bool scan_in_passes(Scan *scan, uint64_t most, GError **error)
     uint64_t total = 0;
     for (size_t bucket = 0; bucket < buckets; bucket++)
         total += bucket_bytes(scan, bucket);
-    uint64_t passes = (total / most / pool_size(pool) + 1) * pool_size(pool);
+    uint64_t passes = (total / most / scan->lanes + 1) * scan->lanes;
     uint64_t each = MAX(total / passes + 1, LEAST_PASS_BYTES), bytes = 0;
     for (size_t bucket = 0, first = 0; bucket < buckets; bucket++) {
         bytes += bucket_bytes(scan, bucket);
@@ -176,10 +198,12 @@ static bool scan_in_passes(Scan *scan, uint64_t most, GError **error)
             continue;
         Pass pass = {scan, (User)(first << BUCKET_SHIFT),
                      (User)MIN((bucket + 1) << BUCKET_SHIFT, scan->users)};
-        pool_submit(pool, pass_task, g_memdup2(&pass, sizeof pass), g_free);
+        g_array_append_val(scan->passes, pass);
         first = bucket + 1;
         bytes = 0;
     }
+    for (unsigned lane = 0; lane < scan->lanes; lane++)
+        pool_submit(pool, lane_task, scan, NULL);
     return pool_wait(pool, error);
 }
 
@@ -222,7 +246,9 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
 {
     Ids *ids = job->site->ids;
     g_autoptr(GArray) views = g_array_new(FALSE, FALSE, sizeof(View));
-    Scan scan = {job, load, converge, ids_count(ids), views, 0};
+    g_autoptr(GArray) passes = g_array_new(FALSE, FALSE, sizeof(Pass));
+    unsigned lanes = MIN(pool_size(job->crew.pool), g_get_num_processors());
+    Scan scan = {job, load, converge, ids_count(ids), views, 0, lanes, passes, 0};
     control_begin_phase(job->control, PHASE_SCAN, scan.users);
     g_autofree User *canonical = ids_canonical_map(ids, 0);
     g_autofree User *live = load->users ? ids_canonical_map(ids, SEEN_IN_USERS) : NULL;
@@ -230,14 +256,14 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
 
     /* More passes cost little time, so even with room to spare they keep to a few bytes a follow.
      */
-    uint64_t workers = pool_size(job->crew.pool), room;
+    uint64_t room;
     uint64_t fixed =
-        (uint64_t)scan.users * (workers + sizeof(User) * (size_t)(!!live + !!canonical));
+        (uint64_t)scan.users * (lanes + sizeof(User) * (size_t)(1 + !!live + !!canonical));
     uint64_t wanted = job->follow_rows * 3 + (16 << 20);
-    if (!memory_check_ids(job, fixed + workers * LEAST_PASS_BYTES, error) ||
+    if (!memory_check_ids(job, fixed + (uint64_t)lanes * LEAST_PASS_BYTES, error) ||
         !load_make_room(load, job, fixed + wanted / 2, &room, error))
         return false;
-    bool ok = scan_in_passes(&scan, MIN(wanted, (room - fixed) * 7 / 8) / workers, error);
+    bool ok = scan_in_passes(&scan, MIN(wanted, (room - fixed) * 7 / 8) / lanes, error);
     for (size_t i = 0; i < views->len; i++) {
         View *view = scan_view(&scan, i);
         g_free(view->sizes);

@@ -113,12 +113,14 @@ bool truth_of_pairs(Worker *worker, const Batch *batch, GError **error)
     g_autoptr(GArray) pairs = pairs_new();
     g_autoptr(GArray) owners = pairs_new();
     g_autoptr(GArray) members = pairs_new();
+    /* Otherwise each follower costs as much as a pair. */
+    bool by_member = source_is_covered(follow, follow->member_index);
     for (size_t i = 0; i < batch->count; i++) {
         const Entry *entry = batch->entries[i];
         Holds holds = entry->target->section->holds;
         if (holds != HOLDS_FOLLOWERS)
             pairs_add(entry->crowded && follow->owner_index ? owners : pairs, entry->pair);
-        if (holds != HOLDS_FOLLOWING && entry->crowded && follow->member_index)
+        if (holds != HOLDS_FOLLOWING && entry->crowded && by_member)
             pairs_add(members, entry->pair);
         else if (holds != HOLDS_FOLLOWING)
             pairs_add(pairs, pair_reversed(entry->pair));

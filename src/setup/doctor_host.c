@@ -46,7 +46,7 @@ static void examine_state(Findings *findings, const char *folder)
         return;
     g_autoptr(GError) error = NULL;
     g_autofree char *paused = NULL;
-    g_autofree char *file = g_build_filename(folder, "state.db", NULL);
+    g_autofree char *file = g_build_filename(folder, STATE_FILE, NULL);
     g_autoptr(State) state =
         g_file_test(file, G_FILE_TEST_EXISTS) ? state_open(folder, &error) : NULL;
     if (state)

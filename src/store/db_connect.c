@@ -103,7 +103,8 @@ static bool db_prepare_session(Db *db, GError **error)
         "sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, "
         "sql_auto_is_null = 0, foreign_key_checks = 1, unique_checks = 1, wait_timeout = 86400, "
         "net_write_timeout = 60, %s; SET SESSION TRANSACTION ISOLATION LEVEL %s",
-        db->mariadb ? "innodb_lock_wait_timeout = 0, max_statement_time = 0, query_cache_type = 0"
+        db->mariadb ? "innodb_lock_wait_timeout = 0, max_statement_time = 0, query_cache_type = 0, "
+                      "in_predicate_conversion_threshold = 0"
                     : "innodb_lock_wait_timeout = 1, max_execution_time = 0",
         rows_integer(server, 0, 1) ? "REPEATABLE READ" : "READ COMMITTED");
     return db_execute(db, sql, NULL, error);

@@ -7,7 +7,6 @@
 #include "store/state_private.h"
 
 #define STATE_FORMAT 1
-#define STATE_FILE "state.db"
 
 /* docs/state.md describes this format. */
 static const char SCHEMA[] =

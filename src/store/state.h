@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 
+#define STATE_FILE "state.db"
+
 typedef struct State State;
 
 /* Creates the directory and the database if they are absent. A newer format is ERROR_CONFIG. */

@@ -4,7 +4,7 @@
 #include "target/collation.h"
 
 /* The server tests each row against the whole condition, so long ones cost more than they save. */
-enum { PAIRS_A_QUERY = 100, USERS_A_QUERY = 500, MOST_PAIRS_IN_SCAN = 20000 };
+enum { PAIRS_AN_OR = 100, ITEMS_A_LIST = 500, MOST_PAIRS_IN_SCAN = 20000 };
 
 Found *found_new(void)
 {
@@ -77,7 +77,7 @@ static void append_groups(GString *sql, const Source *source, Ids *ids, const Pa
     }
 }
 
-/* For scans: the server searches a list of tuples by halves, but an OR from end to end. */
+/* The server searches a list of tuples by halves, but an OR from end to end. */
 static void append_tuples(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
                           size_t count)
 {
@@ -105,13 +105,13 @@ static void append_tuples(GString *sql, const Source *source, Ids *ids, const Pa
 }
 
 static void append_condition(GString *sql, const Source *source, Ids *ids, LookupKind kind,
-                             const Pair *pairs, size_t count)
+                             bool tuples, const Pair *pairs, size_t count)
 {
     size_t start = sql->len;
     if (kind != LOOKUP_PAIRS || !source->member) {
         const Column *column = kind == LOOKUP_MEMBERS ? source->member : source->owner;
         lookup_append_users(sql, column, ids, pairs, count);
-    } else if (source->pair_index) {
+    } else if (!tuples) {
         append_groups(sql, source, ids, pairs, count);
     } else {
         append_tuples(sql, source, ids, pairs, count);
@@ -123,7 +123,7 @@ static void append_condition(GString *sql, const Source *source, Ids *ids, Looku
 void lookup_append_pairs(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
                          size_t count)
 {
-    append_condition(sql, source, ids, LOOKUP_PAIRS, pairs, count);
+    append_condition(sql, source, ids, LOOKUP_PAIRS, !source->pair_index, pairs, count);
 }
 
 /* Rows on their way into a Found, until their ids have been numbered together. */
@@ -289,7 +289,7 @@ static bool lookup_by_scan(const Source *source, Worker *worker, const Lookup *l
 {
     g_autoptr(GString) condition = g_string_new(NULL);
     if (count <= MOST_PAIRS_IN_SCAN || lookup->lock == LOCK_UPDATE)
-        append_condition(condition, source, worker->site->ids, lookup->kind, pairs, count);
+        append_condition(condition, source, worker->site->ids, lookup->kind, true, pairs, count);
     if (lookup->lock == LOCK_UPDATE ||
         (condition->len > 0 && condition->len < db_max_statement(worker->db) / 2))
         return lookup_run(source, worker, lookup, NULL, condition->str, NULL, found, error);
@@ -315,11 +315,14 @@ bool lookup_rows(const Source *source, Worker *worker, const Lookup *lookup, GAr
         return list->len == 0 ||
                lookup_by_scan(source, worker, lookup, pairs, list->len, found, error);
     g_autoptr(GString) condition = g_string_new(NULL);
-    size_t most = by_user ? USERS_A_QUERY : PAIRS_A_QUERY;
+    /* MariaDB finds tuples of integers through the index, and sooner than an OR; MySQL later. */
+    bool tuples = !by_user && db_is_mariadb(worker->db) && source->owner->type == COLUMN_INTEGER &&
+                  source->member->type == COLUMN_INTEGER;
+    size_t most = by_user || tuples ? ITEMS_A_LIST : PAIRS_AN_OR;
     for (size_t first = 0, count; first < list->len; first += count) {
         count = MIN(list->len - first, most);
         append_condition(g_string_truncate(condition, 0), source, worker->site->ids, lookup->kind,
-                         pairs + first, count);
+                         tuples && count > 1, pairs + first, count);
         if (count > 1 && condition->len > db_max_statement(worker->db) / 2) {
             most = count / 2;
             count = 0;

@@ -98,15 +98,10 @@ static GString *range_condition(const Range *range)
     return sql;
 }
 
-static void plan_clear(void *data)
-{
-    g_free(((Plan *)data)->select);
-}
-
 static void range_free(void *data)
 {
     Range *range = data;
-    g_atomic_rc_box_release_full(range->plan, plan_clear);
+
     g_free(range->within);
     g_free(range);
 }
@@ -121,7 +116,7 @@ static void range_submit(Range *range)
 static Range *range_new(Plan *plan, const char *within, unsigned level)
 {
     Range *range = g_new0(Range, 1);
-    range->plan = g_atomic_rc_box_acquire(plan);
+    range->plan = plan;
     range->within = g_strdup(within);
     range->level = level;
     return range;
@@ -376,19 +371,6 @@ static unsigned index_levels(const Index *index)
     return levels;
 }
 
-static bool index_covers(const Index *index, const Plan *plan)
-{
-    const Source *source = plan->source;
-    for (size_t i = 0; i < source->table->columns->len; i++) {
-        Column *column = source->table->columns->pdata[i];
-        bool needed = column == source->owner || column == source->member ||
-                      column == plan->value || sql_mentions(source->state, column->name);
-        if (needed && !g_ptr_array_find(index->columns, column, NULL))
-            return false;
-    }
-    return true;
-}
-
 /* An index that holds all we read is best; failing that, the one that holds the rows themselves. */
 static const Index *plan_choose_index(const Plan *plan)
 {
@@ -396,14 +378,16 @@ static const Index *plan_choose_index(const Plan *plan)
     const Index *choices[] = {source->owner_index, source->member_index, source->table->identity,
                               source->owner_index, source->member_index};
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++)
-        if (index_levels(choices[i]) > 0 && (i >= 2 || index_covers(choices[i], plan)))
+        if (index_levels(choices[i]) > 0 &&
+            (i >= 2 || (!plan->value && source_is_covered(source, choices[i]))))
             return choices[i];
     return NULL;
 }
 
 void reading_start_table(Reading *reading, const Source *source, const Column *value)
 {
-    Plan *plan = g_atomic_rc_box_new0(Plan);
+    Plan *plan = g_new(Plan, 1);
+    g_ptr_array_add(reading->owned, plan);
     *plan = (Plan){.reading = reading, .source = source, .value = value};
     plan->index = plan_choose_index(plan);
     plan->levels = index_levels(plan->index);
@@ -427,7 +411,7 @@ void reading_start_table(Reading *reading, const Source *source, const Column *v
     g_string_append(select, " FROM ");
     lookup_append_table(select, source, plan->index);
     plan->select = g_string_free(select, FALSE);
+    g_ptr_array_add(reading->owned, plan->select);
 
     level_submit(plan, "", 0);
-    g_atomic_rc_box_release_full(plan, plan_clear);
 }

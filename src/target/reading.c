@@ -8,6 +8,7 @@ Reading *reading_new(const Crew *crew, Allowance *allowance)
     reading->crew = crew;
     reading->edges = spool_new(allowance);
     reading->vetoes = spool_new(allowance);
+    reading->owned = g_ptr_array_new_with_free_func(g_free);
     pthread_mutex_init(&reading->mutex, NULL);
     return reading;
 }
@@ -19,6 +20,7 @@ void reading_free(Reading *reading)
     spool_free(reading->edges);
     spool_free(reading->vetoes);
     g_clear_error(&reading->error);
+    g_ptr_array_unref(reading->owned);
     g_free(reading);
 }
 

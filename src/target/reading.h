@@ -23,6 +23,7 @@ typedef struct {
     _Atomic uint64_t rows, nulls, strangers;
     GError *error; /* set by a reader whose failure need not stop the others */
     pthread_mutex_t mutex;
+    GPtrArray *owned; /* memory that its tasks share */
 } Reading;
 
 Reading *reading_new(const Crew *crew, Allowance *allowance);

@@ -155,6 +155,21 @@ bool source_require_where(const Source *source, GError **error)
     return true;
 }
 
+bool source_is_covered(const Source *source, const Index *index)
+{
+    for (size_t i = 0; index && !index->primary && i < source->table->columns->len; i++) {
+        Column *column = source->table->columns->pdata[i];
+        bool needed = column == source->owner || column == source->member ||
+                      sql_mentions(source->state, column->name);
+        /* InnoDB's other indexes end with the primary key. */
+        const Index *key = source->table->row_locks ? source->table->identity : NULL;
+        if (needed && !g_ptr_array_find(index->columns, column, NULL) &&
+            !(key && key->primary && g_ptr_array_find(key->columns, column, NULL)))
+            return false;
+    }
+    return index != NULL;
+}
+
 static bool integer_fits(const Column *column, Id id)
 {
     if (id.negative)

@@ -44,6 +44,9 @@ const Column *source_column(const Source *source, const char *setting, const cha
 bool source_try(const Source *source, Db *db, const char *setting, const char *expression,
                 GError **error);
 
+/* Whether `index` (optional) holds the pair and all that decides a row's state. */
+bool source_is_covered(const Source *source, const Index *index);
+
 /* Appends `id` as a value for `column`. False, with nothing appended, if it does not fit. */
 bool column_append_id(GString *sql, const Column *column, Id id);
 

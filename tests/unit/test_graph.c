@@ -88,8 +88,8 @@ static void lists_match_the_edges_in_memory_and_on_disk(void **state)
         User users = ids_count(ids), first = seed * 100, end = users - seed * 50;
         for (Direction direction = BY_OWNER; direction <= BY_EITHER; direction++) {
             g_auto(Adjacency) lists;
-            assert_true(adjacency_build(&lists, &(EdgeView){spool, direction, NULL, NULL}, first,
-                                        end, NULL));
+            assert_true(adjacency_build(&lists, &(EdgeView){spool, direction, NULL, NULL, NULL},
+                                        first, end, NULL));
             for (User user = first; user < end; user++) {
                 uint32_t counts[1000] = {0};
                 Neighbours list = adjacency_of(&lists, user);
