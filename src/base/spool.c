@@ -4,7 +4,10 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "base/huge.h"
 #include "base/thread.h"
+
+enum { MOST_SLAB_BYTES = 16 << 20 };
 
 typedef struct {
     void *data; /* NULL if on disk */
@@ -16,6 +19,9 @@ struct Spool {
     pthread_mutex_t mutex;
     Allowance *allowance;
     GArray *blocks;
+    GSList *slabs; /* the memory that blocks are cut from */
+    char *free;
+    size_t room, slab_bytes;
     uint64_t bytes;
     int file;
     off_t file_size;
@@ -45,17 +51,17 @@ Spool *spool_new(Allowance *allowance)
     return spool;
 }
 
-static void block_release(Spool *spool, Block *block)
+static void slabs_release(Spool *spool)
 {
-    if (block->data && spool->allowance)
-        spool->allowance->bytes += (int64_t)block->size;
-    g_clear_pointer(&block->data, g_free);
+    if (spool->allowance)
+        spool->allowance->bytes += (int64_t)spool->slab_bytes;
+    g_slist_free_full(g_steal_pointer(&spool->slabs), g_free);
+    spool->slab_bytes = spool->room = 0;
 }
 
 void spool_free(Spool *spool)
 {
-    for (size_t i = 0; i < spool->blocks->len; i++)
-        block_release(spool, &g_array_index(spool->blocks, Block, i));
+    slabs_release(spool);
     g_array_unref(spool->blocks);
     if (spool->file >= 0)
         close(spool->file);
@@ -86,15 +92,33 @@ static bool allowance_take(Allowance *allowance, int64_t bytes)
     return false;
 }
 
+/* NULL once the allowance is used up. */
+static void *slab_cut(Spool *spool, size_t size)
+{
+    size = (size + 7) / 8 * 8;
+    if (size > spool->room) {
+        size_t slab = MAX(size, MIN(spool->slab_bytes / 2, MOST_SLAB_BYTES));
+        if (!allowance_take(spool->allowance, (int64_t)slab))
+            return NULL;
+        spool->free = g_malloc(slab);
+        pages_prefer_huge(spool->free, slab);
+        spool->slabs = g_slist_prepend(spool->slabs, spool->free);
+        spool->slab_bytes += spool->room = slab;
+    }
+    spool->room -= size;
+    spool->free += size;
+    return spool->free - size;
+}
+
 bool spool_append(Spool *spool, const void *data, size_t size, GError **error)
 {
     if (size == 0)
         return true;
-    Block block = {.size = size};
-    if (allowance_take(spool->allowance, (int64_t)size))
-        block.data = g_memdup2(data, size);
     WITH_LOCK(&spool->mutex);
-    if (!block.data && !block_write(spool, &block, data, error))
+    Block block = {.data = slab_cut(spool, size), .size = size};
+    if (block.data)
+        memcpy(block.data, data, size);
+    else if (!block_write(spool, &block, data, error))
         return false;
     g_array_append_val(spool->blocks, block);
     spool->bytes += size;
@@ -108,8 +132,9 @@ bool spool_evict(Spool *spool, GError **error)
         Block *block = &g_array_index(spool->blocks, Block, i);
         if (block->data && !block_write(spool, block, block->data, error))
             return false;
-        block_release(spool, block);
+        block->data = NULL;
     }
+    slabs_release(spool);
     return true;
 }
 

@@ -50,16 +50,15 @@ static void block_walk(Walk *walk, EdgeBlock block)
     User *users = walk->users;
     size_t selected = 0;
     for (size_t run = 0; run < block.runs; run++) {
-        const uint32_t *words = block.words + block.starts[run];
-        User owner = *words & ~EDGES_OWNER;
-        owner = view->owner_map ? view->owner_map[owner] : owner;
+        User owner = view->owner_map ? view->owner_map[block.owners[run]] : block.owners[run];
         uint32_t key = owner - walk->first;
         bool by_owner = (view->direction & BY_OWNER) && key < walk->span;
         bool by_member = (view->direction & BY_MEMBER) && owner != NO_USER;
         if (!by_owner && !by_member)
             continue;
-        Neighbours members = members_map(
-            walk, (Neighbours){words + 1, (size_t)(block.starts[run + 1] - block.starts[run] - 1)});
+        Neighbours members =
+            members_map(walk, (Neighbours){block.members + block.starts[run],
+                                           (size_t)(block.starts[run + 1] - block.starts[run])});
         if (by_owner && users)
             memcpy(users + counts[key], members.users, members.count * sizeof(User));
         if (by_owner)

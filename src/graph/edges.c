@@ -66,10 +66,13 @@ static void waiting_add(EdgeWriter *writer, Waiting *waiting, const Id *id)
     if (waiting->count == EDGE_BATCH || writer->text_used + id->text.length > sizeof writer->text)
         writer_number(writer);
     Id *copy = &waiting->ids[waiting->count];
-    *copy = *id;
+    /* Field by field: the id was just written so, and a wider load would wait for those stores. */
+    copy->value = id->value;
+    copy->negative = id->negative;
+    copy->text.data = NULL;
     if (id->text.data) {
         copy->text.data = memcpy(writer->text + writer->text_used, id->text.data, id->text.length);
-        writer->text_used += id->text.length;
+        writer->text_used += copy->text.length = id->text.length;
     }
     waiting->places[waiting->count++] = (uint32_t)writer->count;
     edge_writer_value(writer, 0);
@@ -103,16 +106,24 @@ size_t edge_writer_pending(const EdgeWriter *writer)
 
 static bool block_append(Spool *edges, const uint32_t *words, size_t count, GError **error)
 {
-    g_autofree char *block = g_malloc(count * sizeof *words + (count + 2) * sizeof(uint16_t));
-    memcpy(block, words, count * sizeof *words);
-    uint16_t *starts = (uint16_t *)(void *)(block + count * sizeof *words), runs = 0;
+    size_t runs = 0;
+    for (size_t i = 0; i < count; i++)
+        runs += words[i] >> 31;
+    size_t size = count * sizeof(User) + (runs + 2) * sizeof(uint16_t);
+    g_autofree User *members = g_malloc(size);
+    User *owners = members + count - runs;
+    uint16_t *starts = (uint16_t *)(members + count), filled = 0;
     for (size_t i = 0; i < count; i++) {
-        starts[runs] = (uint16_t)i;
-        runs = (uint16_t)(runs + (words[i] >= EDGES_OWNER));
+        if (words[i] & EDGES_OWNER) {
+            *owners++ = words[i] & ~EDGES_OWNER;
+            *starts++ = filled;
+        } else {
+            members[filled++] = words[i];
+        }
     }
-    starts[runs] = (uint16_t)count;
-    starts[runs + 1] = runs;
-    return spool_append(edges, block, (size_t)((char *)(starts + runs + 2) - block), error);
+    starts[0] = filled;
+    starts[1] = (uint16_t)runs;
+    return spool_append(edges, members, size, error);
 }
 
 bool edge_writer_commit(EdgeWriter *writer, GError **error)

@@ -5,14 +5,15 @@
 #include "base/spool.h"
 #include "graph/ids.h"
 
-/* A block is a list of words: an owner, marked by this bit, then its members, and so on. It ends
- * with the places of the owners, and their number, in 16 bits each. */
+/* In a writer, this bit marks the word that opens an owner's run of members. */
 #define EDGES_OWNER 0x80000000u
 
 enum { EDGE_BLOCK_WORDS = 8192, EDGE_BATCH = 256 };
 
+/* A block holds these in order, then `runs` in 16 bits. The owners lie together so that those out
+ * of a range can be passed over without touching their members. */
 typedef struct {
-    const uint32_t *words;
+    const User *members, *owners;
     const uint16_t *starts; /* of each owner's run; one more ends the last */
     size_t runs;
 } EdgeBlock;
@@ -20,7 +21,8 @@ typedef struct {
 static inline EdgeBlock edge_block_at(const void *data, size_t size)
 {
     const uint16_t *runs = (const uint16_t *)data + size / sizeof *runs - 1;
-    return (EdgeBlock){data, runs - *runs - 1, *runs};
+    const uint16_t *starts = runs - *runs - 1;
+    return (EdgeBlock){data, (const User *)data + starts[*runs], starts, *runs};
 }
 
 /* Numbers ids and appends them to a spool. Each thread has its own writer. */

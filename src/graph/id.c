@@ -2,6 +2,21 @@
 
 #include "base/text.h"
 
+/* Every member of every set is parsed, so digits are added up side by side: by twos, then fours. */
+static bool eight_digits(const char *text, uint64_t *number)
+{
+    const uint64_t each_byte = 0x0101010101010101;
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    word = GUINT64_FROM_LE(word) ^ '0' * each_byte;
+    if ((word | (word + 6 * each_byte)) & 0xf0 * each_byte)
+        return false;
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+    *number = (word * 10000 + (word >> 32)) & 0xffffffff;
+    return true;
+}
+
 static bool integer_from_bytes(Bytes bytes, Id *id)
 {
     bool negative = bytes.length > 0 && bytes.data[0] == '-';
@@ -10,7 +25,13 @@ static bool integer_from_bytes(Bytes bytes, Id *id)
     if (count == 0 || count > 20 || (digits[0] == '0' && bytes.length > 1))
         return false;
     uint64_t value = 0;
-    for (size_t i = 0; i < count; i++) {
+    size_t i = 0;
+    for (uint64_t eight; i + 8 <= count; i += 8) {
+        if (!eight_digits(digits + i, &eight))
+            return false;
+        value = value * 100000000 + eight;
+    }
+    for (; i < count; i++) {
         unsigned digit = (unsigned)(digits[i] - '0');
         if (digit > 9 || (i == 19 && value > (UINT64_MAX - digit) / 10))
             return false;

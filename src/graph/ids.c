@@ -331,3 +331,12 @@ User *ids_canonical_map(Ids *ids, unsigned required)
     }
     return map;
 }
+
+User ids_best_spelling(Ids *ids, User user)
+{
+    User best = user;
+    for (User each = user; (each = ids_next_spelling(ids, each)) != NO_USER;)
+        if (ids_seen(ids, each) & SEEN_IN_USERS & ~ids_seen(ids, best))
+            best = each;
+    return best;
+}

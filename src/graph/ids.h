@@ -56,6 +56,9 @@ User ids_canonical(Ids *ids, User spelling);
 /* Walks a user's spellings from the canonical one; NO_USER ends the walk. */
 User ids_next_spelling(Ids *ids, User spelling);
 
+/* The spelling of the canonical `user` to write: [users]'s, even if that was seen later. */
+User ids_best_spelling(Ids *ids, User user);
+
 /* An array from each number to its canonical one, or to NO_USER if no spelling of that user has one
  * of the `required` marks (0: none needed). NULL if that would change nothing. */
 User *ids_canonical_map(Ids *ids, unsigned required);

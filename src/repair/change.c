@@ -34,7 +34,8 @@ bool change_unpack_pair(Bytes packed, Ids *ids, Pair *pair)
 
 void change_pack(const Entry *entry, GString *changes, GString *images)
 {
-    change_pack_pair(changes, entry->target->site->ids, entry->pair);
+    change_pack_pair(changes, entry->target->site->ids,
+                     entry->target->keyed ? entry->spelt : entry->pair);
     pack_number(changes, (uint64_t)entry->have);
     pack_number(changes, (uint64_t)entry->want);
     pack_number(images, (uint64_t)entry->lifetime);

@@ -82,6 +82,7 @@ typedef struct {
 
 typedef struct {
     Entry *entry;
+    User spelling;
     Bytes bytes;
 } Asked;
 
@@ -112,6 +113,7 @@ static void inquiry_visit(const RedisValue *value, void *data)
             &g_array_index(inquiry->asked, Asked, question->first_member + value->position);
         if (value->type == REDIS_TEXT || (value->type == REDIS_INTEGER && value->integer)) {
             asked->entry->have = 1;
+            asked->entry->spelt.member = asked->spelling;
             image_add(inquiry, asked->entry, question->key, asked->bytes,
                       value->type == REDIS_TEXT ? value->text : (Bytes){0});
         }
@@ -125,7 +127,7 @@ static void inquiry_visit(const RedisValue *value, void *data)
         } else if (value->integer != -2 && entry->absent) {
             entry->absent = false;
             entry->lifetime = value->integer < 0 ? 0 : MAX(value->integer, 1);
-            entry->home = question->owner;
+            entry->spelt.owner = question->owner;
         }
     }
 }
@@ -149,7 +151,7 @@ static void inquiry_ask(Inquiry *inquiry, Redis *redis, Batch entries, User owne
                 entry->problem = "the id does not fit member_format";
                 continue;
             }
-            Asked asked = {entry, batch_keep(&entries, bytes_in(inquiry->scratch))};
+            Asked asked = {entry, each, batch_keep(&entries, bytes_in(inquiry->scratch))};
             g_array_append_val(inquiry->asked, asked);
             g_array_append_val(words, asked.bytes);
         }
@@ -184,7 +186,8 @@ static bool cache_observe(Target *target, Worker *worker, const Batch *batch, GE
         entry->absent = true;
         entry->image = bytes_of("");
         entry->lifetime = (int64_t)(target->section->ttl * 1000);
-        entry->home = entry->pair.owner;
+        entry->spelt = (Pair){ids_best_spelling(ids, entry->pair.owner),
+                              ids_best_spelling(ids, entry->pair.member)};
     }
     for (size_t first = 0, count; first < batch->count; first += count) {
         count = cache_same_owner(batch, first);

@@ -160,9 +160,10 @@ bool cache_write(Target *target, Worker *worker, const Batch *batch, GError **er
             continue;
         }
         Change change = {.entry = entry, .adds = true};
-        key_encode(&cache->key_format, ids_get(ids, entry->home), g_string_truncate(scratch, 0));
+        key_encode(&cache->key_format, ids_get(ids, entry->spelt.owner),
+                   g_string_truncate(scratch, 0));
         change.key = batch_keep(batch, bytes_in(scratch));
-        member_encode(&cache->member_format, ids_get(ids, entry->pair.member),
+        member_encode(&cache->member_format, ids_get(ids, entry->spelt.member),
                       g_string_truncate(scratch, 0));
         change.member = batch_keep(batch, bytes_in(scratch));
         g_array_append_val(changes, change);

@@ -152,6 +152,8 @@ static void intake_flush(Intake *intake)
     for (size_t i = 0; i < intake->count; i++) {
         Row *row = &intake->rows[i];
         row->pair = (Pair){owners[i], source->member ? members[i] : NO_USER};
+        if (!source->member && source->kind == ID_TEXT && (row->state & ROW_LIVE))
+            ids_number_one(intake->ids, intake->owners[i], source->owner_seen);
         User end = intake->wanted_by_member ? row->pair.member : row->pair.owner;
         if (intake->wanted && !pair_map_get(intake->wanted, (Pair){end, NO_USER}))
             continue;

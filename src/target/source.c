@@ -214,17 +214,3 @@ bool column_append_comparand(GString *sql, const Column *column, Id id)
     }
     return true;
 }
-
-bool field_to_id(IdKind kind, const Field *field, GString *scratch, Id *id)
-{
-    if (field->null)
-        return false;
-    if (field->text.data)
-        return id_from_bytes(kind, field->text, id);
-    *id = (Id){.value = field->value, .negative = field->negative};
-    if (kind != ID_INTEGER) {
-        id_append(g_string_truncate(scratch, 0), *id);
-        *id = (Id){.text = bytes_in(scratch)};
-    }
-    return true;
-}

@@ -54,4 +54,16 @@ bool column_append_id(GString *sql, const Column *column, Id id);
 bool column_append_comparand(GString *sql, const Column *column, Id id);
 
 /* False for NULL, and for a value that is no id of this kind. `id` may point into `scratch`. */
-bool field_to_id(IdKind kind, const Field *field, GString *scratch, Id *id);
+static inline bool field_to_id(IdKind kind, const Field *field, GString *scratch, Id *id)
+{
+    if (field->null)
+        return false;
+    if (field->text.data)
+        return id_from_bytes(kind, field->text, id);
+    *id = (Id){.value = field->value, .negative = field->negative};
+    if (kind != ID_INTEGER) {
+        id_append(g_string_truncate(scratch, 0), *id);
+        *id = (Id){.text = bytes_in(scratch)};
+    }
+    return true;
+}

@@ -18,7 +18,7 @@ typedef struct {
     bool absent;         /* the owner has no key, or no counter row */
     bool exempt;         /* not ours to judge */
     int64_t lifetime;    /* of the key, in milliseconds; 0 is for ever */
-    User home;           /* the spelling of the owner under which the key exists */
+    Pair spelt;          /* in a keyed target: the spellings that it has, or is to get */
     Bytes image;         /* all that the target holds for the pair, enough to bring it back */
     const char *problem; /* why it cannot be changed */
 

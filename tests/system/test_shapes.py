@@ -6,7 +6,7 @@ import random
 import pytest
 
 from application import counts
-from contents import assert_same_contents
+from contents import assert_same_contents, contents
 from shapes import FLAGS, IDS, LIVES, NAMES, STORAGE, Cache, Counter, Flag, Shape, Table, World
 
 HOLDS = ("friends", "following", "followers")
@@ -117,3 +117,29 @@ def test_random_combinations_are_repaired_and_undone(new_app, seed):
     shape = random_shape(seed)
     print(shape)
     repair_and_undo(new_app(tables=False), shape, seed)
+
+
+@pytest.mark.parametrize("scope", [[], ["--user", "ann"], ["--user", "BOB"]], ids=["all", "one_end", "other_end"])
+def test_redis_gets_the_spelling_of_the_users_table(app, scope):
+    text = IDS["case_blind"].type
+    app.create_tables(text, text)
+    app.sql(f"CREATE TABLE user (id {text} PRIMARY KEY)")
+    app.sql("INSERT INTO user VALUES ('Ann'), ('Bob')")
+    app.add_follows([("ANN", "BOB"), ("bob", "ann")])
+    app.configure({"users": {}})
+    app.repair(*scope)
+    assert {key: app.redis.smembers(key) for key in app.redis.keys()} == {
+        b"friend:Ann": {b"Bob"}, b"friend:Bob": {b"Ann"}}
+
+
+def test_undo_finds_a_key_and_members_that_are_not_in_the_canonical_spelling(app):
+    text = IDS["case_blind"].type
+    app.create_tables(text, text)
+    app.add_follows([("ann", "bob"), ("BOB", "ANN"), ("ann", "cy"), ("cy", "ann")])
+    app.redis.sadd("friend:ANN", "BOB", "DI")
+    app.add_rows([("ann", "di")])
+    before = contents(app)
+    app.repair()
+    assert app.redis.smembers("friend:ANN") == {b"BOB", b"cy"}
+    app.run("undo", 1).expect(0)
+    assert_same_contents(contents(app), before)
