@@ -22,7 +22,7 @@ SANITIZER_REPORT = re.compile(r"(?:ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: 
 ENVIRONMENT = {
     "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
     "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:halt_on_error=1:print_stacktrace=1",
-    "TSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:halt_on_error=1",
+    "TSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:halt_on_error=1:suppressions={ROOT}/tests/system/tsan.supp",
     "G_SLICE": "always-malloc",  # GLib's own allocator hides leaks and invents races.
 }
 CRASHES = {SANITIZER_EXIT, -signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGTRAP}
