@@ -98,8 +98,8 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
 {
     Job *job = undoing->job;
     Tally *tally = &job->tallies[changes->entries[0]->target->index];
-    g_autofree int64_t *intended = g_new0(int64_t, changes->count);
-    g_autofree Entry *before = g_new0(Entry, changes->count);
+    int64_t *intended = g_new0(int64_t, changes->count);
+    Entry *before = g_new0(Entry, changes->count);
     for (size_t i = 0; i < changes->count; i++) {
         intended[i] = changes->entries[i]->want;
         before[i] = *changes->entries[i];
@@ -116,7 +116,8 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
         *(intended[i] < before[i].have ? &tally->extra : &tally->missing) += MAX(amount, 1);
         if (!entry->made) {
             reversal_skip(job, reversal,
-                          entry->problem ? entry->problem : "it is locked; undo again");
+                          entry->problem ? entry->problem
+                                         : "it is locked, or has just changed; undo again");
             continue;
         }
         /* An addition needs no proof, and may be spelt in a way that we do not look for. */
@@ -128,6 +129,8 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
         reversal->change.fate = FATE_UNDONE;
         tally->fixed += MAX(amount, 1);
     }
+    g_free(intended);
+    g_free(before);
     return !failure || fail_with(error, &failure);
 }
 
@@ -139,12 +142,14 @@ static bool undoing_reverse(Undoing *undoing, Worker *worker, const Batch *batch
         batch->entries[i]->pair = pair_canonical(worker->site->ids, batch->entries[i]->pair);
     if (!items_glance(undoing->job, worker, batch, error))
         return false;
-    g_autofree Entry **entries = g_new(Entry *, batch->count + 1);
+    Entry **entries = g_new(Entry *, batch->count + 1);
     Batch changes = {entries, 0, batch->storage};
     for (size_t i = 0; i < batch->count; i++)
         if (reversal_decide(undoing->job, (Reversal *)batch->entries[i]))
             entries[changes.count++] = batch->entries[i];
-    return changes.count == 0 || undoing_restore(undoing, worker, &changes, error);
+    bool ok = changes.count == 0 || undoing_restore(undoing, worker, &changes, error);
+    g_free(entries);
+    return ok;
 }
 
 static bool undoing_save_fates(const Undoing *undoing, GError **error)
@@ -200,8 +205,7 @@ static bool undo_batch(Job *job, int64_t id, GError **error)
     Target *target = undoing_open(&undoing, job, id, error);
     if (!target)
         return false;
-    g_autofree Entry **entries = g_new(Entry *, undoing.reversals->len + 1);
-    Batch batch = {entries, 0, undoing.storage};
+    g_autoptr(GPtrArray) entries = g_ptr_array_new();
     for (size_t i = 0; i < undoing.reversals->len; i++) {
         Reversal *reversal = &g_array_index(undoing.reversals, Reversal, i);
         Entry *entry = &reversal->item.entry;
@@ -210,8 +214,9 @@ static bool undo_batch(Job *job, int64_t id, GError **error)
             continue;
         if (!change_unpack_pair(reversal->change.pair, job->site->ids, &entry->pair))
             return fail(error, ERROR_CONFIG, "the type of the ids has changed since that run");
-        entries[batch.count++] = entry;
+        g_ptr_array_add(entries, entry);
     }
+    Batch batch = {(Entry **)entries->pdata, entries->len, undoing.storage};
     if (batch.count == 0)
         return true;
     if (!throttle_wait_to_write(job->throttle, batch.count, error))

@@ -323,14 +323,14 @@ static bool edit_transaction(const RowTarget *rows, Worker *worker, const Batch 
         db_execute(worker->db, "ROLLBACK", NULL, NULL);
         return false;
     }
-    g_autofree Bytes *images = g_new0(Bytes, batch->count);
+    Bytes *images = g_new0(Bytes, batch->count);
     rows_collect_images(rows, batch, found, images);
 
     g_autoptr(GString) sql = g_string_new(NULL);
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(Group));
     g_array_set_clear_func(groups, group_clear);
     Edit edit = {.rows = rows, .sql = sql, .groups = groups};
-    g_autofree bool *planned = g_new0(bool, batch->count);
+    bool *planned = g_new0(bool, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
         /* A row that differs from the journal's copy could not be brought back as it is. */
         edit.planned = false;
@@ -341,11 +341,12 @@ static bool edit_transaction(const RowTarget *rows, Worker *worker, const Batch 
     }
     for (size_t i = 0; i < groups->len; i++)
         edit_append_group(&edit, &g_array_index(groups, Group, i));
-    if (!db_execute(worker->db, g_string_append(sql, "COMMIT")->str, NULL, error))
-        return false;
-    for (size_t i = 0; i < batch->count; i++)
+    bool ok = db_execute(worker->db, g_string_append(sql, "COMMIT")->str, NULL, error);
+    for (size_t i = 0; ok && i < batch->count; i++)
         batch->entries[i]->made = planned[i];
-    return true;
+    g_free(images);
+    g_free(planned);
+    return ok;
 }
 
 /* The caller frees `entries`. */
@@ -406,7 +407,7 @@ static bool insert_singly(RowTarget *rows, Db *db, const Batch *batch, const cha
 {
     g_autoptr(GString) sql = g_string_new(NULL);
     g_autoptr(GString) values = g_string_new(NULL);
-    g_autofree size_t *last_statement = g_new0(size_t, batch->count);
+    size_t *last_statement = g_new0(size_t, batch->count);
     size_t statements = 0;
     for (size_t i = 0; i < batch->count; i++) {
         plan(g_string_truncate(values, 0), rows, batch->entries[i]);
@@ -420,6 +421,7 @@ static bool insert_singly(RowTarget *rows, Db *db, const Batch *batch, const cha
     bool ok = statements == 0 || db_execute(db, sql->str, done, error);
     for (size_t i = 0; i < batch->count; i++)
         batch->entries[i]->made = last_statement[i] > 0 && last_statement[i] <= done->len;
+    g_free(last_statement);
     return ok;
 }
 

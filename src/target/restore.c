@@ -34,11 +34,13 @@ static Difference difference_of(const Entry *entry)
     return difference;
 }
 
+/* A key may include the column that retires a row. */
 static bool same_key(const RowTarget *rows, const Row *a, const Row *b)
 {
     for (size_t i = 0; i < rows->key->len; i++) {
         const Column *column = rows->columns->pdata[g_array_index(rows->key, unsigned, i)];
-        if (!bytes_equal(row_value(rows, a->values, column), row_value(rows, b->values, column)))
+        if (!sql_mentions(rows->target.source->live, column->name) &&
+            !bytes_equal(row_value(rows, a->values, column), row_value(rows, b->values, column)))
             return false;
     }
     return true;

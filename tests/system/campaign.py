@@ -180,7 +180,7 @@ def redis_loads(campaign: "Campaign", *_: object) -> None:
     client = campaign.app.redis
     client.config_set("key-load-delay", campaign.chance.randrange(1000, 8000))
     campaign.healing.callback(client.config_set, "key-load-delay", 0)
-    loading = campaign.meanwhile(lambda: client.execute_command("DEBUG", "RELOAD"))  # type: ignore[no-untyped-call]
+    loading = campaign.meanwhile(lambda: client.execute_command("DEBUG", "RELOAD"))
     wait_until(lambda: loading() or client.info("persistence")["loading"], "Redis to load")
 
 
@@ -352,6 +352,6 @@ class Campaign:
     def summary(self) -> str:
         lines = [f"{name:22} {sum(tally.values()):5}  " + ", ".join(f"{n} {each}" for each, n in tally.most_common())
                  for name, tally in self.outcomes.items()]
-        total = sum(self.outcomes.values(), Counter())
+        total: Counter[str] = sum(self.outcomes.values(), Counter())
         return "\n".join([*lines, f"{sum(total.values())} rounds of seed {self.seed}: {dict(total.most_common())};"
                           f" {self.writer.changes} changes by the writer; longest run {self.longest_run:.1f} s"])

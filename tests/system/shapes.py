@@ -160,13 +160,16 @@ class Relation:
         world.sql(f"CREATE TABLE IF NOT EXISTS {name} ({', '.join(filter(None, parts))}) ENGINE = {engine}")
 
     def add(self, pairs: Iterable[Pair], state: str = "live", respell: bool = True, **more: object) -> None:
-        rows = []
+        rows: list[Settings] = []
         for a, b in pairs:
             serial = next(self.world.serials)
             rows.append({self.owner: self.world.spell(a, respell), self.member: self.world.spell(b, respell),
-                         "remark": f"row {serial} 😀", "changed": LONG_AGO, **more,
-                         **({"id": serial} if self.has_id and self.row_id != "auto" else {}),
-                         **({self.life.column: getattr(self.life, state)} if self.life else {})})
+                         "remark": f"row {serial} 😀", "changed": LONG_AGO})
+            rows[-1].update(more)
+            if self.has_id and self.row_id != "auto":
+                rows[-1]["id"] = serial
+            if self.life:
+                rows[-1][self.life.column] = getattr(self.life, state)
         if rows:
             self.world.sql.many(f"INSERT INTO {self.name} ({', '.join(rows[0])})"
                                 f" VALUES ({', '.join(['%s'] * len(rows[0]))})", (list(row.values()) for row in rows))
@@ -228,9 +231,11 @@ class Table(Target):
                                  world.shape.storage if self.shared else self.storage, life,
                                  ["since DATETIME NOT NULL, nickname VARCHAR(40) NOT NULL"] * self.required,
                                  self.row_id)
-        self.values = {"since": LONG_AGO, "nickname": "old"} if self.required else {}
+        self.values: Settings = {"since": LONG_AGO, "nickname": "old"} if self.required else {}
         settings: Settings = {"holds": self.holds, "table": database + name, "owner": owner, "member": member,
-                              "rows": self.rows, **({"where": life.where, **life.settings} if life else {})}
+                              "rows": self.rows}
+        if life:
+            settings.update(life.settings, where=life.where)
         inserts = [settings.get("insert")]
         if self.required:
             inserts += ["since = NOW()", "nickname = (SELECT CONCAT('user ', n) FROM oracle WHERE who = {member})"]
@@ -391,6 +396,7 @@ class Cache(Target):
 
     def build(self, world: "World") -> None:
         self.pattern = self.key.replace("{holds}", self.holds)
+        self.held: set[Pair] = set()
         self.redis = world.app.cache.connect(self.db)
         world.cache_databases.add(self.db)
         world.app.configure({f"cache {self.name}": {
@@ -416,7 +422,6 @@ class Cache(Target):
         self.held = self.held | set(pairs) if add else self.held - set(pairs)
 
     def fill(self, world: "World") -> None:
-        self.held: set[Pair] = set()
         truth = world.truth(self.holds)
         self.owners = {owner for owner, _ in truth if self.mode == "mirror" or owner % 4}
         right = [pair for pair in sorted(truth) if pair[0] in self.owners]

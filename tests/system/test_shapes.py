@@ -7,7 +7,7 @@ import pytest
 
 from application import counts
 from contents import assert_same_contents, contents
-from shapes import FLAGS, IDS, LIVES, NAMES, STORAGE, Cache, Counter, Flag, Shape, Table, World
+from shapes import FLAGS, IDS, LIVES, NAMES, STORAGE, USERS, Cache, Counter, Flag, Shape, Table, World
 
 HOLDS = ("friends", "following", "followers")
 COUNT_TABLES = {"keyed": "PRIMARY KEY (uid, what)", "indexed": "KEY (uid)", "unindexed": ""}
@@ -36,6 +36,7 @@ SHAPES = {
     "users": Shape([*every_kind(), Table("following")], users=True),
     "blocks": Shape([*every_kind(), Table("following"), Counter("friends")], blocks=2),
     "tables_of_each_direction": Shape([Table(holds) for holds in HOLDS]),
+    "status_in_the_primary_key": Shape([Table(life="pile", storage="pair_is_key")]),
     "time_and_nickname_required": Shape([Table(required=True)]),
     "one_row_a_pair": Shape([Table(rows="pair"), Cache()]),
     "one_row_a_pair-retired": Shape([Table(rows="pair", life="enum", storage="not_unique"), Cache()]),
@@ -100,9 +101,8 @@ def repair_and_undo(app, shape, seed=1):
     app.run("undo", report["run"]).expect(0)
     assert_same_contents(world.contents(), damaged)
 
-    users = [world.spell(user) for user in range(30)]
     if shape.ids != "binary16":
-        app.repair(*(f"--user={user}" for user in users))
+        app.repair(*(f"--user={world.spell(user)}" for user in range(USERS)))
         world.assert_right()
 
 
