@@ -34,7 +34,10 @@ Converge *converge_new(Job *job)
     converge->pending.spool = spool_new(&converge->allowance);
     converge->to_gather = pairs_new();
     for (size_t i = 0; i < job->site->targets->len; i++) {
-        converge->scans |= truth_needs_scans(job_target(job, i));
+        const Target *target = job_target(job, i);
+        converge->scans[i] =
+            truth_needs_scans(target) || (target->source && !target->source->pair_index);
+        converge->any_scans |= converge->scans[i];
         converge->keys[i] = g_byte_array_new();
     }
     return converge;
@@ -167,9 +170,11 @@ static void slice_free(void *data)
     g_free(slice);
 }
 
-/* Cuts the stream of suspects into slices for the pool. */
+/* Cuts a stream of suspects into slices for the pool. Those that take scans have their own, so that
+ * the others are still written right after they were observed. */
 typedef struct {
     GArray *suspects;
+    bool scans;
     size_t owners, most;
     size_t weight;
 } Cutter;
@@ -181,12 +186,12 @@ static void cutter_submit(Converge *converge, Cutter *cutter)
     *slice = (Slice){converge, cutter->suspects, false};
     pool_submit(pool, slice_task, slice, slice_free);
     pool_limit_backlog(pool, 1);
-    *cutter = (Cutter){.suspects = suspects_new(), .most = cutter->most};
+    *cutter = (Cutter){.suspects = suspects_new(), .scans = cutter->scans, .most = cutter->most};
 }
 
 static bool visit_cut(Converge *converge, const Suspect *suspect, void *data)
 {
-    Cutter *cutter = data;
+    Cutter *cutter = (Cutter *)data + converge->scans[suspect->target];
     size_t count = cutter->suspects->len;
     const Suspect *last = count ? &g_array_index(cutter->suspects, Suspect, count - 1) : NULL;
     bool new_owner = !last || last->pair.owner != suspect->pair.owner;
@@ -195,21 +200,21 @@ static bool visit_cut(Converge *converge, const Suspect *suspect, void *data)
      * that is emptied first would lose its TTL. */
     bool huge = cutter->weight >= cutter->most * 3 && last &&
                 (last->want < last->have) == (suspect->want < suspect->have);
-    bool enough_owners = !converge->scans && cutter->owners >= converge->job->config->slice;
+    bool enough_owners = !cutter->scans && cutter->owners >= converge->job->config->slice;
     if (last && (new_owner ? full || enough_owners : huge))
         cutter_submit(converge, cutter);
     cutter->owners += new_owner;
-    cutter->weight += suspect->flags & SUSPECT_CROWDED && !converge->scans ? 1 : 2;
+    cutter->weight += suspect->flags & SUSPECT_CROWDED && !cutter->scans ? 1 : 2;
     g_array_append_vals(cutter->suspects, suspect, 1);
     return true;
 }
 
-static size_t slice_size(const Converge *converge)
+static size_t slice_size(const Converge *converge, bool scans)
 {
     const Job *job = converge->job;
     size_t workers = pool_size(job->crew.pool);
     size_t size = CLAMP(converge->pending.count / workers + 1, SLICE_SUSPECTS / 4, SLICE_SUSPECTS);
-    if (converge->scans)
+    if (scans)
         size = CLAMP(job->memory / 2 / workers / BYTES_A_SUSPECT, SLICE_SUSPECTS, 200000);
     unsigned rate = job->config->write_rate;
     return rate && job_writes(job) && converge->sweep.acts ? MIN(size, rate / 10 + 1) : size;
@@ -239,11 +244,16 @@ static bool converge_sweep(Converge *converge, Sweep sweep, GError **error)
     double began = clock_monotonic();
     converge->sweep = sweep;
     converge->stuck = converge->troubled = false;
-    Cutter cutter = {.suspects = suspects_new(), .most = slice_size(converge)};
-    bool drained = pending_drain(converge, visit_cut, &cutter, error);
-    if (cutter.suspects->len)
-        cutter_submit(converge, &cutter);
-    g_array_unref(cutter.suspects);
+    Cutter cutters[2];
+    for (int scans = 0; scans < 2; scans++)
+        cutters[scans] = (Cutter){
+            .suspects = suspects_new(), .scans = scans, .most = slice_size(converge, scans)};
+    bool drained = pending_drain(converge, visit_cut, cutters, error);
+    for (int scans = 0; scans < 2; scans++) {
+        if (cutters[scans].suspects->len)
+            cutter_submit(converge, &cutters[scans]);
+        g_array_unref(cutters[scans].suspects);
+    }
     bool ok =
         pool_wait(converge->job->crew.pool, drained ? error : NULL) && drained &&
         (converge->to_gather->len == 0 || job_insist(converge->job, gather_keys, converge, error));
@@ -280,7 +290,7 @@ double converge_delay(const Converge *converge)
     double back_off = converge->stuck_sweeps == 0
                           ? 0
                           : g_random_double_range(0.002, 0.004) *
-                                (1U << MIN(converge->stuck_sweeps, converge->scans ? 8 : 6));
+                                (1U << MIN(converge->stuck_sweeps, converge->any_scans ? 8 : 6));
     return MAX(pending->unsighted > 0 ? 0 : delay, back_off);
 }
 

@@ -23,7 +23,8 @@ struct Converge {
     pthread_mutex_t mutex;
     Allowance allowance;
     Pending pending;
-    bool scans; /* lookups take scans, so they are few and large */
+    bool scans[CONFIG_MAX_TARGETS]; /* its lookups take scans, so they are few and large */
+    bool any_scans;
     Sweep sweep;
     double sweep_seconds;
     unsigned stuck_sweeps;

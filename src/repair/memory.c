@@ -8,7 +8,7 @@
 enum {
     MEGABYTE = 1 << 20,
     PROGRAM_BYTES =
-        17 * MEGABYTE, /* the libraries, the journal's cache and the allocator's slack */
+        15 * MEGABYTE, /* the libraries, the journal's cache and the allocator's slack */
     WORKER_BYTES = 3 * MEGABYTE,
     MOST_DEFAULT_WORKERS = 8,
 };

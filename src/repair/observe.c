@@ -2,6 +2,8 @@
 #include "repair/item.h"
 #include "repair/truth.h"
 
+enum { PAIRS_A_PART = 4000 };
+
 typedef bool (*Read)(Worker *worker, const Batch *batch, GError **error);
 
 static void batch_mark_unseen(const Batch *batch)
@@ -81,6 +83,22 @@ static int64_t entry_want(const Entry *entry)
                  (int64_t)entry->most);
 }
 
+/* A conflict costs a reading of its whole part again, so parts are small unless each takes a scan.
+ */
+static bool read_truth(Worker *worker, const Batch *pairs, GError **error)
+{
+    size_t step = PAIRS_A_PART;
+    for (size_t first = 0; first < pairs->count; first += batch_of_target(pairs, first).count)
+        if (truth_needs_scans(pairs->entries[first]->target))
+            step = pairs->count;
+    for (size_t first = 0; first < pairs->count; first += step) {
+        Batch part = batch_part(pairs, first, step);
+        if (!read_around_conflicts(truth_of_pairs, worker, &part, error))
+            return false;
+    }
+    return true;
+}
+
 bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error)
 {
     g_autofree Entry **entries = g_new(Entry *, batch->count + 1);
@@ -90,8 +108,7 @@ bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error)
         if (batch->entries[i]->target->shape != SHAPE_COUNT)
             entries[pairs.count++] = batch->entries[i];
     }
-    if (!read_around_conflicts(truth_of_pairs, worker, &pairs, error) ||
-        !read_targets(job, worker, batch, true, error)) {
+    if (!read_truth(worker, &pairs, error) || !read_targets(job, worker, batch, true, error)) {
         batch_mark_unseen(batch);
         return false;
     }

@@ -250,8 +250,7 @@ bool truth_needs_scans(const Target *target)
     const Index *index = target->shape != SHAPE_COUNT ? follow->pair_index
                          : holds == HOLDS_FOLLOWERS   ? follow->member_index
                                                       : follow->owner_index;
-    bool scans = !index || (site->users && !site->users->pair_index) ||
-                 (target->source && !target->source->pair_index);
+    bool scans = !index || (site->users && !site->users->pair_index);
     for (size_t i = 0; holds == HOLDS_FRIENDS && i < site->excludes->len; i++)
         scans |= !((const Source *)site->excludes->pdata[i])->pair_index;
     for (size_t i = 0; holds == HOLDS_FRIENDS && i < site->targets->len; i++) {

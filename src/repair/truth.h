@@ -13,5 +13,5 @@ bool truth_of_counts(Worker *worker, const Batch *batch, GError **error);
 /* The Fact bits of one pair, with [users] left aside, and whether each end is a live user. */
 bool truth_explain(Worker *worker, Pair pair, unsigned *facts, bool live[2], GError **error);
 
-/* Whether looking up a target's entries takes a scan of some table. */
+/* Whether the truth about a target's entries takes a scan of some table. */
 bool truth_needs_scans(const Target *target);
