@@ -65,3 +65,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The configuration on disk was rejected, and a restart may fail. Use mutuald doctor.
+
+      - alert: MutualdWatchHeld
+        expr: mutuald_watch_state{state="held"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The watch met more drift than its limits allow, and writes nothing. Read why in
+            mutualctl status, put the tables right, then use mutualctl resume.
+
+      - alert: MutualdWatchBehind
+        expr: mutuald_watch_lag_seconds > 60 and mutuald_paused == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The watch is not keeping up with the binary log. See mutualctl status.
+
+      - alert: MutualdWatchGap
+        expr: mutuald_watch_gap == 1 and mutuald_standby == 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: The watch keeps missing changes, or no full run covers them. See mutualctl status.

@@ -65,6 +65,23 @@ static void print_run(const json_t *run)
     print_row("in progress", line->str);
 }
 
+static void print_watch(const json_t *watch)
+{
+    if (!json_is_object(watch))
+        return;
+    g_autoptr(GString) line = g_string_new(text_at(watch, "state"));
+    if (text_at(watch, "position"))
+        g_string_append_printf(
+            line, " at %s, %.1f s behind, %s queued, %s healed", text_at(watch, "position"),
+            json_number_value(json_object_get(watch, "lag_seconds")),
+            text_count(count_at(watch, "queue")).text,
+            text_count(count_at(json_object_get(watch, "healed"), "count")).text);
+    if (text_at(watch, "reason"))
+        g_string_append_printf(line, ": %s", text_at(watch, "reason"));
+    print_row("watch", line->str);
+    print_row("watch's gap", text_at(watch, "gap"));
+}
+
 void view_status(const json_t *status)
 {
     print_row("state", text_at(status, "state"));
@@ -79,6 +96,7 @@ void view_status(const json_t *status)
         print_run(run);
     if (count_at(status, "queued"))
         print_row("queued runs", text_count(count_at(status, "queued")).text);
+    print_watch(json_object_get(status, "watch"));
     print_row("owed run", text_at(status, "owed_run"));
     print_row("next run", text_at(status, "next_run") ? text_at(status, "next_run") : "none");
     const json_t *last = json_object_get(status, "last_run");

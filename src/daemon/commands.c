@@ -6,6 +6,7 @@
 #include "daemon/dispatch.h"
 #include "daemon/status.h"
 #include "daemon/survey.h"
+#include "daemon/watch.h"
 
 typedef struct {
     Daemon *daemon;
@@ -42,6 +43,7 @@ static void hold(Daemon *daemon, bool unsaved)
 {
     daemon->pause_unsaved = unsaved;
     dispatch_hold(daemon->dispatch, true);
+    watch_tend(daemon->watch);
 }
 
 static void end_pause(Daemon *daemon, void *data, const GError *error)
@@ -68,6 +70,7 @@ static void end_resume(Daemon *daemon, void *data, const GError *error)
     }
     daemon->pause_unsaved = false;
     dispatch_hold(daemon->dispatch, false);
+    watch_release(daemon->watch);
     log_info("resumed");
     status_publish(daemon->status);
     admin_say(daemon->admin, *client, "resumed");
@@ -85,7 +88,8 @@ static void load(void *data)
     const Config *old = reload->old;
     GError **error = &reload->error;
     Config *config = reload->config = config_load(old->path, error);
-    if (config && is_unchanged(old->state_dir, config->state_dir, "dir in [state]", error) &&
+    if (config && watch_is_possible(config, error) &&
+        is_unchanged(old->state_dir, config->state_dir, "dir in [state]", error) &&
         is_unchanged(old->admin_socket, config->admin_socket, "socket in [daemon]", error))
         reload->cron = cron_new(config->schedule, config->timezone, error);
 }
@@ -98,6 +102,7 @@ static void adopt(Daemon *daemon, Config *config, Cron *cron)
     agenda_clear(&daemon->agenda);
     agenda_init(&daemon->agenda, config, cron, saved, clock_wall());
     survey_begin(daemon->survey);
+    watch_retry(daemon->watch);
 }
 
 static void end_reload(void *data)

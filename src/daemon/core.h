@@ -1,5 +1,5 @@
 /* What the parts of the daemon share. The loop thread owns all of it, and never blocks: the disk is
- * for the desk's thread, and servers are for the survey's and the lanes'. */
+ * for the desk's thread, and servers are for the survey's, the watch's and the lanes'. */
 #pragma once
 
 #include "daemon/admin.h"
@@ -11,6 +11,7 @@ typedef struct Desk Desk;
 typedef struct Dispatch Dispatch;
 typedef struct Survey Survey;
 typedef struct Status Status;
+typedef struct Watch Watch;
 
 /* What the state database held when the desk last looked. Other processes change it too. */
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
     Dispatch *dispatch;
     Survey *survey;
     Status *status;
+    Watch *watch;
 } Daemon;
 
 #define PAUSED_BY_ADMIN "by mutualctl pause"

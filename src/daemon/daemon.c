@@ -11,6 +11,7 @@
 #include "daemon/dispatch.h"
 #include "daemon/status.h"
 #include "daemon/survey.h"
+#include "daemon/watch.h"
 
 #define STOP_DEADLINE (CONTROL_GRACE + 3)
 
@@ -30,6 +31,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events G_GNU
         sd_notify(0, "STOPPING=1");
         dispatch_cancel(daemon->dispatch, "the daemon is stopping");
         survey_abort(daemon->survey);
+        watch_tend(daemon->watch);
         ev_timer_start(loop, watcher->data);
         return;
     }
@@ -51,7 +53,9 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer G_GNUC_UNUSED,
 /* Reading the wall clock just after each second begins needs no special case for its steps. */
 static void on_tick(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
 {
-    survey_tick(((Daemon *)ev_userdata(loop))->survey);
+    Daemon *daemon = ev_userdata(loop);
+    survey_tick(daemon->survey);
+    watch_tend(daemon->watch);
     timer->repeat = 1.02 - fmod(ev_time(), 1);
     ev_timer_again(loop, timer);
 }
@@ -99,6 +103,7 @@ static void serve(Daemon *daemon)
     announce(daemon);
     while (!daemon->stopping || !mailbox_is_idle(daemon->mailbox))
         ev_run(daemon->loop, EVRUN_ONCE);
+    watch_free(daemon->watch);
     status_free(daemon->status);
     survey_free(daemon->survey);
     dispatch_free(daemon->dispatch);
@@ -116,7 +121,9 @@ bool daemon_serve(Config *config, GError **error)
     Watchers watchers;
     start_watchers(daemon.loop, &watchers);
     daemon.admin = admin_open(daemon.loop, config->admin_socket, commands_handle, &daemon, error);
-    bool started = daemon.admin && desk_open(&daemon, error);
+    if (daemon.admin && desk_open(&daemon, error))
+        daemon.watch = watch_new(&daemon, error);
+    bool started = daemon.watch != NULL;
     if (started)
         serve(&daemon);
     if (daemon.admin) {

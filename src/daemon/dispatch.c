@@ -254,11 +254,15 @@ static bool schedule_is_due(const Daemon *daemon)
     return agenda_is_due(&daemon->agenda, clock_wall(), clock_monotonic());
 }
 
+bool dispatch_is_busy(const Dispatch *dispatch)
+{
+    return dispatch->lanes[LANE_FULL].run || dispatch->winding_up;
+}
+
 bool dispatch_has_unattended(const Dispatch *dispatch)
 {
     const Daemon *daemon = dispatch->daemon;
-    if (daemon->stopping || daemon->standby || daemon_paused(daemon) ||
-        dispatch->lanes[LANE_FULL].run || dispatch->winding_up)
+    if (daemon->stopping || daemon->standby || daemon_paused(daemon) || dispatch_is_busy(dispatch))
         return false;
     return schedule_is_due(daemon) ||
            (daemon->memo.retries > 0 && daemon->memo.first_retry <= clock_wall() &&

@@ -11,6 +11,9 @@ void dispatch_free(Dispatch *dispatch);
 /* Takes a person's order, which goes ahead even in a pause. Returns what became of it, in words. */
 const char *dispatch_submit(Dispatch *dispatch, Order *order, GError **error);
 
+/* Whether a full run or a retry is under way, or has ended and the memo may not show it yet. */
+bool dispatch_is_busy(const Dispatch *dispatch);
+
 /* Whether a scheduled run or a retry could start now, as far as the daemon knows. */
 bool dispatch_has_unattended(const Dispatch *dispatch);
 void dispatch_start_unattended(Dispatch *dispatch);

@@ -18,6 +18,8 @@ libmutuald_a_SOURCES += \
 
 mutuald_SOURCES += src/cli/serve.c src/cli/serve.h
 
+include src/daemon/watch.mk
+
 bin_PROGRAMS += mutualctl
 mutualctl_SOURCES = \
 	src/cli/command.c \

@@ -10,8 +10,11 @@ typedef struct {
 static void begin(Page *page, const char *family, const char *help)
 {
     page->family = family;
+    const char *type = g_str_has_suffix(family, "_total")           ? "counter"
+                       : g_str_equal(family, "watch_drift_seconds") ? "histogram"
+                                                                    : "gauge";
     g_string_append_printf(page->text, "# HELP mutuald_%s %s\n# TYPE mutuald_%s %s\n", family, help,
-                           family, g_str_has_suffix(family, "_total") ? "counter" : "gauge");
+                           family, type);
 }
 
 /* `label` is optional. */
@@ -119,10 +122,37 @@ static void add_full_run(Page *page, const json_t *report)
     }
 }
 
+static void add_watch(Page *page, const json_t *watch)
+{
+    static const char *const states[] = {"starting", "following", "throttled", "failing",
+                                         "held",     "paused",    "standby"};
+    begin(page, "watch_state", "1 for the watch's present state; all 0 if it is not enabled.");
+    add_one_of(page, "state", states, G_N_ELEMENTS(states), watch);
+    single(page, "watch_lag_seconds", "How far the watch is behind the binary log.",
+           number_at(watch, "lag_seconds"));
+    single(page, "watch_queue_length", "Changes and differences that wait in the watch.",
+           number_at(watch, "queue"));
+    single(page, "watch_gap", "Whether the watch missed changes that no full run has covered yet.",
+           has_text(watch, "gap"));
+    single(page, "watch_gaps_total", "Gaps since the daemon started.", number_at(watch, "gaps"));
+    const json_t *healed = json_object_get(watch, "healed");
+    if (!healed)
+        return;
+    begin(page, "watch_drift_seconds", "From reading a change to healing the drift that it left.");
+    page->family = "watch_drift_seconds_bucket";
+    add_each(page, "le", json_object_get(healed, "buckets"));
+    add(page, "le", "+Inf", number_at(healed, "count"));
+    page->family = "watch_drift_seconds_sum";
+    add(page, NULL, NULL, number_at(healed, "seconds"));
+    page->family = "watch_drift_seconds_count";
+    add(page, NULL, NULL, number_at(healed, "count"));
+}
+
 char *metrics_format(const json_t *status, int64_t now)
 {
     Page page = {.text = g_string_new(NULL)};
     add_daemon(&page, status, now);
+    add_watch(&page, json_object_get(status, "watch"));
     single(&page, "last_success_timestamp_seconds",
            "When a full run last ended clean or repaired; 0 if none has.",
            end_of(json_object_get(status, "last_success")));

@@ -7,6 +7,7 @@
 #include "daemon/desk.h"
 #include "daemon/dispatch.h"
 #include "daemon/metrics.h"
+#include "daemon/watch.h"
 #include "repair/report.h"
 
 #define DISK_PATIENCE 1.0
@@ -92,6 +93,7 @@ static json_t *describe(const Daemon *daemon)
         moment_or_null(daemon, memo->retries ? memo->first_retry : CRON_NEVER), "last_run",
         last_run(daemon), "last_full_run", memo->last_full_run, "last_success", memo->last_success);
     dispatch_describe(daemon->dispatch, status);
+    json_object_set_new(status, "watch", watch_describe(daemon->watch));
     json_object_set_new(status, "state",
                         json_string(state_of(daemon, json_object_get(status, "running"))));
     return status;

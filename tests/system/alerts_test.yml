@@ -55,3 +55,29 @@ tests:
           - {labels: '{alertname="MutualdReloadFailed",host="a"}', value: 1}
           - {labels: '{alertname="MutualdRetriesStuck",host="a"}', value: 1}
           - {labels: '{alertname="MutualdRunFailed",host="a"}', value: 1}
+  - interval: 5m
+    input_series:
+      - {series: 'mutuald_standby{host="a"}', values: 0x40}
+      - {series: 'mutuald_standby{host="b"}', values: 0x40}
+      - {series: 'mutuald_standby{host="replica"}', values: 1x40}
+      - {series: 'mutuald_paused{host="a"}', values: 0x40}
+      - {series: 'mutuald_paused{host="b"}', values: 1x40}
+      - {series: 'mutuald_watch_state{host="a",state="held"}', values: 1x40}
+      - {series: 'mutuald_watch_state{host="b",state="held"}', values: 0x40}
+      - {series: 'mutuald_watch_state{host="b",state="paused"}', values: 1x40}
+      - {series: 'mutuald_watch_lag_seconds{host="a"}', values: 300+300x40}
+      - {series: 'mutuald_watch_lag_seconds{host="b"}', values: 300+300x40}
+      - {series: 'mutuald_watch_gap{host="a"}', values: 1x40}
+      - {series: 'mutuald_watch_gap{host="b"}', values: 1x20 0 1x19}
+      - {series: 'mutuald_watch_gap{host="replica"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (alertname, host) (ALERTS{alertstate="firing"})
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{alertname="MutualdWatchHeld",host="a"}', value: 1}
+      - expr: count by (alertname, host) (ALERTS{alertstate="firing"})
+        eval_time: 3h
+        exp_samples:
+          - {labels: '{alertname="MutualdWatchBehind",host="a"}', value: 1}
+          - {labels: '{alertname="MutualdWatchGap",host="a"}', value: 1}
+          - {labels: '{alertname="MutualdWatchHeld",host="a"}', value: 1}

@@ -3,10 +3,16 @@
 import os
 
 from campaign import FAULTS, REDIS_OPTIONS, Campaign
+from watch_campaign import WATCH_FAULTS, WatchCampaign
+from watches import needs_binlog
 
 ROUNDS = int(os.environ.get("MUTUALD_ROUNDS") or len(FAULTS))
 SEED = int(os.environ.get("MUTUALD_SEED") or 1)
 CHOSEN = os.environ.get("MUTUALD_FAULTS", "").split() or list(FAULTS)
+
+# The watch's rounds wait out its back-offs, so they are fewer.
+WATCH_ROUNDS = int(os.environ.get("MUTUALD_WATCH_ROUNDS") or max(ROUNDS // 10, 8))
+WATCH_CHOSEN = os.environ.get("MUTUALD_WATCH_FAULTS", "").split() or list(WATCH_FAULTS)
 
 
 def round_settings(number):
@@ -21,6 +27,17 @@ def test_no_fault_loses_right_data_hides_drift_or_stops_the_daemon(new_app, new_
             campaign.play(number, CHOSEN[number % len(CHOSEN)], round_settings(number))
             if number % 50 == 49:
                 print(f"{number + 1} rounds", flush=True)
+    finally:
+        print("\n" + campaign.summary())
+    assert campaign.writer.changes > 0
+
+
+@needs_binlog
+def test_after_any_fault_the_watch_heals_by_itself_and_loses_no_right_data(new_app, new_mysql, new_redis, cleanup):
+    campaign = WatchCampaign(new_app(mysql=new_mysql(binlog=True), cache=new_redis(*REDIS_OPTIONS)), SEED, cleanup)
+    try:
+        for number in range(WATCH_ROUNDS):
+            campaign.play(number, WATCH_CHOSEN[number % len(WATCH_CHOSEN)])
     finally:
         print("\n" + campaign.summary())
     assert campaign.writer.changes > 0

@@ -1,0 +1,264 @@
+#include "daemon/watch.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/dispatch.h"
+#include "daemon/outcome.h"
+#include "daemon/status.h"
+#include "daemon/watch_shift.h"
+
+#define HOW_TO_RELEASE "once the tables are right, release it with mutualctl resume"
+
+enum {
+    LONGEST_RECONNECT_WAIT = 8,
+    LONGEST_FAILURE_WAIT = 300,
+    STEADY_SECONDS = 10, /* a shift that lasted so long was not failing again and again */
+    FIRST_COVER_WAIT = 2,
+    LONGEST_COVER_WAIT = 3600,
+    COVER_REST = 5, /* times the last full run's length */
+};
+
+struct Watch {
+    Daemon *daemon;
+    Pool *thread;
+    Ledger *ledger;
+    Shift *shift;
+    ev_timer grace;
+    bool cancelled, stood_by, releases;
+    char *held, *failure; /* reasons, or NULL */
+    double shift_began, last_reading;
+    Backoff restart, cover;
+
+    /* In seconds since 1970, when these full runs began. */
+    int64_t covered, judged;
+    bool gap_is_open;
+    int64_t gap_opened;
+    json_int_t gaps;
+};
+
+bool watch_is_possible(const Config *config, GError **error)
+{
+    return !config->watch || binlog_is_supported(error);
+}
+
+static void on_grace_over(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
+                          int events G_GNUC_UNUSED)
+{
+    heal_abort(((Watch *)timer->data)->shift->heal);
+}
+
+Watch *watch_new(Daemon *daemon, GError **error)
+{
+    Ledger *ledger = watch_is_possible(daemon->config, error)
+                         ? ledger_open(daemon->config->state_dir, error)
+                         : NULL;
+    if (!ledger)
+        return NULL;
+    Watch *watch = g_new(Watch, 1);
+    *watch = (Watch){.daemon = daemon,
+                     .thread = pool_new(1),
+                     .ledger = ledger,
+                     .last_reading = clock_monotonic()};
+    ev_init(&watch->grace, on_grace_over);
+    watch->grace.data = watch;
+    if (!ledger_get_held(ledger, &watch->held, error))
+        g_clear_pointer(&watch, watch_free);
+    return watch;
+}
+
+void watch_free(Watch *watch)
+{
+    pool_free(watch->thread);
+    ledger_close(watch->ledger);
+    g_free(watch->held);
+    g_free(watch->failure);
+    g_free(watch);
+}
+
+static void hold(Watch *watch, const char *why)
+{
+    g_free(watch->held);
+    watch->held = g_strdup(why);
+    log_error("the watch is held: %s; " HOW_TO_RELEASE, why);
+}
+
+static void note_failure(Watch *watch, const GError *error)
+{
+    if (g_strcmp0(watch->failure, error->message) != 0 && !error_is(error, ERROR_REFUSED))
+        log_warning("the watch has stopped, and will try again: %s", error->message);
+    g_free(watch->failure);
+    watch->failure = g_strdup(error->message);
+}
+
+static void perform(void *watch)
+{
+    shift_perform(((Watch *)watch)->shift);
+}
+
+static void end_shift(void *data)
+{
+    Watch *watch = data;
+    Shift *shift = g_steal_pointer(&watch->shift);
+    ev_timer_stop(watch->daemon->loop, &watch->grace);
+    watch->stood_by |= shift->stood_by && !shift->began;
+    watch->releases |= shift->releases && !shift->began;
+    double now = clock_monotonic();
+    if (now - watch->shift_began > STEADY_SECONDS)
+        watch->restart.wait = 0;
+    if (shift->held) {
+        hold(watch, shift->error->message);
+    } else if (!watch->cancelled) {
+        bool may_pass = shift->lost_place || error_is(shift->error, ERROR_CONNECTION) ||
+                        error_is(shift->error, ERROR_CONFLICT) ||
+                        error_is(shift->error, ERROR_REFUSED);
+        if (!shift->lost_place)
+            note_failure(watch, shift->error);
+        backoff_fail(&watch->restart, now, 0.25,
+                     may_pass ? LONGEST_RECONNECT_WAIT : LONGEST_FAILURE_WAIT);
+    }
+    shift_free(shift);
+    watch_tend(watch);
+    status_publish(watch->daemon->status);
+}
+
+static void start_shift(Watch *watch)
+{
+    Daemon *daemon = watch->daemon;
+    Shift *shift = watch->shift = shift_new(daemon->config, watch->ledger, daemon->lease);
+    shift->stood_by = watch->stood_by;
+    shift->releases = watch->releases;
+    watch->stood_by = watch->releases = watch->cancelled = false;
+    watch->shift_began = clock_monotonic();
+    mailbox_errand(daemon->mailbox, watch->thread, perform, end_shift, watch);
+}
+
+static void cancel_shift(Watch *watch)
+{
+    if (watch->cancelled)
+        return;
+    watch->cancelled = true;
+    shift_cancel(watch->shift);
+    ev_timer_set(&watch->grace, CONTROL_GRACE, 0);
+    ev_timer_start(watch->daemon->loop, &watch->grace);
+}
+
+/* 0 for a report from the future: the clock has been set back, and it says nothing of gaps. */
+static int64_t started(const json_t *report)
+{
+    int64_t time = json_integer_at(report, "started");
+    return time <= clock_wall() ? time : 0;
+}
+
+/* Any full repair that began after a gap covers it, whoever started that. */
+static void judge_gap(Watch *watch)
+{
+    const Memo *memo = &watch->daemon->memo;
+    const json_t *last = memo->last_full_run;
+    bool repair = g_strcmp0(json_text_at(last, "kind"), RUN_KIND_NAMES[RUN_REPAIR]) == 0;
+    int64_t success = started(memo->last_success);
+    int64_t worked = repair && outcome_did_the_work(last) ? started(last) : 0;
+    watch->covered = MAX(watch->covered, MAX(success, worked));
+    if (watch->covered > clock_wall())
+        watch->covered = 0;
+    g_autofree char *why = NULL;
+    int64_t time = ledger_gap(watch->ledger, &why);
+    bool open = why && time >= watch->covered;
+    if (open && !watch->gap_is_open) {
+        watch->gaps++;
+        watch->gap_opened = time;
+        log_warning("the watch has missed changes, which a full run will cover: %s", why);
+    }
+    watch->gap_is_open = open;
+    /* Only a guard refuses a run that has counted differences. */
+    if (open && !watch->held && started(last) > MAX(time, watch->judged) &&
+        outcome_of(last) == OUTCOME_REFUSED &&
+        report_total(last, "missing") + report_total(last, "extra") > 0)
+        hold(watch, json_text_at(last, "reason"));
+}
+
+/* Gaps that keep coming must not keep the server under full runs. */
+static void cover_gap(Watch *watch)
+{
+    Daemon *daemon = watch->daemon;
+    double now = clock_monotonic();
+    /* A run in the gap's own second could not be told to come after it. */
+    if (!watch->gap_is_open || watch->gap_opened == clock_wall() || now < watch->cover.not_before ||
+        daemon->unreachable || dispatch_is_busy(daemon->dispatch))
+        return;
+    if (now > watch->cover.not_before + watch->cover.wait)
+        watch->cover.wait = 0;
+    double rest =
+        COVER_REST * json_number_value(json_object_get(daemon->memo.last_full_run, "seconds"));
+    backoff_fail(&watch->cover, now, FIRST_COVER_WAIT + rest, LONGEST_COVER_WAIT + rest);
+    Order *order = order_new(RUN_REPAIR, "gap", false, NULL, 0);
+    order->unattended = true;
+    dispatch_submit(daemon->dispatch, order, NULL);
+}
+
+void watch_tend(Watch *watch)
+{
+    const Daemon *daemon = watch->daemon;
+    watch->stood_by |= daemon->standby != NULL;
+    if (daemon->config->watch)
+        judge_gap(watch);
+    bool wanted = daemon->config->watch && !daemon->stopping && !daemon->standby &&
+                  !daemon_paused(daemon) && !watch->held;
+    if (watch->shift && feed_view(watch->shift->feed).reading) {
+        watch->last_reading = clock_monotonic();
+        if (watch->last_reading - watch->shift_began > STEADY_SECONDS)
+            g_clear_pointer(&watch->failure, g_free);
+    }
+    if (watch->shift && (!wanted || watch->shift->config != daemon->config))
+        cancel_shift(watch);
+    else if (wanted && !watch->shift && clock_monotonic() >= watch->restart.not_before)
+        start_shift(watch);
+    if (wanted)
+        cover_gap(watch);
+}
+
+void watch_retry(Watch *watch)
+{
+    watch->restart = watch->cover = (Backoff){0};
+    watch_tend(watch);
+}
+
+void watch_release(Watch *watch)
+{
+    watch->releases |= watch->held != NULL;
+    watch->judged = started(watch->daemon->memo.last_full_run);
+    g_clear_pointer(&watch->held, g_free);
+    watch_retry(watch);
+}
+
+json_t *watch_describe(const Watch *watch)
+{
+    const Daemon *daemon = watch->daemon;
+    if (!daemon->config->watch)
+        return json_null();
+    Shift *shift = watch->shift;
+    FeedView view = shift ? feed_view(shift->feed) : (FeedView){0};
+    g_autofree char *reason = watch->held    ? g_strdup_printf("%s; " HOW_TO_RELEASE, watch->held)
+                              : view.reading ? heal_obstacle(shift->heal)
+                                             : g_strdup(watch->failure);
+    const char *state = watch->held             ? "held"
+                        : daemon_paused(daemon) ? "paused"
+                        : daemon->standby       ? "standby"
+                        : view.reading          ? (reason ? "throttled" : "following")
+                        : reason                ? "failing"
+                                                : "starting";
+    g_autofree char *gap = NULL;
+    bool open = ledger_gap(watch->ledger, &gap) >= watch->covered && gap;
+    g_autofree char *position =
+        view.reading ? g_strdup_printf("%s:%u", view.position.file, view.position.offset) : NULL;
+    double lag = view.reading      ? view.lag
+                 : daemon->standby ? 0
+                                   : floor(clock_monotonic() - watch->last_reading);
+    return json_pack("{ss so? so? sf sI so? sI so}", "state", state, "reason",
+                     reason ? report_text(reason) : NULL, "position",
+                     position ? report_text(position) : NULL, "lag_seconds", lag, "queue",
+                     (json_int_t)(shift ? view.clues + shift->waiting : 0), "gap",
+                     open ? report_text(gap) : NULL, "gaps", watch->gaps, "healed",
+                     ledger_describe_heals(watch->ledger));
+}
