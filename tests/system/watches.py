@@ -27,7 +27,7 @@ def watch_status(daemon: Daemon) -> Any:
 
 def await_watch(daemon: Daemon, **wanted: object) -> Any:
     """The watch's status, once it has these values."""
-    seen = []
+    seen: list[Any] = []
 
     def probe() -> Any:
         seen[:] = [watch_status(daemon)]
