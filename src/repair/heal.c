@@ -10,6 +10,7 @@
 #include "repair/heal_suspects.h"
 #include "repair/report.h"
 #include "repair/summary.h"
+#include "repair/truth.h"
 
 enum { RUN_SECONDS = 3600, REVIVE_SECONDS = 3, MOST_IDS = 100000 };
 
@@ -313,6 +314,14 @@ static void heal_report_failed_targets(const Heal *heal)
     }
 }
 
+static bool job_scans(const Job *job)
+{
+    for (size_t i = 0; i < job->site->targets->len; i++)
+        if (truth_needs_scans(job_target(job, i)))
+            return true;
+    return false;
+}
+
 bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
 {
     heal->rest = 0;
@@ -337,8 +346,7 @@ bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
     if (heal->waiting->len == 0)
         heal_set_obstacle(heal, NULL);
     heal_report_failed_targets(heal);
-    heal->rest =
-        REST + (heal->converge->scans ? (clock_monotonic() - began) * REST_AFTER_SCANS : 0);
+    heal->rest = REST + (job_scans(heal->job) ? (clock_monotonic() - began) * REST_AFTER_SCANS : 0);
     return heal->waiting->len <= heal->config->watch_queue ||
            fail(error, ERROR_TOO_BIG, "more differences waited than [watch] queue allows");
 }

@@ -86,7 +86,7 @@ def test_ids_are_found_behind_columns_of_every_type(app, image):
 
 
 @pytest.mark.parametrize("change", [
-    "DROP id, TABLESPACE = innodb_file_per_table PARTITION BY HASH (my_user_id) PARTITIONS 3",
+    f"DROP id{'' if is_mariadb() else ', TABLESPACE innodb_file_per_table'} PARTITION BY HASH (my_user_id)",
     "ENGINE = MyISAM",
     "ADD KEY hidden ((my_user_id + 1))" if not is_mariadb() else "ADD note TEXT, ADD UNIQUE hidden (note)",
     "ADD twice BIGINT AS (my_user_id * 2) VIRTUAL FIRST",
