@@ -112,23 +112,85 @@ static void try_exclusions(Step *step)
     }
 }
 
-/* Where the data has nothing against it, a switch that is named like a status is taken for one. */
+/* What a narrower model takes away from the things that agreed with a wider one. */
+typedef struct {
+    ssize_t dropped, new_errors;
+} Loss;
+
+static void loss_add(Loss *loss, Fit wide, Fit narrow)
+{
+    if (wide.benefit == 0)
+        return;
+    loss->dropped += (ssize_t)wide.wanted - (ssize_t)narrow.wanted;
+    loss->new_errors += narrow.benefit == 0
+                            ? 2 * (ssize_t)wide.wanted
+                            : (ssize_t)(narrow.held + narrow.wanted - 2 * narrow.right) -
+                                  (ssize_t)(wide.held + wide.wanted - 2 * wide.right);
+}
+
+static Loss loss_between(const Model *wide, const Model *narrow)
+{
+    const Study *study = wide->study;
+    Loss loss = {0};
+    for (size_t i = 0; i < study->relations->len; i++)
+        if (wide->guess.related >> i & 1)
+            loss_add(&loss, fit_table(wide, study->relations->pdata[i]),
+                     fit_table(narrow, study->relations->pdata[i]));
+    for (size_t i = 0; i < study->families->len; i++)
+        loss_add(&loss, fit_family(wide, study->families->pdata[i]),
+                 fit_family(narrow, study->families->pdata[i]));
+    for (size_t i = 0; i < study->tallies->len; i++)
+        loss_add(&loss, fit_tally(wide, study->tallies->pdata[i]),
+                 fit_tally(narrow, study->tallies->pdata[i]));
+    return loss;
+}
+
+/* Where an unfollow retires both the follow and its derived rows, all the rows of one table agree
+ * with all of the other, and no filter explains more. So a switch on the follow rows is also taken
+ * if the targets have a switch that goes with it, or if it is named like one and nothing objects.
+ */
+static bool is_soft_delete(const Model *wide, const Guess *narrower, unsigned number,
+                           size_t benefit)
+{
+    const Sample *sample = narrower->follow->sample;
+    const Condition *condition = sample_condition(sample, number);
+    const Profile *profile = sample_profile(sample, condition->place);
+    Filter on_column = sample_conditions_on(sample, condition->place);
+    if (profile->distinct < 2 || (on_column & wide->guess.filter))
+        return false;
+    for (unsigned i = 0; i < sample->conditions->len; i++)
+        if ((on_column >> i & 1) && fit_flag(wide, i).benefit > 0)
+            return false;
+    bool named = condition_is_named(sample, number) &&
+                 (profile->distinct == 2 || hint_in(profile->column->name, HINT_SWITCH));
+    if (benefit == 0)
+        return named && g_strcmp0(condition->value, profile->commonest) == 0;
+    g_autoptr(Model) narrow = model_new(wide->study, narrower);
+    Loss loss = loss_between(wide, narrow);
+    return (named && loss.new_errors <= 0) ||
+           (loss.dropped >= LEAST_GAIN && loss.new_errors * 2 < loss.dropped);
+}
+
 static size_t guess_add_soft_deletes(const Study *study, Guess *guess, size_t benefit)
 {
-    const Sample *sample = guess->follow->sample;
-    for (unsigned i = 0; i < sample->conditions->len; i++) {
-        const Condition *condition = sample_condition(sample, i);
-        const Profile *profile = sample_profile(sample, condition->place);
-        Guess tried = *guess;
-        tried.filter |= (Filter)1 << i;
-        if (condition_is_named(sample, i) &&
-            (profile->distinct == 2 || hint_in(profile->column->name, HINT_SWITCH)) &&
-            !(sample_conditions_on(sample, condition->place) & guess->filter) &&
-            (benefit > 0 || g_strcmp0(condition->value, profile->commonest) == 0) &&
-            profile->distinct > 1 && guess_benefit(study, &tried, NULL) >= benefit)
-            *guess = tried;
+    for (;;) {
+        g_autoptr(Model) wide = model_new(study, guess);
+        size_t best = 0;
+        for (unsigned i = 0; i < guess->follow->sample->conditions->len; i++) {
+            Guess tried = wide->guess;
+            tried.filter |= (Filter)1 << i;
+            size_t merit = is_soft_delete(wide, &tried, i, benefit)
+                               ? guess_benefit(study, &tried, NULL) + 1
+                               : 0;
+            if (merit > best) {
+                best = merit;
+                *guess = tried;
+            }
+        }
+        if (best == 0)
+            return benefit;
+        benefit = best - 1;
     }
-    return benefit;
 }
 
 size_t guess_refine(const Study *study, Guess *guess, bool thorough)
@@ -180,8 +242,12 @@ static double merit_of(const Study *study, const Guess *guess, size_t benefit)
     int name = name_merit(guess->follow);
     if (name <= 0 && (returned > 0.9 || (benefit == 0 && (name < 0 || returned < 0.05))))
         return 0;
-    return (double)benefit * (1.5 - returned) * (name < 0 ? 0.25 : 1) + name + 2 +
-           MIN(returned, 0.5) + guess->follow->promise / 100;
+    double likeness = returned < 0.1 ? 0.4 : MIN(1, 1.7 - returned);
+    return (double)benefit * likeness *
+               (name < 0   ? 0.25
+                : name > 0 ? 4
+                           : 1) +
+           name + 2 + MIN(returned, 0.5) + guess->follow->promise / 100;
 }
 
 static bool has_flag(const Study *study, const Guess *guess)

@@ -14,12 +14,11 @@ typedef struct {
 
 typedef struct {
     const Relation *follow;
-    uint32_t related; /* a bit for each of the study's relations that may derive from it */
-    Filter filter;
-    bool needs_users;
-    Filter users_filter;
+    Filter filter, users_filter;
     Exclusion exclusions[MOST_EXCLUSIONS];
     unsigned exclusion_count;
+    uint32_t related; /* a bit for each of the study's relations that may derive from it */
+    bool needs_users;
 } Guess;
 
 /* What a guess implies for the panel. */

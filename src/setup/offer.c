@@ -255,6 +255,11 @@ static void remark_on_named_tables(const Offer *offer)
                          "`%s` may be a block list, by its name. If a row there forbids a "
                          "friendship, add an [exclude] section for it.",
                          name);
+        else if (sample->rows->count > 0 && hint_in(name, HINT_FOLLOW))
+            draft_remark(offer->draft,
+                         "`%s` is named like a table of follows, but agrees with less of the data. "
+                         "If it is the truth, name it in [follow].",
+                         name);
         else if (sample->rows->count == 0 &&
                  (hint_in(name, HINT_FRIEND) || hint_in(name, HINT_FANS)))
             draft_remark(offer->draft,

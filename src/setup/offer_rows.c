@@ -4,7 +4,7 @@
 #include "setup/offer.h"
 #include "store/sql.h"
 
-enum { SNOWFLAKE_WORKERS = 1024 };
+enum { SNOWFLAKE_WORKERS = 1024, MOST_DRIFT = 20 /* one pair in so many */ };
 
 typedef struct {
     const Offer *offer;
@@ -162,8 +162,11 @@ static char *insert_value(const Life *life, unsigned place)
     int end = repeated_end(life, place);
     if (end >= 0)
         return g_strdup(end ? "{member}" : "{owner}");
-    if (now_for(&profile) && (required || left_null || g_strcmp0(column->default_sql, "0") == 0))
-        return g_strdup(now_for(&profile));
+    /* A time is never copied, however many rows share it. */
+    if (now_for(&profile))
+        return required || left_null || g_strcmp0(column->default_sql, "0") == 0
+                   ? g_strdup(now_for(&profile))
+                   : NULL;
     char *copy = column->type == COLUMN_TEXT ? copied_value(life, place, &profile) : NULL;
     bool is_code = sample_conditions_on(life->sample, place) || column->type == COLUMN_INTEGER ||
                    !column_may_hold_ids(column);
@@ -283,6 +286,16 @@ static bool is_retirement(const Life *life, const GPtrArray *rows, const Profile
            life->relation != life->offer->model->guess.follow;
 }
 
+/* More pairs are wanted but retired than drift explains: something else retires them. */
+static bool retires_wanted_pairs(const Life *life)
+{
+    const Links *links = &life->relation->by_end[0];
+    size_t with_a_row = fit_links(life->offer->model, links, life->fit->holds, 0).right;
+    size_t live = fit_links(life->offer->model, links, life->fit->holds, life->fit->filter).right;
+    return life->relation != life->offer->model->guess.follow &&
+           (with_a_row - live) * MOST_DRIFT > with_a_row;
+}
+
 static void offer_retirement(const Life *life)
 {
     g_autoptr(GString) remove = g_string_new(NULL);
@@ -306,7 +319,16 @@ static void offer_retirement(const Life *life)
     }
     if (!remove->len)
         return;
-    if (!sure)
+    bool puzzling = retires_wanted_pairs(life);
+    sure &= !puzzling;
+    /* Only among friends does a row that is not live keep its pair from being added. */
+    if (puzzling)
+        (life->fit->holds == HOLDS_FRIENDS ? part_ask : part_doubt)(
+            life->part,
+            "Many rows have %s although the follows say that they should be live. Does something "
+            "other than an unfollow retire them? If so, `revive` would undo it.",
+            remove->str);
+    else if (!sure)
         part_ask(life->part,
                  "Does %s mean that a row was removed, rather than blocked or pending? Until "
                  "`remove` says so, such rows are left alone and wrong rows are deleted.",

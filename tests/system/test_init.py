@@ -173,6 +173,45 @@ def test_soft_deletes_become_where_remove_and_revive(world, column, live, dead, 
     assert set(rows) <= set(world.app.sql("SELECT id FROM friend"))
 
 
+@pytest.mark.parametrize("off, gone", [("cancel", "deleted"), ("c", "d")])
+@pytest.mark.parametrize("holds", ["friends", "followers"])
+def test_an_unfollow_that_retires_rows_in_both_tables_is_not_undone(world, off, gone, holds):
+    live = set(world.follows[len(world.follows) // 10:])
+    world.table("follow", f"a INT, b INT, {off} TINYINT NOT NULL, PRIMARY KEY (a, b)", f"a, b, {off}",
+                [(*pair, pair not in live) for pair in world.follows])
+    ever = world.friends if holds == "friends" else world.fans
+    right = [(a, b) for a, b in ever if (b, a) in live and (holds != "friends" or (a, b) in live)]
+    flipped = world.chance.sample(ever, len(ever) // 100)
+    name = "t1" if holds == "friends" else "fans"
+    world.table(name, f"a INT, b INT, {gone} TINYINT NOT NULL DEFAULT 0, PRIMARY KEY (a, b)", f"a, b, {gone}",
+                [(*pair, (pair in right) == (pair in flipped)) for pair in ever])
+    assert world.init()["follow"]["where"] == f"`{off}` = 0"
+    world.repair()
+    world.assert_rows(f"SELECT a, b FROM {name} WHERE {gone} = 0", right)
+
+
+def test_rows_that_users_retire_while_they_still_follow_are_not_revived(world):
+    world.pairs("follow", world.follows)
+    dropped = both_ways(world.friends[::20])
+    world.table("friend", "a INT, b INT, deleted TINYINT NOT NULL DEFAULT 0", "a, b, deleted",
+                [(*pair, pair in dropped) for pair in world.friends + world.strangers(3)])
+    world.init()
+    world.repair()
+    world.assert_rows("SELECT a, b FROM friend WHERE deleted = 0", set(world.friends) - set(dropped))
+
+
+@pytest.mark.parametrize("follow, star", [("follow", "star"), ("t2", "t1")])
+def test_stars_with_their_own_counters_are_not_taken_for_follows(world, follow, star):
+    stars = {(world.chance.choice(world.users), world.chance.choice(world.users)) for _ in range(1500)}
+    world.pairs(follow, world.follows)
+    world.pairs(star, stars)
+    counts = [world.counts(pairs) for pairs in (world.follows, world.fans, stars, [pair[::-1] for pair in stars])]
+    world.table("t3", "id INT PRIMARY KEY, m INT, n INT, o INT", "id, m, n, o",
+                [(user, *(count[user] for count in counts[:3])) for user in world.users])
+    world.table("t4", "id INT PRIMARY KEY, p INT", "id, p", counts[3].items())
+    assert world.init()["follow"]["table"] == follow and world.targets == ["counter m", "counter n"]
+
+
 def test_a_state_that_may_mean_blocked_is_asked_about_and_never_revived(world):
     world.pairs("follow", world.follows)
     blocked = world.friends[:6]
@@ -248,6 +287,15 @@ def test_new_rows_get_the_value_that_all_rows_have_rather_than_the_default(world
     world.init()
     world.repair()
     world.assert_rows("SELECT a, b FROM t2 WHERE c = 1", world.friends)
+
+
+def test_a_time_that_all_rows_share_is_not_given_to_new_rows(world):
+    world.pairs("follow", world.follows)
+    world.table("friend", "a INT, b INT, made DATETIME(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3), stamp INT DEFAULT 1",
+                "a, b, made, stamp", [(*pair, START, 1_700_000_000) for pair in world.drifted(world.friends)])
+    assert "insert" not in world.init()["table friend"]
+    world.repair()
+    world.assert_rows("SELECT a, b FROM friend", world.friends)
 
 
 def test_counts_kept_as_a_row_for_each_kind(world):
