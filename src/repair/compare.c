@@ -1,5 +1,6 @@
 #include "repair/compare.h"
 
+enum { MOST_SUSPECTS = 16384 };
 enum { HELD = FACTS, REPEATED = FACTS * 2, FACT_BITS = FACTS - 1 };
 
 /* What it costs to look up a pair, and to read a whole row, in entries read from an index. */
@@ -89,6 +90,9 @@ static void suspect_add(Comparison *comparison, const Target *target, User membe
     suspect.have = (int32_t)have;
     suspect.want = (int32_t)want;
     g_array_append_val(comparison->suspects, suspect);
+    comparison->owner_suspects++;
+    if (comparison->suspects->len >= MOST_SUSPECTS)
+        comparison->full(comparison->suspects, comparison->data);
 }
 
 static void compare_count(Comparison *comparison, const Target *target, const Expectation *expected,
@@ -182,7 +186,7 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
 {
     uint8_t *marks = comparison->marks;
     User least_member = target->shape == SHAPE_UNORDERED ? comparison->owner : 0;
-    size_t first = comparison->suspects->len;
+    comparison->owner_suspects = 0;
     held_mark(comparison, target, expected, held, least_member, evidence);
 
     bool absent = target->keyed && held.count == 0;
@@ -201,20 +205,20 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
                     mark & HELD ? 0 : SUSPECT_SIGHTED | (absent ? SUSPECT_WHOLE : 0), 0, 1);
         marks[member] = mark | HELD;
     }
-    size_t missing_end = comparison->suspects->len;
-    evidence->owners += held.count > 0 || missing_end > first;
-    evidence->absent_owners += absent && missing_end > first;
+    bool any_missing = comparison->owner_suspects > 0;
+    evidence->owners += held.count > 0 || any_missing;
+    evidence->absent_owners += absent && any_missing;
     suspect_wrong(comparison, target, expected);
 
     size_t rows = comparison->following.count + comparison->followers.count +
                   held.count * (target->source ? COST_OF_ROW : 0);
-    bool crowded = rows <= MOST_ROWS_OF_CROWDED &&
-                   (comparison->suspects->len - first) * COST_OF_LOOKUP >= rows;
-    for (size_t i = first; i < comparison->suspects->len; i++) {
-        Suspect *suspect = &g_array_index(comparison->suspects, Suspect, i);
-        suspect->flags |= crowded ? SUSPECT_CROWDED : 0;
-        marks[suspect->pair.member] &= (uint8_t)~HELD;
-    }
+    bool crowded =
+        rows <= MOST_ROWS_OF_CROWDED && comparison->owner_suspects * COST_OF_LOOKUP >= rows;
+    GArray *suspects = comparison->suspects;
+    for (size_t i = 1; crowded && i <= MIN(comparison->owner_suspects, suspects->len); i++)
+        g_array_index(suspects, Suspect, suspects->len - i).flags |= SUSPECT_CROWDED;
+    for (size_t i = 0; any_missing && i < candidates.count; i++)
+        marks[candidates.users[i]] &= (uint8_t)~HELD;
     for (size_t i = 0; i < held.count; i++)
         if (held.users[i] != NO_USER)
             marks[held.users[i]] &= (uint8_t)~HELD;

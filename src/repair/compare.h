@@ -19,11 +19,14 @@ typedef struct {
     Ids *ids;
     uint32_t now;
     GArray *suspects;
+    void (*full)(GArray *suspects, void *data); /* empties them in the middle of a huge owner */
+    void *data;
     uint64_t self_follows, duplicate_follows;
 
     User owner;
     Neighbours following, followers;
     size_t following_count, follower_count; /* without repeats */
+    size_t owner_suspects;                  /* in the target being compared */
     GArray *mutual, *wrong;                 /* of User */
 } Comparison;
 

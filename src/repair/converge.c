@@ -10,6 +10,8 @@
 enum {
     SLICE_SUSPECTS = 1000,
     BYTES_A_SUSPECT = 1024, /* while its slice is at work */
+    COPIES_OF_A_ROW = 10,   /* likewise: as read, as an image, as journalled, and read again */
+    MOST_SUSPECTS_A_SCAN = 200000,
     BLOCK_SUSPECTS = 4096,
     MOST_TO_GLANCE_AT = 20000,
     MOST_TO_SIFT = 100000,
@@ -214,8 +216,15 @@ static size_t slice_size(const Converge *converge, bool scans)
     const Job *job = converge->job;
     size_t workers = pool_size(job->crew.pool);
     size_t size = CLAMP(converge->pending.count / workers + 1, SLICE_SUSPECTS / 4, SLICE_SUSPECTS);
-    if (scans)
-        size = CLAMP(job->memory / 2 / workers / BYTES_A_SUSPECT, SLICE_SUSPECTS, 200000);
+    uint64_t row_bytes = 0;
+    for (size_t i = 0; i < job->site->targets->len; i++) {
+        const Target *target = job_target(job, i);
+        if (target->section->kind == SECTION_TABLE)
+            row_bytes = MAX(row_bytes, target->source->table->estimated_row_bytes);
+    }
+    size_t fitting =
+        job->memory / 2 / workers / (BYTES_A_SUSPECT + COPIES_OF_A_ROW * row_bytes) + 1;
+    size = MIN(scans ? MOST_SUSPECTS_A_SCAN : size, fitting);
     unsigned rate = job->config->write_rate;
     return rate && job_writes(job) && converge->sweep.acts ? MIN(size, rate / 10 + 1) : size;
 }

@@ -104,6 +104,18 @@ static void pass_compare_owner(const Scan *scan, Comparison *comparison, const A
     comparison_end(comparison);
 }
 
+typedef struct {
+    Converge *converge;
+    GError *error;
+} Outlet;
+
+static void outlet_take(GArray *suspects, void *data)
+{
+    Outlet *outlet = data;
+    if (outlet->error || !converge_add(outlet->converge, suspects, &outlet->error))
+        g_array_set_size(suspects, 0);
+}
+
 static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **error)
 {
     Scan *scan = pass->scan;
@@ -111,11 +123,15 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **erro
     g_autofree Evidence *evidence = g_new0(Evidence, scan->views->len);
     g_auto(Comparison) comparison;
     comparison_init(&comparison, job->site->ids, scan->users, scan->load->finished);
+    Outlet outlet = {scan->converge, NULL};
+    comparison.full = outlet_take;
+    comparison.data = &outlet;
     for (User owner = pass->first; owner < pass->end; owner++) {
         pass_compare_owner(scan, &comparison, lists, evidence, owner);
-        if ((comparison.suspects->len >= FLUSH_SUSPECTS || owner + 1 == pass->end) &&
-            !converge_add(scan->converge, comparison.suspects, error))
-            return false;
+        if (comparison.suspects->len >= FLUSH_SUSPECTS || owner + 1 == pass->end)
+            outlet_take(comparison.suspects, &outlet);
+        if (outlet.error)
+            return fail_with(error, &outlet.error);
     }
     job->self_follows += comparison.self_follows;
     job->duplicate_follows += comparison.duplicate_follows;

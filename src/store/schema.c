@@ -95,8 +95,10 @@ static bool fail_no_table(const Table *table, Db *db, GError **error)
 
 static bool table_read_header(Table *table, Db *db, GError **error)
 {
-    g_autoptr(Rows) rows = table_ask(
-        table, db, "TABLE_SCHEMA, ENGINE, TABLE_ROWS FROM information_schema.TABLES", "", error);
+    g_autoptr(Rows) rows =
+        table_ask(table, db,
+                  "TABLE_SCHEMA, ENGINE, TABLE_ROWS, AVG_ROW_LENGTH FROM information_schema.TABLES",
+                  "", error);
     if (!rows || rows->count == 0)
         return rows && fail_no_table(table, db, error);
     g_free(table->database);
@@ -104,6 +106,7 @@ static bool table_read_header(Table *table, Db *db, GError **error)
     table->quoted = qualified(table->database, table->name);
     table->engine = g_strdup(rows_text(rows, 0, 1));
     table->estimated_rows = (uint64_t)rows_integer(rows, 0, 2);
+    table->estimated_row_bytes = (uint64_t)rows_integer(rows, 0, 3);
     static const char *const table_locking[] = {"MyISAM",     "Aria", "MEMORY",  "MRG_MyISAM",
                                                 "MRG_MYISAM", "CSV",  "ARCHIVE", NULL};
     table->row_locks = table->engine && !g_strv_contains(table_locking, table->engine);

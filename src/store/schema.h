@@ -44,7 +44,7 @@ typedef struct {
     char *quoted; /* with its database */
     char *engine; /* NULL for a view */
     bool row_locks;
-    uint64_t estimated_rows;
+    uint64_t estimated_rows, estimated_row_bytes;
     GPtrArray *columns, *indexes;
     const Index *identity; /* the primary key, or a unique index without NULLs; may be NULL */
     GPtrArray *parents, *children; /* of Reference; NULL until table_read_references */

@@ -117,8 +117,12 @@ bool rows_gather(Target *target, Worker *worker, User user, GArray *pairs, GErro
     if (!lookup_rows(source, worker, &(Lookup){.kind = LOOKUP_OWNERS}, users, found, error))
         return false;
     bool needed = target->shape == SHAPE_UNORDERED;
-    if ((needed || source->member_index || source->table->estimated_rows <= SMALL_TABLE_ROWS) &&
-        !lookup_rows(source, worker, &(Lookup){.kind = LOOKUP_MEMBERS}, users, found, error))
+    if (!needed && !source->member_index && source->table->estimated_rows > SMALL_TABLE_ROWS)
+        site_note(
+            target->site,
+            "%s: with no index on `%s`, only a full run finds this user in the rows of strangers",
+            target->section->name, source->member->name);
+    else if (!lookup_rows(source, worker, &(Lookup){.kind = LOOKUP_MEMBERS}, users, found, error))
         return false;
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
