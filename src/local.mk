@@ -28,6 +28,9 @@ libmutuald_a_SOURCES += \
 	src/repair/explain.c src/repair/explain.h \
 	src/repair/gather.c src/repair/gather.h \
 	src/repair/guard.c src/repair/guard.h \
+	src/repair/heal.c src/repair/heal.h \
+	src/repair/heal_budget.c src/repair/heal_budget.h \
+	src/repair/heal_suspects.c src/repair/heal_suspects.h \
 	src/repair/history.c src/repair/history.h \
 	src/repair/item.h \
 	src/repair/job.c src/repair/job.h \
@@ -57,6 +60,7 @@ libmutuald_a_SOURCES += \
 	src/store/state.c src/store/state.h \
 	src/store/state_private.h \
 	src/target/cache.c src/target/cache.h \
+	src/target/cache_gather.c \
 	src/target/cache_scan.c \
 	src/target/cache_survey.c \
 	src/target/cache_write.c \

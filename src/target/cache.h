@@ -12,6 +12,7 @@ typedef struct {
     KeyFormat key_format;
     MemberFormat member_format;
     bool sorted;
+    bool large; /* too large to search for one member */
     char **markers;
     GArray *marker_ids; /* of Id: the markers that read as ids */
 } Cache;

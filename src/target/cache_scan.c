@@ -1,4 +1,4 @@
-/* Reading whole sets: every key of the family, or one user's. */
+/* Reading whole sets: given ones, or every key of the family. */
 #include "base/text.h"
 #include "base/thread.h"
 #include "target/cache.h"
@@ -218,48 +218,4 @@ void cache_scan(Target *target, Reading *reading)
     key_glob(&((Cache *)target)->key_format, glob);
     *step = (Step){(Cache *)target, reading, redis_walk_new(bytes_in(glob))};
     pool_submit(reading->crew->pool, step_run, step, step_free);
-}
-
-typedef struct {
-    const Cache *cache;
-    User owner;
-    GArray *pairs;
-    GString *scratch;
-} Gathering;
-
-static void gather_member(void *data, size_t key, Bytes member)
-{
-    (void)key;
-    Gathering *gathering = data;
-    Ids *ids = gathering->cache->target.site->ids;
-    Id id;
-    if (member_decode(&gathering->cache->member_format, member, gathering->scratch, &id) &&
-        !cache_is_marker_id(gathering->cache, id))
-        pairs_add(gathering->pairs, (Pair){gathering->owner, ids_number_one(ids, id, 0)});
-}
-
-static void gather_nothing(void *data, size_t key)
-{
-    (void)data;
-    (void)key;
-}
-
-bool cache_gather(Target *target, Worker *worker, User user, GArray *pairs, GError **error)
-{
-    const Cache *cache = (Cache *)target;
-    Ids *ids = target->site->ids;
-    g_autoptr(GString) key = g_string_new(NULL);
-    g_autoptr(GString) scratch = g_string_new(NULL);
-    Gathering gathering = {cache, user, pairs, scratch};
-    MemberVisitor visitor = {gather_member, gather_nothing, NULL, &gathering, false};
-    for (User spelling = user; spelling != NO_USER; spelling = ids_next_spelling(ids, spelling)) {
-        if (!ids_is_known(ids, spelling))
-            continue;
-        key_encode(&cache->key_format, ids_get(ids, spelling), g_string_truncate(key, 0));
-        g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
-        g_array_append_vals(keys, &(Bytes){key->str, key->len}, 1);
-        if (!cache_read_keys(cache, worker_redis(worker, target), keys, &visitor, error))
-            return false;
-    }
-    return true;
 }

@@ -227,3 +227,12 @@ def test_an_emptied_users_table_is_refused(with_users):
     before = app.snapshot()
     app.repair(outcome="refused")
     assert app.snapshot() == before
+
+
+def test_one_users_run_finds_them_under_strangers_in_a_small_table_and_cache(app):
+    app.befriend((1, 2), (3, 4))
+    app.add_rows([(3, 1)])
+    app.add_members([(4, 1), (99, 1)])
+    report = app.repair("--user", 1)
+    assert (counts(report, "friend"), counts(report, "friends")) == ((0, 1, 1, 0), (0, 2, 2, 0))
+    app.assert_right()
