@@ -100,6 +100,7 @@ static void serve(Daemon *daemon)
     daemon->survey = survey_new(daemon);
     daemon->status = status_new(daemon);
     desk_sync(daemon, NULL, NULL);
+    watch_start(daemon->watch);
     announce(daemon);
     while (!daemon->stopping || !mailbox_is_idle(daemon->mailbox))
         ev_run(daemon->loop, EVRUN_ONCE);

@@ -10,6 +10,7 @@
 #include "daemon/watch_shift.h"
 
 #define HOW_TO_RELEASE "once the tables are right, release it with mutualctl resume"
+#define START_PATIENCE 1.0
 
 enum {
     LONGEST_RECONNECT_WAIT = 8,
@@ -216,6 +217,14 @@ void watch_tend(Watch *watch)
         start_shift(watch);
     if (wanted)
         cover_gap(watch);
+}
+
+void watch_start(Watch *watch)
+{
+    watch_tend(watch);
+    while (watch->shift && watch->shift->starting &&
+           clock_monotonic() < watch->shift_began + START_PATIENCE)
+        g_usleep(1000);
 }
 
 void watch_retry(Watch *watch)

@@ -11,6 +11,10 @@ void watch_free(Watch *watch);
 /* ERROR_CONFIG if `config` wants a watch that this build cannot give. */
 bool watch_is_possible(const Config *config, GError **error);
 
+/* The first watch_tend. It gives the watch a moment to find its place, so that a first start sees
+ * the changes that are made once the daemon says that it is ready. */
+void watch_start(Watch *watch);
+
 /* Starts or stops it to suit the daemon's state. Call it each second, and when that changes. */
 void watch_tend(Watch *watch);
 

@@ -167,6 +167,12 @@ bool ledger_get_held(Ledger *ledger, char **why, GError **error)
     return state_get(ledger->state, STATE_HELD, why, error);
 }
 
+bool ledger_knows_sizes(Ledger *ledger, GError **error)
+{
+    g_autofree char *report = NULL;
+    return state_get(ledger->state, STATE_LAST_FULL_RUN, &report, error) && report;
+}
+
 json_t *ledger_describe_heals(Ledger *ledger)
 {
     WITH_LOCK(&ledger->mutex);

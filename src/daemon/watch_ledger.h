@@ -29,6 +29,9 @@ bool ledger_lose_place(Ledger *ledger, const char *why, GError **error);
 bool ledger_set_held(Ledger *ledger, const char *why, GError **error);
 bool ledger_get_held(Ledger *ledger, char **why, GError **error);
 
+/* Whether a full run has measured the targets, of whose sizes the limits are shares. */
+bool ledger_knows_sizes(Ledger *ledger, GError **error);
+
 /* When the last gap was noted, in seconds since 1970, or 0; and why. */
 int64_t ledger_gap(Ledger *ledger, char **why);
 

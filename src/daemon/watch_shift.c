@@ -15,6 +15,7 @@ Shift *shift_new(Config *config, Ledger *ledger, Lease *lease)
     Shift *shift = g_new0(Shift, 1);
     shift->config = config_ref(config);
     shift->ledger = ledger;
+    shift->starting = true;
     shift->feed = feed_new(config, ledger_hooks(ledger));
     shift->heal = heal_new(config, lease, ledger_hooks(ledger));
     return shift;
@@ -100,11 +101,21 @@ static void shift_follow(Shift *shift, GError **error)
 
 void shift_perform(Shift *shift)
 {
-    if (shift_begin(shift, &shift->error))
+    bool placed = shift_begin(shift, &shift->error);
+    shift->starting = false;
+    if (placed)
         shift_follow(shift, &shift->error);
     feed_stop(shift->feed);
     heal_close(shift->heal);
     shift->held = heal_was_guarded(shift->heal);
+    /* Shares of sizes that nobody has measured are a guess: a full run measures, and judges. */
+    if (shift->held && shift->config->max_delete.percent && shift->config->max_insert.percent &&
+        !ledger_knows_sizes(shift->ledger, NULL)) {
+        shift->held = false;
+        g_clear_error(&shift->error);
+        fail(&shift->error, ERROR_TOO_BIG,
+             "there was more drift than it may heal before a first full run");
+    }
     shift->lost_place |= error_is(shift->error, ERROR_TOO_BIG);
     /* If these cannot be stored, the next shift reads the same and comes to the same end. */
     if (shift->held)

@@ -11,8 +11,9 @@ typedef struct {
     Ledger *ledger;
     Feed *feed;
     Heal *heal;
-    bool stood_by; /* since the last shift, the server was for a time not the primary */
-    bool releases; /* it begins by ending a hold */
+    bool stood_by;         /* since the last shift, the server was for a time not the primary */
+    bool releases;         /* it begins by ending a hold */
+    _Atomic bool starting; /* it has yet to find its place in the log, or to fail at that */
     _Atomic size_t waiting;
 
     /* Once it has ended. */

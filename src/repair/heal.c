@@ -10,7 +10,6 @@
 #include "repair/heal_suspects.h"
 #include "repair/report.h"
 #include "repair/summary.h"
-#include "repair/truth.h"
 
 enum { RUN_SECONDS = 3600, REVIVE_SECONDS = 3, MOST_IDS = 100000 };
 
@@ -29,7 +28,7 @@ struct Heal {
     Converge *converge; /* empty between steps */
     GArray *waiting;    /* of Suspect; for one that is not sighted, `since` is the last try */
     json_t *report;     /* of the job's run, once it has one */
-    bool guarded;
+    GError *refusal;    /* the guard's */
     double renew_at, revive_at, write_at, rest;
 
     pthread_mutex_t mutex; /* for the rest */
@@ -71,6 +70,7 @@ void heal_free(Heal *heal)
     g_array_unref(heal->waiting);
     control_free(heal->control);
     config_unref(heal->config);
+    g_clear_error(&heal->refusal);
     g_free(heal->obstacle);
     g_free(heal);
 }
@@ -224,23 +224,6 @@ static bool heal_look(Heal *heal, GError **error)
     return converge_sift(heal->converge, error);
 }
 
-static bool heal_admit(Heal *heal, Budget *budget, GError **error)
-{
-    const Plan *plan = converge_plan(heal->converge);
-    if (budget_admit(budget, heal->job, plan, NULL))
-        return true;
-    /* Some of the plan may have been only the application at work. */
-    if (!converge_sift(heal->converge, error))
-        return false;
-    g_autoptr(GError) cause = NULL;
-    if (budget_admit(budget, heal->job, plan, &cause)) {
-        heal->write_at = clock_monotonic() + REST; /* the sift may have gathered a pair twice */
-        return true;
-    }
-    heal->guarded = error_is(cause, ERROR_REFUSED);
-    return fail_with(error, &cause);
-}
-
 /* An undo pauses the daemon through the state, and we must not undo the undo meanwhile. */
 static bool check_not_paused(State *state, GError **error)
 {
@@ -257,26 +240,52 @@ static void heal_set_obstacle(Heal *heal, const GError *cause)
     heal->write_at = cause ? clock_monotonic() + LONGEST_RETRY : 0;
 }
 
-static bool heal_close_entry(Heal *heal, GError **failure, GError **error)
+/* The differences that a run has confirmed, and has neither fixed nor left yet. */
+static uint64_t tally_unfinished(const Tally *tally)
 {
+    uint64_t found = tally->missing + tally->extra, finished = tally->fixed + tally->left;
+    return found > finished ? found - finished : 0;
+}
+
+/* Any save may be the run's last, so each counts as left what is not finished. */
+static bool heal_save_run(Heal *heal, GError **failure, GError **error)
+{
+    Job *job = heal->job;
+    uint64_t unfinished[CONFIG_MAX_TARGETS];
+    for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
+        job->tallies[i].left += unfinished[i] = tally_unfinished(&job->tallies[i]);
     json_decref(heal->report);
-    heal->report = summary_finish(heal->job, *failure);
-    job_drop_lease(heal->job);
+    heal->report = summary_finish(job, *failure);
+    job_drop_lease(job);
+    for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
+        job->tallies[i].left -= unfinished[i];
     if (*failure)
         return fail_with(error, failure);
     return report_exit_status(heal->report) != EXIT_FAILED ||
            fail(error, ERROR_FAILED, "%s", json_text_at(heal->report, "reason"));
 }
 
+/* A write that met trouble is often found by a later look to have been made. */
+static bool heal_update_run(Heal *heal, GError **error)
+{
+    uint64_t fixed = 0;
+    for (size_t i = 0; i < heal->job->site->targets->len; i++)
+        fixed += heal->job->tallies[i].fixed;
+    return !heal->report || (uint64_t)report_total(heal->report, "fixed") == fixed ||
+           heal_save_run(heal, &(GError *){NULL}, error);
+}
+
 static bool heal_write(Heal *heal, GError **error)
 {
     Job *job = heal->job;
     Budget budget;
-    if (!heal_admit(heal, &budget, error))
-        return false;
-    if (clock_monotonic() < heal->write_at)
-        return true;
     g_autoptr(GError) cause = NULL;
+    if (!budget_admit(&budget, job, converge_plan(heal->converge), &cause)) {
+        if (!error_is(cause, ERROR_REFUSED))
+            return fail_with(error, &cause);
+        heal->refusal = g_steal_pointer(&cause);
+        return true;
+    }
     bool may = check_not_paused(job->state, &cause) && job_take_lease(job, &cause) &&
                check_not_paused(job->state, &cause);
     heal_set_obstacle(heal, cause);
@@ -287,8 +296,22 @@ static bool heal_write(Heal *heal, GError **error)
         g_clear_error(&cause);
     }
     if (job->holds_lease)
-        return heal_close_entry(heal, &cause, error);
+        return heal_save_run(heal, &cause, error);
     return !cause || fail_with(error, &cause);
+}
+
+/* The guard is shown all that waits, so that it sees a flood before the first part is written. */
+static bool heal_act(Heal *heal, GError **error)
+{
+    if (!heal_pass(heal, heal->waiting, heal_write, error))
+        return false;
+    if (!heal->refusal)
+        return true;
+    /* Some of what it saw may have been only the application at work. */
+    g_clear_error(&heal->refusal);
+    return heal_pass(heal, heal->waiting, heal_look, error) &&
+           heal_pass(heal, heal->waiting, heal_write, error) &&
+           (!heal->refusal || fail(error, ERROR_REFUSED, "%s", heal->refusal->message));
 }
 
 static bool heal_has_writes(const Heal *heal, const GArray *observed, uint32_t before)
@@ -314,14 +337,6 @@ static void heal_report_failed_targets(const Heal *heal)
     }
 }
 
-static bool job_scans(const Job *job)
-{
-    for (size_t i = 0; i < job->site->targets->len; i++)
-        if (truth_needs_scans(job_target(job, i)))
-            return true;
-    return false;
-}
-
 bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
 {
     heal->rest = 0;
@@ -340,20 +355,20 @@ bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
         return false;
     bool writes = clock_monotonic() >= heal->write_at && heal_has_writes(heal, due, before);
     suspects_merge(heal->waiting, due, false);
-    /* All of them, so that the guard sees a flood whole before its first part is written. */
-    if (writes && !heal_pass(heal, heal->waiting, heal_write, error))
+    if ((writes && !heal_act(heal, error)) || !heal_update_run(heal, error))
         return false;
     if (heal->waiting->len == 0)
         heal_set_obstacle(heal, NULL);
     heal_report_failed_targets(heal);
-    heal->rest = REST + (job_scans(heal->job) ? (clock_monotonic() - began) * REST_AFTER_SCANS : 0);
+    heal->rest =
+        REST + (heal->converge->any_scans ? (clock_monotonic() - began) * REST_AFTER_SCANS : 0);
     return heal->waiting->len <= heal->config->watch_queue ||
            fail(error, ERROR_TOO_BIG, "more differences waited than [watch] queue allows");
 }
 
 bool heal_was_guarded(const Heal *heal)
 {
-    return heal->guarded;
+    return heal->refusal != NULL;
 }
 
 void heal_rebind(Heal *heal)

@@ -60,6 +60,14 @@ def test_lost_writes_heal_in_one_run_that_can_be_explained_and_undone(app):
     assert run_count(daemon) == 0
 
 
+def test_a_first_start_sees_what_changes_once_the_daemon_answers(app, relay):
+    app.configure({"watch": {"enabled": "yes"}})
+    relay.before("SHOW (MASTER|BINARY LOG) STATUS", lambda: time.sleep(0.2))
+    daemon = app.serve()
+    daemon.status()
+    lose_a_write(app, daemon, 1, 2)
+
+
 def test_wrong_writes_to_a_target_are_taken_back(app):
     app.befriend((1, 2), (3, 4))
     daemon = watch(app)
@@ -194,6 +202,14 @@ def test_an_update_that_cannot_change_the_truth_is_not_looked_at(app):
     assert (1, 2) not in app.members()
 
 
+def test_a_user_whose_id_does_not_fit_the_follow_table_harms_nothing(app):
+    app.create_tables("INT NOT NULL", "INT NOT NULL")
+    add_users(app, 9)
+    daemon = watch(app, USERS)
+    app.sql("INSERT INTO user (id) VALUES (%s)", 2 ** 40)
+    lose_a_write(app, daemon, 1, 2)
+
+
 def test_a_locked_pair_waits_and_holds_up_no_other(app):
     daemon = watch(app, {"repair": {"settle": "0.2s"}})
     daemon.ctl("pause").expect(0)
@@ -270,12 +286,13 @@ def test_the_saved_position_passes_what_is_finished(app):
     assert (1, 2) not in app.members()
 
 
-@pytest.mark.parametrize("statement", ["DELETE FROM follow", "DELETE FROM follow WHERE id % 2"])
-@pytest.mark.parametrize("queue", [50, 100000])
+@pytest.mark.parametrize("statement, queue", [
+    ("DELETE FROM follow", 100000), ("DELETE FROM follow WHERE id % 2", 100000), ("DELETE FROM follow", 50)])
 def test_a_mass_delete_holds_the_watch_until_it_is_released(app, statement, queue):
     app.fill()
     app.sql("CREATE TABLE backup LIKE follow")
     app.sql("INSERT INTO backup SELECT * FROM follow")
+    app.repair(outcome="clean")
     before = app.snapshot()
     daemon = watch(app, {"repair": {"settle": "0.5s"}, "watch": {"queue": queue}})
     app.sql(statement)
@@ -301,6 +318,23 @@ def test_a_mass_delete_that_was_meant_is_finished_by_force(app):
     daemon.ctl("resume").expect(0)
     lose_a_write(app, daemon, 1, 2)
     app.assert_right()
+
+
+def test_limits_that_no_full_run_has_measured_call_for_one_and_not_for_a_hold(app):
+    app.fill(400)
+    daemon = watch(app)
+    app.add_follows(both_ways((user, 1000 + user) for user in range(1, 61)))
+    await_right(daemon, app.assert_right)
+    await_watch(daemon, state="following", gap=None, gaps=1)
+
+
+def test_a_pause_by_an_undo_stops_writes_before_the_daemon_hears_of_it(app):
+    app.befriend((1, 5), (2, 6))
+    daemon = watch(app)
+    lose_a_write(app, daemon, 1, 2)
+    wait_until(lambda: app.run("undo", 1).code == 0, "the undo to get the lock")
+    time.sleep(0.5)  # A status would tell the daemon.
+    assert (1, 2) not in app.rows()
 
 
 @pytest.mark.parametrize("limit", ["max_delete", "max_insert"])

@@ -8,7 +8,7 @@ import pymysql
 from application import Pair, both_ways
 from campaign import FAULTS, STILL_USERS, Campaign, Fault
 from support import wait_until
-from watches import await_right, await_watch, log_end, watch_status
+from watches import await_right, await_watch, history, log_end, watch_status
 
 
 def cut_everything(campaign: Campaign, *_: object) -> None:
@@ -61,6 +61,9 @@ class WatchCampaign(Campaign):
         self.longest_run = max(self.longest_run, time.monotonic() - started)
         assert fault.changes_truth or "held" not in outcomes, "the watch was held for no reason"
         assert not right_rows - set(app.snapshot()[0]), "right rows were lost"
+        for report in history(app)[-3:]:
+            unfixed = [each for each in report["targets"].values() if each["missing"] + each["extra"] > each["fixed"]]
+            assert not (unfixed and report["outcome"] == "repaired"), f"success is claimed by {report}"
         if fault.drops_keys:
             self._quiet_run()
         if self.proxy.sprung:
