@@ -12,6 +12,8 @@ typedef struct {
     GString *comments;
     GPtrArray *lines, *questions;
     bool sure; /* if not, the whole section is switched off */
+    bool holds_friends;
+    bool vetoes; /* some of its rows keep pairs out of every friends target */
 } Part;
 
 typedef struct {

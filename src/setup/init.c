@@ -82,6 +82,22 @@ static bool vet_sections(Draft *draft, Db *db, GError **error)
     return site != NULL;
 }
 
+/* A table's vetoes count only while it is a target; without them, blocked pairs would be added. */
+static void hold_back_for_vetoes(const Draft *draft)
+{
+    for (size_t i = 0; i < draft->parts->len; i++) {
+        const Part *table = draft->parts->pdata[i];
+        for (size_t j = 0; table->vetoes && !table->sure && j < draft->parts->len; j++) {
+            Part *part = draft->parts->pdata[j];
+            if (part->sure && part->holds_friends)
+                part_doubt(part,
+                           "Rows of %s may forbid some friendships. Can you switch that on first, "
+                           "or name those rows in an [exclude] section?",
+                           table->title);
+        }
+    }
+}
+
 bool init_describe(Draft *draft, bool *found, GError **error)
 {
     const Part *last = draft->parts->pdata[draft->parts->len - 1];
@@ -112,5 +128,7 @@ bool init_describe(Draft *draft, bool *found, GError **error)
         draft_remark(
             draft, "Nothing was found to agree with the follows.%s",
             last->kind == SECTION_REDIS ? "" : " To look in Redis too, see mutuald init --help.");
-    return vet_sections(draft, db, error);
+    bool ok = vet_sections(draft, db, error);
+    hold_back_for_vetoes(draft);
+    return ok;
 }

@@ -29,6 +29,7 @@ void offer_holds(const Offer *offer, Part *part, const Fit *fit, const char *thi
                                            "the owner's followers"};
     Holds holds = holds_as_named(offer, fit->holds);
     part_set(part, "holds", HOLDS_NAMES[holds]);
+    part->holds_friends = holds == HOLDS_FRIENDS;
     part_say(part, "%.1f%% of %s sampled %s are %s, and %.1f%% of those are there.",
              percent(fit->right, fit->held), text_count(fit->held).text, things, meanings[holds],
              percent(fit->right, fit->wanted));
@@ -304,6 +305,7 @@ static void offer_counter(const Offer *offer, const Tally *tally, const Fit *fit
     part_say(part, "For %.1f%% of %s sampled users, `%s` is the count of their %s.",
              percent(fit->right, fit->held), text_count(fit->held).text, name, holds);
     part_set(part, "holds", holds);
+    part->holds_friends = fit->holds == HOLDS_FRIENDS;
     part_set(part, "table", sample_name(roster->sample));
     part_set(part, "owner", sample_column(roster->sample, roster->key)->name);
     part_set(part, "column", name);

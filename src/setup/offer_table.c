@@ -113,6 +113,10 @@ static void offer_table(const Offer *offer, const Relation *relation, Fit fit, V
         part_set(part, "rows", "pair");
     }
     fit.filter = offer_where(part, relation, narrow_to_usual(relation, &fit));
+    const Links *links = links_of(relation, &fit);
+    part->vetoes = part->holds_friends && relation != offer->model->guess.follow &&
+                   fit_links(offer->model, links, fit.holds, 0).right >
+                       fit_links(offer->model, links, fit.holds, fit.filter).right;
     offer_row_life(offer, part, relation, ends, &fit);
     if (relation == offer->rival)
         part_doubt(part, "Is this the copy, and `%s` the original?",

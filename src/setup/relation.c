@@ -9,6 +9,7 @@
 enum {
 
     MOST_A_TABLE = 3,
+    FEW_ROWS = 16, /* too few to show a range */
     MOST_ID_COLUMNS = 12,
     PANEL_FROM_TABLES = 240,
     PANEL_A_RELATION = 12,
@@ -59,7 +60,8 @@ static double overlap_of(const Sample *sample, const unsigned *ends)
     bool alike = sample_column(sample, ends[0])->type == COLUMN_INTEGER
                      ? MAX(least[0], least[1]) <= MIN(most[0], most[1])
                      : MAX(lengths[0], lengths[1]) * 4 <= MIN(lengths[0], lengths[1]) * 5;
-    return MAX((double)shared / (double)sample->rows->count, alike ? 0.1 : 0);
+    return MAX((double)shared / (double)sample->rows->count,
+               alike || sample->rows->count < FEW_ROWS ? 0.1 : 0);
 }
 
 /* Pairs of users are mostly different, and seldom of a user with themselves. */

@@ -248,6 +248,16 @@ def test_a_row_id_that_cannot_be_made_is_a_question(world):
     assert world.targets == [] and "What should `id` be" in world.prose and ";[table friend]" in world.text
 
 
+def test_friends_are_not_added_elsewhere_while_the_table_that_blocks_them_is_switched_off(world):
+    world.pairs("follow", world.follows)
+    blocked = both_ways(world.friends[:4])
+    world.table("friend", "id INT PRIMARY KEY, a BIGINT, b BIGINT, status TINYINT", "id, a, b, status",
+                [(i, *pair, 1 + (pair in blocked)) for i, pair in enumerate(world.friends)])
+    world.sets("friend:{}".format, set(world.friends) - set(blocked))
+    world.init()
+    assert world.targets == [] and "Rows of [table friend] may forbid" in world.prose
+
+
 def test_a_fans_table_one_row_a_pair_and_a_reversed_follow_table(world):
     world.pairs("follow", world.fans, ("user_id", "follow_user_id"))
     world.pairs("fans", world.drifted(world.fans), ("user_id", "fan_id"))
@@ -313,11 +323,15 @@ def test_counts_kept_as_a_row_for_each_kind(world):
 @pytest.mark.parametrize("shape", [*(name for name in SHAPES if name.startswith(("life-", "names-", "ids-p", "ids-a"))),
                                    *range(int(os.environ.get("MUTUALD_SHAPES", 16)))])
 def test_what_init_switches_on_finds_no_drift_in_right_data(empty, shape):
-    shapes.World(empty, SHAPES.get(shape) or random_shape(shape))
+    traits = SHAPES.get(shape) or random_shape(shape)
+    for target in traits.targets:
+        target.elsewhere = False  # init looks at one database.
+    shapes.World(empty, traits)
     world = World(empty)
     world.init()
-    assert len(world.targets) >= (4 if shape in SHAPES else 1)
-    empty.check()
+    assert len(world.targets) >= 4 or shape not in SHAPES
+    if world.targets:
+        empty.check()
 
 
 def test_one_table_for_follows_friends_and_likes(world):
