@@ -187,7 +187,8 @@ static bool check_markers(const Cache *cache, Worker *worker, const Sample *samp
         return fail(error, ERROR_CONFIG,
                     "%s: the member %s stands in %zu of %u sampled keys but is no user, so it "
                     "looks like a marker; add `keep = %s`",
-                    cache->target.section->title, text, count, sample->keys->len, text);
+                    cache->target.section->title, *text ? text : "\"\"", count, sample->keys->len,
+                    *text ? text : ",");
     }
     return true;
 }

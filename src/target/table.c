@@ -208,10 +208,23 @@ static void plan_edit(Edit *edit, const RowTarget *rows, const Entry *entry)
     }
 }
 
+static bool pair_is_unique(const Source *source)
+{
+    const Index *index = source->pair_index;
+    return index && index->unique && index->whole && index->columns->len == 2 &&
+           g_ptr_array_find(index->columns, source->owner, NULL) &&
+           g_ptr_array_find(index->columns, source->member, NULL);
+}
+
 static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
 {
     const PairTable *table = (PairTable *)rows;
     const Source *source = rows->target.source;
+    if (rows->target.shape == SHAPE_PAIRS && pair_is_unique(source) &&
+        newest_retired_row(entry, &(Row){0})) {
+        entry->problem = "its retired row is in the way; set `revive`";
+        return;
+    }
     Ids *ids = rows->target.site->ids;
     Id ends[] = {ids_get(ids, entry->pair.owner), ids_get(ids, entry->pair.member)};
     bool swap = rows->target.shape == SHAPE_UNORDERED && id_compare(ends[0], ends[1]) > 0;

@@ -102,3 +102,24 @@ def test_a_few_members_in_another_format_are_left_alone_and_stop_nothing(app):
     assert app.repair()["targets"]["friends"]["strangers"] == 1
     assert app.redis.srem("friend:1", '"7"') == 1
     app.assert_right()
+
+
+def test_the_advice_for_an_empty_marker_works(app):
+    app.fill()
+    app.damage()
+    keys = app.redis.keys()
+    for key in keys:
+        app.redis.sadd(key, "")
+    stops(app, "`keep = ,`")
+    app.configure({"cache friends": {"keep": ","}})
+    app.repair()
+    assert all(app.redis.srem(key, "") for key in keys)
+    app.assert_right()
+
+
+def test_a_retired_row_that_blocks_its_pair_asks_for_revive(new_app):
+    app = new_app(tables=False)
+    World(app, Shape([Table(life="cancel")])).damage()
+    app.configure({"table table0": {"revive": None}})
+    report = app.repair(outcome="incomplete")
+    assert report["targets"]["table0"]["left"] == 3 and "`revive`" in report["notes"][0]
