@@ -28,6 +28,10 @@ size_t db_max_statement(const Db *db);
 /* " FOR SHARE NOWAIT", as this server spells it. */
 const char *db_share_lock(const Db *db);
 
+/* While on, the server ends a session that falls silent for a few seconds. That frees the row locks
+ * of a process that was stopped or cut off in the middle of a transaction. */
+bool db_limit_silence(Db *db, bool on, GError **error);
+
 /* A result held whole, as text. It is read by row and column; values are NUL-ended, or NULL. */
 typedef struct {
     size_t count, columns;

@@ -7,6 +7,9 @@
 
 enum { CONNECT_SECONDS = 3, PACKET_MARGIN = 64 };
 
+#define LONG_SILENCE "wait_timeout = 86400, net_write_timeout = 60"
+#define SHORT_SILENCE "wait_timeout = 3, net_write_timeout = 3"
+
 static void library_start(void)
 {
     mysql_library_init(0, NULL, NULL);
@@ -101,13 +104,18 @@ static bool db_prepare_session(Db *db, GError **error)
         "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, lock_wait_timeout = 1, "
         "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', "
         "sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, "
-        "sql_auto_is_null = 0, foreign_key_checks = 1, unique_checks = 1, wait_timeout = 86400, "
-        "net_write_timeout = 60, %s; SET SESSION TRANSACTION ISOLATION LEVEL %s",
+        "sql_auto_is_null = 0, foreign_key_checks = 1, unique_checks = 1, " LONG_SILENCE
+        ", %s; SET SESSION TRANSACTION ISOLATION LEVEL %s",
         db->mariadb ? "innodb_lock_wait_timeout = 0, max_statement_time = 0, query_cache_type = 0, "
                       "in_predicate_conversion_threshold = 0"
                     : "innodb_lock_wait_timeout = 1, max_execution_time = 0",
         rows_integer(server, 0, 1) ? "REPEATABLE READ" : "READ COMMITTED");
     return db_execute(db, sql, NULL, error);
+}
+
+bool db_limit_silence(Db *db, bool on, GError **error)
+{
+    return db_execute(db, on ? "SET " SHORT_SILENCE : "SET " LONG_SILENCE, NULL, error);
 }
 
 Db *db_connect(const Server *server, Breaker *breaker, GError **error)

@@ -364,13 +364,13 @@ bool edit_entries(const RowTarget *rows, Worker *worker, const Batch *all, Choic
 {
     Batch batch = batch_choose(all, choice, rows);
     size_t step = takes_scans(rows) ? batch.count : EDITS_A_TRANSACTION;
-    bool ok = true;
+    bool ok = batch.count == 0 || db_limit_silence(worker->db, true, error);
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
         ok = edit_transaction(rows, worker, &part, plan, error);
     }
     g_free(batch.entries);
-    return ok;
+    return (batch.count == 0 || db_limit_silence(worker->db, false, ok ? error : NULL)) && ok;
 }
 
 /* A foreign key's check would wait for the parent row while we hold the new one. */

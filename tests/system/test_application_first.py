@@ -100,3 +100,13 @@ def test_foreign_key_checks_of_our_inserts_never_fail_the_application(app, relay
     interleave(app, relay, TABLE_LOCK_OR_WRITE + r"|FROM\s+\S*\buser\b.*NOWAIT",
                f"SELECT * FROM user WHERE id = {first} FOR UPDATE",
                [f"SELECT * FROM user WHERE id = {later} FOR UPDATE"])
+
+
+def test_a_repair_that_stalls_in_a_transaction_loses_its_locks(app, relay):
+    app.befriend((1, 2))
+    app.add_rows([(1, 3)])
+    sql = app.connect()
+    sql("SET innodb_lock_wait_timeout = 30")
+    relay.before(r"\bDELETE\b.*COMMIT", lambda: sql("UPDATE friend SET remark = 'new' WHERE my_user_id = 1"))
+    app.repair()
+    app.assert_right()
