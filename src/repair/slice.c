@@ -326,6 +326,29 @@ static bool work_absorb(const Work *work, GError **cause, GError **error)
     return control_wait(work->job->control, 0.05, error);
 }
 
+/* Until a table was repaired, the application may have filled a cache from its wrong rows, and the
+ * scan cannot have seen that. So what is healed in a table becomes suspect in such caches. */
+static void work_suspect_copies(const Work *work, const Target *cache, GArray *suspects)
+{
+    g_autoptr(PairMap) taken = pair_map_new(0);
+    for (size_t i = 0; i < work->count; i++)
+        if (work->cases[i].suspect.target == cache->index)
+            *pair_map_at(taken, work->cases[i].suspect.pair) = 1;
+    uint32_t now = suspect_clock();
+    for (size_t i = 0; i < work->count; i++) {
+        const Case *each = &work->cases[i];
+        const Target *table = each->item.entry.target;
+        if (!each->finished || !(each->suspect.flags & SUSPECT_WRITTEN) || !table->source ||
+            table->shape == SHAPE_COUNT || table->section->holds != cache->section->holds)
+            continue;
+        const Pair pairs[] = {each->suspect.pair, pair_reversed(each->suspect.pair)};
+        for (size_t way = 0; way < (table->shape == SHAPE_UNORDERED ? 2U : 1U); way++)
+            if ((*pair_map_at(taken, pairs[way]))++ == 0)
+                g_array_append_vals(suspects, (Suspect[]){suspect_new(cache, pairs[way], 0, now)},
+                                    1);
+    }
+}
+
 static bool work_keep_unfinished(const Work *work, GError **error)
 {
     g_autoptr(GArray) kept = suspects_new();
@@ -333,6 +356,11 @@ static bool work_keep_unfinished(const Work *work, GError **error)
         if (!work->cases[i].finished)
             g_array_append_val(kept, work->cases[i].suspect);
     control_advance(work->job->control, work->count - kept->len);
+    for (size_t i = 0; work->changes.count > 0 && i < work->job->site->targets->len; i++) {
+        const Target *target = job_target(work->job, i);
+        if (target->keyed && target->mode != MODE_MIRROR && !work->job->tallies[i].failed)
+            work_suspect_copies(work, target, kept);
+    }
     if (job_is_troubled(work->job))
         work->converge->troubled = true;
     return converge_add(work->converge, kept, error);

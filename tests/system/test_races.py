@@ -215,3 +215,14 @@ def test_one_repair_beside_a_fast_writer_leaves_nothing_wrong(app, mode):
         assert writer.changes > before
     assert writer.errors == []
     app.assert_right()
+
+
+def test_a_lazy_key_filled_from_the_table_before_its_repair_is_put_right(app, relay):
+    app.configure({"cache friends": {"mode": "lazy"}})
+    app.befriend((1, 2), (1, 5))
+    app.add_rows([(1, 3)])
+    app.remove_rows([(1, 5)])
+    app.redis.delete("friend:1")
+    relay.before(TABLE_LOCK_OR_WRITE, lambda: app.redis.sadd("friend:1", 2, 3))
+    assert counts(app.repair(), "friends") == (1, 1, 2, 0)
+    app.assert_right()
