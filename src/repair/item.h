@@ -4,9 +4,10 @@
 #include "repair/job.h"
 
 typedef struct {
-    Entry entry;   /* first, so that a Batch of entries is one of items */
-    bool unseen;   /* the last observation failed, or met a lock */
-    bool doubtful; /* a write was sent, but no answer came */
+    Entry entry;     /* first, so that a Batch of entries is one of items */
+    bool unseen;     /* the last observation failed, or met a lock */
+    bool was_unseen; /* so did that of the sweep before */
+    bool doubtful;   /* a write was sent, but no answer came */
 } Item;
 
 static inline Item *item_of(Entry *entry)

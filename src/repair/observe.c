@@ -3,6 +3,7 @@
 #include "repair/truth.h"
 
 enum { PAIRS_A_PART = 4000 };
+enum { MOST_LOCKED_TO_FIND = 16 };
 
 typedef bool (*Read)(Worker *worker, const Batch *batch, GError **error);
 
@@ -12,8 +13,18 @@ static void batch_mark_unseen(const Batch *batch)
         item_of(batch->entries[i])->unseen = true;
 }
 
-/* One locked pair must not hold up the rest, so a batch that conflicts is halved. */
-static bool read_around_conflicts(Read read, Worker *worker, const Batch *batch, GError **error)
+static bool batch_was_unseen(const Batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        if (!item_of(batch->entries[i])->was_unseen)
+            return false;
+    return true;
+}
+
+/* One locked pair must not hold up the rest, so a batch that conflicts is halved. That costs two
+ * statements a locked pair, so of those that were locked last time only a few are singled out. */
+static bool read_by_halves(Read read, Worker *worker, const Batch *batch, unsigned *locked,
+                           GError **error)
 {
     g_autoptr(GError) cause = NULL;
     double began = clock_monotonic();
@@ -24,7 +35,9 @@ static bool read_around_conflicts(Read read, Worker *worker, const Batch *batch,
         return fail_with(error, &cause);
     /* A conflict that took this long was with a lock on the whole table. */
     bool whole_table = !too_big && clock_monotonic() - began > 0.9;
-    if (whole_table || (batch->count == 1 && !batch->entries[0]->crowded)) {
+    bool enough = !too_big && *locked >= MOST_LOCKED_TO_FIND && batch_was_unseen(batch);
+    if (whole_table || enough || (batch->count == 1 && !batch->entries[0]->crowded)) {
+        ++*locked;
         batch_mark_unseen(batch);
         return true;
     }
@@ -33,8 +46,16 @@ static bool read_around_conflicts(Read read, Worker *worker, const Batch *batch,
         batch->entries[i]->crowded = false;
     Batch first = batch_part(batch, 0, (batch->count + 1) / 2);
     Batch second = batch_part(batch, first.count, batch->count);
-    return read_around_conflicts(read, worker, &first, error) &&
-           read_around_conflicts(read, worker, &second, error);
+    /* In either order, so that the same locked pairs do not hide the same free ones each time. */
+    bool turn = g_random_boolean();
+    return read_by_halves(read, worker, turn ? &second : &first, locked, error) &&
+           read_by_halves(read, worker, turn ? &first : &second, locked, error);
+}
+
+static bool read_around_conflicts(Read read, Worker *worker, const Batch *batch, GError **error)
+{
+    unsigned locked = 0;
+    return read_by_halves(read, worker, batch, &locked, error);
 }
 
 static bool read_target(Worker *worker, const Batch *batch, GError **error)

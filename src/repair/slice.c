@@ -135,14 +135,14 @@ static bool case_judge(const Work *work, Case *each)
     Suspect *suspect = &each->suspect;
     bool was_sighted = suspect->flags & SUSPECT_SIGHTED;
     if (each->item.unseen) {
-        suspect->flags &= (uint8_t)~SUSPECT_SIGHTED;
+        suspect->flags = (uint8_t)((suspect->flags & ~SUSPECT_SIGHTED) | SUSPECT_UNSEEN);
         work->converge->stuck = true;
         return false;
     }
     if (suspect->flags & SUSPECT_UNCHECKED)
         work->job->tallies[suspect->target].checked +=
             entry->target->shape == SHAPE_COUNT ? !entry->absent : (uint64_t)entry->have;
-    suspect->flags &= (uint8_t)~SUSPECT_UNCHECKED;
+    suspect->flags &= (uint8_t) ~(SUSPECT_UNCHECKED | SUSPECT_UNSEEN);
     if (entry->have == entry->want) {
         case_finish(work, each);
         return false;
@@ -305,6 +305,7 @@ static void work_fill(Work *work, const GArray *suspects)
                 continue;
             Case *each = &work->cases[work->count++];
             each->suspect = *suspect;
+            each->item.was_unseen = suspect->flags & SUSPECT_UNSEEN;
             each->item.entry = (Entry){.target = job_target(work->job, index),
                                        .pair = suspect->pair,
                                        .crowded = suspect->flags & SUSPECT_CROWDED,

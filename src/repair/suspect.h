@@ -10,6 +10,7 @@ typedef enum {
     SUSPECT_WRITTEN = 8,
     SUSPECT_EXTRA = 16,     /* it was counted as extra, not as missing */
     SUSPECT_UNCHECKED = 32, /* no scan has counted it among the checked */
+    SUSPECT_UNSEEN = 64,    /* its last observation failed, or met a lock */
 } SuspectFlag;
 
 typedef struct {

@@ -226,3 +226,18 @@ def test_a_lazy_key_filled_from_the_table_before_its_repair_is_put_right(app, re
     relay.before(TABLE_LOCK_OR_WRITE, lambda: app.redis.sadd("friend:1", 2, 3))
     assert counts(app.repair(), "friends") == (1, 1, 2, 0)
     app.assert_right()
+
+
+def test_many_locked_pairs_do_not_cost_a_statement_each(app):
+    def statements():
+        return int(app.sql("SHOW GLOBAL STATUS LIKE 'Questions'")[0][1])
+
+    app.configure({"cache friends": None, "repair": {"workers": 1}})
+    app.add_numbered_follows(1100, "n", "n + IF(n % 2, 1, -1)")
+    other = app.connect()
+    other("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    other("BEGIN")
+    other("DELETE FROM follow WHERE my_user_id <= 1000")
+    before = statements()
+    assert counts(app.repair(outcome="incomplete"), "friend")[2:] == (100, 1000)
+    assert statements() - before < 10000
