@@ -11,6 +11,7 @@ typedef struct {
     Item item; /* first, like the entry in it */
     Change change;
     bool pending; /* the change may have been made, and has not been undone */
+    bool emptied; /* the run took the last member of its key, in this batch or another */
 } Reversal;
 
 /* One batch of the journal. */
@@ -83,7 +84,7 @@ static bool reversal_decide(Job *job, Reversal *reversal)
     }
     /* A key that has expired since must not come back in part; one that the run emptied may. */
     entry->may_create = entry->absent && target->keyed &&
-                        (change->hash_after ? change->absent_after : target->mode != MODE_LAZY);
+                        (reversal->emptied || (!change->hash_after && target->mode != MODE_LAZY));
     if (!reversal_still_holds(reversal)) {
         reversal_skip(job, reversal, "it has changed since");
         return false;
@@ -180,26 +181,38 @@ static Target *undoing_open(Undoing *undoing, Job *job, int64_t id, GError **err
     return target->kind->adopt(target, undoing->layout, error) ? target : NULL;
 }
 
+/* Workers write in another order than they journal, so any batch may have emptied a key. */
+static void undoing_find_emptied(const Undoing *undoing, const Target *target, PairMap *emptied)
+{
+    for (size_t i = 0; target->keyed && i < undoing->reversals->len; i++) {
+        const Reversal *reversal = &g_array_index(undoing->reversals, Reversal, i);
+        Pair pair;
+        if (reversal->pending && reversal->change.absent_after &&
+            change_unpack_pair(reversal->change.pair, target->site->ids, &pair))
+            *pair_map_at(emptied, (Pair){pair.owner, target->index}) = 1;
+    }
+}
+
 /* A target that cannot be undone must stop the undo before another has been. */
-static bool undo_vet(Job *job, const GArray *batches, GError **error)
+static bool undo_vet(Job *job, const GArray *batches, PairMap *emptied, GError **error)
 {
     bool vetted[CONFIG_MAX_TARGETS] = {0};
-    for (size_t i = 0, waiting = job->site->targets->len; waiting > 0 && i < batches->len; i++) {
+    for (size_t i = 0; i < batches->len; i++) {
         g_auto(Undoing) undoing = {0};
         Target *target = undoing_open(&undoing, job, g_array_index(batches, int64_t, i), error);
         if (!target)
             return false;
+        undoing_find_emptied(&undoing, target, emptied);
         if (vetted[target->index])
             continue;
         if (target->kind->prepare && !target->kind->prepare(target, &job->lead, INTENT_UNDO, error))
             return false;
         vetted[target->index] = true;
-        waiting--;
     }
     return true;
 }
 
-static bool undo_batch(Job *job, int64_t id, GError **error)
+static bool undo_batch(Job *job, int64_t id, const PairMap *emptied, GError **error)
 {
     g_auto(Undoing) undoing = {0};
     Target *target = undoing_open(&undoing, job, id, error);
@@ -214,6 +227,7 @@ static bool undo_batch(Job *job, int64_t id, GError **error)
             continue;
         if (!change_unpack_pair(reversal->change.pair, job->site->ids, &entry->pair))
             return fail(error, ERROR_CONFIG, "the type of the ids has changed since that run");
+        reversal->emptied = pair_map_get(emptied, (Pair){entry->pair.owner, target->index});
         g_ptr_array_add(entries, entry);
     }
     Batch batch = {(Entry **)entries->pdata, entries->len, undoing.storage};
@@ -268,7 +282,8 @@ bool undo_perform(Job *job, GError **error)
     g_autoptr(GArray) batches = journal_list_batches(job->state, run, false, error);
     if (!batches || batches->len == 0)
         return batches != NULL;
-    if (!undo_vet(job, batches, error))
+    g_autoptr(PairMap) emptied = pair_map_new(0);
+    if (!undo_vet(job, batches, emptied, error))
         return false;
     /* Otherwise the next night would do it all again. */
     g_autofree char *reason = g_strdup_printf("run %" PRId64 " was undone", run);
@@ -277,7 +292,7 @@ bool undo_perform(Job *job, GError **error)
     site_note(job->site, "unattended runs are paused until `mutualctl resume`");
     control_begin_phase(job->control, PHASE_CONVERGE, batches->len);
     for (size_t i = batches->len; i-- > 0; control_advance(job->control, 1))
-        if (!undo_batch(job, g_array_index(batches, int64_t, i), error))
+        if (!undo_batch(job, g_array_index(batches, int64_t, i), emptied, error))
             return false;
     return true;
 }

@@ -1,6 +1,8 @@
 """Undo brings back exactly what a run changed, and nothing that has changed since."""
 
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -273,3 +275,19 @@ def test_undo_with_redis_down_does_the_table_and_can_be_finished_later(app, repa
     app.configure({"redis": app.cache.settings()})
     undo(app)
     assert_same_contents(contents(app), repaired)
+
+
+def test_a_large_set_that_several_workers_emptied_comes_back_whole(app, redis_relay):
+    app.configure({"repair": {"workers": 2}})
+    app.befriend((1, 2))
+    app.redis.sadd("friend:7", *range(10000, 16000))
+    before = contents(app)
+
+    def another_has_looked_again():
+        with closing(sqlite3.connect(app.state_dir / "state.db")) as state:
+            return state.execute("SELECT count(*) FROM outcome").fetchone()[0] > 0
+
+    redis_relay.before(CACHE_WRITE, lambda: wait_until(another_has_looked_again))
+    app.repair("--force")
+    undo(app)
+    assert_same_contents(contents(app), before)
