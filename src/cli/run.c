@@ -69,6 +69,9 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
         fail(error, ERROR_FAILED, "cannot start: %s", g_strerror(errno));
         return EXIT_FAILED;
     }
+    /* The differences are printed as they are confirmed, since millions would not fit in memory. */
+    if (request->list_json)
+        fputs("{\"differences\": [", stdout);
     pthread_t thread = thread_start(foreground_run, &run);
     foreground_attend(&run, signals);
     void *result;
@@ -78,10 +81,15 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
 
     g_autoptr(json_t) report = result;
     ExitStatus status = report_exit_status(report);
-    if (invocation->json)
+    if (request->list_json) {
+        fputs("], ", stdout);
+        json_dumpf(report, stdout, JSON_REAL_PRECISION(6) | JSON_EMBED);
+        puts("}");
+    } else if (invocation->json) {
         command_print_json(report);
-    else if (status != EXIT_USAGE)
+    } else if (status != EXIT_USAGE) {
         report_print(report, request->list ? stderr : stdout);
+    }
     /* The cause also goes where a script's log is, unless both are the same screen. */
     if (status == EXIT_USAGE ||
         (status > EXIT_DRIFT && (invocation->json || !isatty(STDOUT_FILENO))))
@@ -106,7 +114,7 @@ static ExitStatus check_or_repair(Invocation *invocation, RunKind kind, GError *
                           .trigger = "command",
                           .users = users,
                           .force = force,
-                          .list = list && !invocation->json ? stdout : NULL,
+                          .list = list ? stdout : NULL,
                           .list_json = list && invocation->json};
     return perform(invocation, &request, error);
 }

@@ -14,7 +14,6 @@ Job *job_new(Config *config, const RunRequest *request, Control *control, Lease 
     job->control = control;
     job->lease = lease;
     job->record.started = clock_wall();
-    job->differences = request->list_json ? json_array() : NULL;
     job->left = g_ptr_array_new_with_free_func(retry_free);
     pthread_mutex_init(&job->mutex, NULL);
     return job;
@@ -36,7 +35,6 @@ void job_free(Job *job)
     state_close(job->state);
     for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
         g_clear_error(&job->tallies[i].error);
-    json_decref(job->differences);
     g_ptr_array_unref(job->left);
     config_unref(job->config);
     g_free(job);

@@ -32,11 +32,11 @@ typedef struct {
     Throttle *throttle;
     uint64_t memory; /* what the run may use for its data */
 
-    pthread_mutex_t mutex; /* for the errors in `tallies`, and `differences` */
+    pthread_mutex_t mutex; /* for the errors in `tallies`, and the list */
     Tally tallies[CONFIG_MAX_TARGETS];
     _Atomic bool wrote;
     _Atomic uint64_t follow_rows, self_follows, duplicate_follows, null_follows;
-    json_t *differences;
+    uint64_t listed;
     GPtrArray *left; /* of Retry */
 } Job;
 

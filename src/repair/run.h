@@ -27,7 +27,7 @@ typedef struct {
     bool recorded;   /* a check that goes into the history; other kinds always do */
     int64_t undo;    /* the run to reverse */
     FILE *list;      /* optional: gets a line for each confirmed difference */
-    bool list_json;  /* the differences go into the report instead */
+    bool list_json;  /* as JSON objects, with commas between */
 } RunRequest;
 
 /* Blocks until the run ends, and always returns a report (see report.h). Runs that share `lease`

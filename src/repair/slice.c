@@ -70,14 +70,16 @@ static void case_list(Job *job, const Entry *entry)
                 : ids_display(ids, entry->pair.member);
     WITH_LOCK(&job->mutex);
     for (uint64_t i = change_amount(entry->target, entry->have, entry->want); i > 0; i--) {
-        if (job->differences)
-            json_array_append_new(job->differences,
-                                  json_pack("{ss ss ss ss* sI sI}", "target", name, "kind", kind,
-                                            "owner", owner, "member", counter ? NULL : member,
-                                            "have", (json_int_t)entry->have, "want",
-                                            (json_int_t)entry->want));
-        else
+        if (!job->request->list_json) {
             fprintf(job->request->list, "%s\t%s\t%s\t%s\n", name, kind, owner, member);
+            continue;
+        }
+        g_autoptr(json_t) difference =
+            json_pack("{ss ss ss ss* sI sI}", "target", name, "kind", kind, "owner", owner,
+                      "member", counter ? NULL : member, "have", (json_int_t)entry->have, "want",
+                      (json_int_t)entry->want);
+        fputs(job->listed++ ? ", " : "", job->request->list);
+        json_dumpf(difference, job->request->list, 0);
     }
 }
 
@@ -96,7 +98,7 @@ static void case_confirm(Job *job, Case *each)
     suspect->counted = (uint32_t)change_amount(entry->target, entry->have, entry->want);
     suspect->flags |= entry->want < entry->have ? SUSPECT_EXTRA : 0;
     *suspect_count(job, suspect) += suspect->counted;
-    if (job->differences || job->request->list)
+    if (job->request->list)
         case_list(job, entry);
 }
 

@@ -171,7 +171,5 @@ json_t *summary_finish(Job *job, const GError *failure)
                   state_end(job->state, summary_close(job, report, !failure, &error), &error));
     if (!saved && !failure)
         summary_set_outcome(report, "failed", EXIT_FAILED, error->message);
-    if (job->differences)
-        json_object_set(report, "differences", job->differences);
     return report;
 }

@@ -236,3 +236,11 @@ def test_one_users_run_finds_them_under_strangers_in_a_small_table_and_cache(app
     report = app.repair("--user", 1)
     assert (counts(report, "friend"), counts(report, "friends")) == ((0, 1, 1, 0), (0, 2, 2, 0))
     app.assert_right()
+
+
+def test_a_list_as_json_is_one_document_with_each_difference(app):
+    app.fill()
+    assert app.check("--list")["differences"] == []
+    app.damage(missing=3, extra=4)
+    kinds = sorted(each["kind"] for each in app.check("--list", outcome="drift")["differences"])
+    assert kinds == ["extra"] * 8 + ["missing"] * 6
