@@ -222,8 +222,9 @@ static size_t slice_size(const Converge *converge, bool scans)
         if (target->section->kind == SECTION_TABLE)
             row_bytes = MAX(row_bytes, target->source->table->estimated_row_bytes);
     }
-    size_t fitting =
-        job->memory / 2 / workers / (BYTES_A_SUSPECT + COPIES_OF_A_ROW * row_bytes) + 1;
+    uint64_t ids = ids_memory(job->site->ids);
+    uint64_t room = job->memory - MIN(ids, job->memory * 7 / 8);
+    size_t fitting = room / 2 / workers / (BYTES_A_SUSPECT + COPIES_OF_A_ROW * row_bytes) + 1;
     size = MIN(scans ? MOST_SUSPECTS_A_SCAN : size, fitting);
     unsigned rate = job->config->write_rate;
     return rate && job_writes(job) && converge->sweep.acts ? MIN(size, rate / 10 + 1) : size;

@@ -8,7 +8,7 @@
 
 enum { LEAST_ALLOWED_BY_SHARE = 100 };
 
-#define UNLIMITED ((uint64_t)INT64_MAX / 2)
+#define UNLIMITED (UINT64_C(1) << 62)
 
 static const char *const SETTINGS[WAYS] = {"max_insert", "max_delete"};
 static const char *const VERBS[WAYS] = {"add", "remove"};

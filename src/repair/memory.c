@@ -8,8 +8,8 @@
 enum {
     MEGABYTE = 1 << 20,
     PROGRAM_BYTES =
-        15 * MEGABYTE, /* the libraries, the journal's cache and the allocator's slack */
-    WORKER_BYTES = 3 * MEGABYTE,
+        13 * MEGABYTE, /* the libraries, the journal's cache and the allocator's slack */
+    WORKER_BYTES = 2 * MEGABYTE,
     MOST_DEFAULT_WORKERS = 8,
 };
 
@@ -56,7 +56,7 @@ unsigned memory_plan(const Config *config, uint64_t *data)
     if (!workers)
         /* A worker waits for a server about half of the time. */
         workers = MIN(g_get_num_processors() * 2, MOST_DEFAULT_WORKERS);
-    workers = MIN(workers, (limit - PROGRAM_BYTES) / 3 / WORKER_BYTES);
+    workers = MIN(workers, (limit - PROGRAM_BYTES) / 5 / WORKER_BYTES);
     *data = limit - PROGRAM_BYTES - workers * WORKER_BYTES;
     return (unsigned)workers;
 }

@@ -37,6 +37,7 @@ typedef struct {
         lanes; /* passes at a time: they wait for nothing, and each costs a walk over the follows */
     GArray *passes;
     _Atomic size_t next_pass;
+    bool roomy; /* there is memory for what only saves time */
 } Scan;
 
 typedef struct {
@@ -55,7 +56,7 @@ static void scan_add_view(Scan *scan, EdgeView edges, Fact fact, const Target *t
         return;
     View view = {.edges = edges, .fact = fact, .target = target, .users = scan->users};
     /* Followers are scattered over all blocks, so they are counted once for all passes. */
-    view.shift = scan->views->len == FOLLOWERS_VIEW ? 0 : BUCKET_SHIFT;
+    view.shift = scan->views->len == FOLLOWERS_VIEW && scan->roomy ? 0 : BUCKET_SHIFT;
     for (unsigned facts = 0; target && facts < FACTS; facts++)
         view.expected[facts] = relation_expects(target, facts);
     g_array_append_val(scan->views, view);
@@ -264,7 +265,11 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
     g_autoptr(GArray) views = g_array_new(FALSE, FALSE, sizeof(View));
     g_autoptr(GArray) passes = g_array_new(FALSE, FALSE, sizeof(Pass));
     unsigned lanes = MIN(pool_size(job->crew.pool), g_get_num_processors());
-    Scan scan = {job, load, converge, ids_count(ids), views, 0, lanes, passes, 0};
+    Scan scan = {job,      load,
+                 converge, ids_count(ids),
+                 views,    0,
+                 lanes,    passes,
+                 0,        ids_memory(ids) < job->memory / 2};
     control_begin_phase(job->control, PHASE_SCAN, scan.users);
     g_autofree User *canonical = ids_canonical_map(ids, 0);
     g_autofree User *live = load->users ? ids_canonical_map(ids, SEEN_IN_USERS) : NULL;
@@ -274,7 +279,7 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
      */
     uint64_t room;
     uint64_t fixed =
-        (uint64_t)scan.users * (lanes + sizeof(User) * (size_t)(1 + !!live + !!canonical));
+        (uint64_t)scan.users * (lanes + sizeof(User) * (size_t)(scan.roomy + !!live + !!canonical));
     uint64_t wanted = job->follow_rows * 3 + (16 << 20);
     if (!memory_check_ids(job, fixed + (uint64_t)lanes * LEAST_PASS_BYTES, error) ||
         !load_make_room(load, job, fixed + wanted / 2, &room, error))
