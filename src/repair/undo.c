@@ -251,6 +251,19 @@ static void past_take(const JournalRun *run, void *data)
     *(Past *)data = (Past){true, g_strdup(run->database), g_strdup(run->config)};
 }
 
+/* `cascade` is a permission, which may have been given only now, for this undo. */
+static void cascades_carry_over(const Config *today, Config *then)
+{
+    for (size_t i = 0; i < today->targets->len; i++) {
+        const Section *given = today->targets->pdata[i];
+        for (size_t j = 0; given->cascade && j < then->targets->len; j++) {
+            Section *section = then->targets->pdata[j];
+            if (!section->cascade && g_str_equal(section->name, given->name))
+                section->cascade = true;
+        }
+    }
+}
+
 static bool undo_adopt_config(Job *job, GError **error)
 {
     int64_t run = job->request->undo;
@@ -269,6 +282,7 @@ static bool undo_adopt_config(Job *job, GError **error)
     Config *config = data ? config_with_data(job->config, data, error) : config_ref(job->config);
     if (!config)
         return false;
+    cascades_carry_over(job->config, config);
     config_unref(job->config);
     job->config = config;
     return true;

@@ -291,3 +291,13 @@ def test_a_large_set_that_several_workers_emptied_comes_back_whole(app, redis_re
     app.repair("--force")
     undo(app)
     assert_same_contents(contents(app), before)
+
+
+def test_a_cascade_that_is_allowed_only_now_lets_the_undo_through(app):
+    app.add_follows(both_ways([(1, 2)]))
+    app.sql("CREATE TABLE tag (friend BIGINT, FOREIGN KEY (friend) REFERENCES friend (id) ON DELETE CASCADE)")
+    app.repair()
+    undo(app, outcome="refused")
+    app.configure({"table friend": {"cascade": "yes"}})
+    undo(app)
+    assert app.rows() == []
