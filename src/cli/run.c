@@ -61,6 +61,10 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) { /* as it is under nohup */
+        sigaddset(&stops, SIGHUP);
+        signal(SIGHUP, SIG_DFL);
+    }
     sigprocmask(SIG_BLOCK, &stops, NULL);
     int signals = signalfd(-1, &stops, SFD_CLOEXEC);
     g_autoptr(Control) control = control_new();

@@ -327,7 +327,7 @@ static bool visit_abandon(Converge *converge, const Suspect *suspect, void *fail
     return true;
 }
 
-bool converge_finish(Converge *converge, GError **error)
+static bool converge_pending_ones(Converge *converge, GError **error)
 {
     Job *job = converge->job;
     /* Enough for a pair to be unlocked, settle, lose a race and settle again. */
@@ -346,4 +346,26 @@ bool converge_finish(Converge *converge, GError **error)
     bool failed = error_is(cause, ERROR_CONNECTION);
     pending_drain(converge, visit_abandon, &failed, NULL);
     return fail_with(error, &cause);
+}
+
+/* Only now, so that no counter is pending twice. Those that were left are in the retry queue. */
+static bool suspect_touched_counters(Converge *converge, GError **error)
+{
+    g_autoptr(GArray) suspects = suspects_new();
+    uint32_t now = suspect_clock();
+    for (size_t i = 0; i < converge->job->site->targets->len; i++) {
+        const Target *target = job_target(converge->job, i);
+        const GByteArray *marks = converge->keys[i];
+        for (User user = 0; target->shape == SHAPE_COUNT && user < marks->len; user++)
+            if (marks->data[user] == COUNTER_TOUCHED)
+                g_array_append_vals(
+                    suspects, (Suspect[]){suspect_new(target, (Pair){user, NO_USER}, 0, now)}, 1);
+    }
+    return converge_add(converge, suspects, error);
+}
+
+bool converge_finish(Converge *converge, GError **error)
+{
+    return converge_pending_ones(converge, error) && suspect_touched_counters(converge, error) &&
+           converge_pending_ones(converge, error);
 }

@@ -30,13 +30,14 @@ struct Converge {
     unsigned stuck_sweeps;
     _Atomic unsigned failures;            /* of connections to MySQL, in a row */
     _Atomic bool stuck, troubled;         /* in this sweep: by a lock; by a server */
-    GByteArray *keys[CONFIG_MAX_TARGETS]; /* by user: KEY_SEEN, and above it the gatherings */
+    GByteArray *keys[CONFIG_MAX_TARGETS]; /* by user: KEY_SEEN, and above it the gatherings; or
+                                             COUNTER_ bits */
     GArray *to_gather;                    /* of Pair: an owner, and a target's index */
     void (*healed)(const Suspect *suspect, void *data);
     void *healed_data;
 };
 
-enum { KEY_SEEN = 1, KEY_GATHERED = 2, MOST_GATHERINGS = 3 };
+enum { KEY_SEEN = 1, KEY_GATHERED = 2, MOST_GATHERINGS = 3, COUNTER_TOUCHED = 1, COUNTER_LEFT = 2 };
 
 /* How long a difference in this target must last. */
 double converge_settle(const Converge *converge, const Target *target);

@@ -10,7 +10,7 @@ typedef struct {
 } Retry;
 
 Retry *retry_new(const char *target, Bytes pair);
-void retry_free(void *retry);
+void retry_free(void *data);
 
 /* Remembers a pair for retry_save. Past a limit they wait for the next full run. Thread-safe. */
 void retry_later(Job *job, const Target *target, Pair pair);

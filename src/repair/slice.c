@@ -46,6 +46,10 @@ void suspect_leave(Converge *converge, const Suspect *suspect, const char *why)
     Target *target = job_target(job, suspect->target);
     job->tallies[suspect->target].left += MAX(suspect->counted, 1);
     retry_later(job, target, suspect->pair);
+    if (target->shape == SHAPE_COUNT) {
+        WITH_LOCK(&converge->mutex);
+        *converge_key(converge, target->index, suspect->pair.owner) |= COUNTER_LEFT;
+    }
     if (!why)
         return;
     g_autofree char *pair = item_describe(&(Entry){.target = target, .pair = suspect->pair});
@@ -352,6 +356,19 @@ static void work_suspect_copies(const Work *work, const Target *cache, GArray *s
     }
 }
 
+/* A trigger on a table may keep the counter, and then our own writes move it. */
+static void work_mark_counters(const Work *work, const Target *counter)
+{
+    WITH_LOCK(&work->converge->mutex);
+    for (size_t i = 0; i < work->changes.count; i++) {
+        const Entry *entry = work->changes.entries[i];
+        if (!entry->target->source || entry->target->shape == SHAPE_COUNT)
+            continue;
+        *converge_key(work->converge, counter->index, entry->pair.owner) |= COUNTER_TOUCHED;
+        *converge_key(work->converge, counter->index, entry->pair.member) |= COUNTER_TOUCHED;
+    }
+}
+
 static bool work_keep_unfinished(const Work *work, GError **error)
 {
     g_autoptr(GArray) kept = suspects_new();
@@ -363,6 +380,8 @@ static bool work_keep_unfinished(const Work *work, GError **error)
         const Target *target = job_target(work->job, i);
         if (target->keyed && target->mode != MODE_MIRROR && !work->job->tallies[i].failed)
             work_suspect_copies(work, target, kept);
+        if (target->shape == SHAPE_COUNT)
+            work_mark_counters(work, target);
     }
     if (job_is_troubled(work->job))
         work->converge->troubled = true;

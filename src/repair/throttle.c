@@ -141,8 +141,8 @@ static bool throttle_holds(Throttle *throttle)
 
 bool throttle_wait(Throttle *throttle, GError **error)
 {
-    for (double seconds = 0; control_wait(throttle->control, seconds, error);
-         seconds = POLL_SECONDS)
+    for (bool first = true; control_wait(throttle->control, first ? 0 : POLL_SECONDS, error);
+         first = false)
         if (!throttle_holds(throttle))
             return true;
     return false;

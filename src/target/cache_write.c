@@ -178,7 +178,7 @@ bool cache_restore(Target *target, Worker *worker, const Batch *batch, GError **
     for (size_t first = 0, count; first < batch->count; first += count) {
         count = cache_same_owner(batch, first);
         for (size_t i = 0; i < 2 * count; i++) {
-            Entry *entry = batch->entries[first + i % count];
+            Entry *entry = batch->entries[first + (i < count ? i : i - count)];
             bool adds = i < count;
             if (entry_is_due(entry))
                 changes_add_image(changes, entry, adds ? entry->wanted_image : entry->image, adds);
