@@ -84,7 +84,7 @@ Tables *tables_read(Config *config, Breaker *breaker, GError **error)
     Site *site = db ? site_open(config, db, breaker, error) : NULL;
     if (!site)
         return NULL;
-    g_autoptr(Tables) tables = g_new(Tables, 1);
+    Tables *tables = g_new(Tables, 1);
     *tables = (Tables){site, g_array_new(FALSE, FALSE, sizeof(Watched)),
                        g_array_new(FALSE, FALSE, sizeof(BinlogValue)), g_string_new(NULL),
                        g_string_new(NULL)};
@@ -97,7 +97,10 @@ Tables *tables_read(Config *config, Breaker *breaker, GError **error)
     for (size_t i = 0; ok && i < tables->watched->len; i++)
         ok = binlog_find_end(db, g_array_index(tables->watched, Watched, i).source->table->database,
                              &(BinlogPosition){0}, error);
-    return ok ? g_steal_pointer(&tables) : NULL;
+    if (ok)
+        return tables;
+    tables_free(tables);
+    return NULL;
 }
 
 void tables_free(Tables *tables)

@@ -378,8 +378,10 @@ void heal_rebind(Heal *heal)
 
 double heal_delay(const Heal *heal)
 {
+    if (!heal->job)
+        return INFINITY;
     double blocked = heal->write_at - clock_monotonic();
-    double least = heal->job && heal->job->left->len > 0 ? blocked : INFINITY;
+    double least = heal->job->left->len > 0 ? blocked : INFINITY;
     uint32_t now = suspect_clock();
     for (size_t i = 0; i < heal->waiting->len; i++) {
         const Suspect *suspect = &g_array_index(heal->waiting, Suspect, i);

@@ -29,10 +29,12 @@ bool budget_admit(Budget *budget, Job *job, const Plan *plan, GError **error)
     }
     if (!guard_admit(job, &total, error))
         return false;
-    for (size_t i = 0; i < targets; i++)
-        for (size_t way = 0; way < WAYS; way++)
-            budget->granted[i][way] = job->tallies[i].budget[way] -=
-                (int64_t)ceil(budget->spent[i][way]);
+    for (size_t i = 0; i < targets; i++) {
+        for (size_t way = 0; way < WAYS; way++) {
+            job->tallies[i].budget[way] -= (int64_t)ceil(budget->spent[i][way]);
+            budget->granted[i][way] = job->tallies[i].budget[way];
+        }
+    }
     return true;
 }
 
