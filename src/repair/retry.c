@@ -33,11 +33,11 @@ void retry_later(Job *job, const Target *target, Pair pair)
     g_ptr_array_add(job->left, retry);
 }
 
-static bool retries_add(State *state, GPtrArray *retries, int64_t run, int64_t due, GError **error)
+static bool retries_add(State *state, GPtrArray *retries, int64_t due, GError **error)
 {
     for (size_t i = 0; i < retries->len; i++) {
         const Retry *retry = retries->pdata[i];
-        if (!retry_add(state, retry->target, bytes_in(retry->pair), run, due, error))
+        if (!retry_add(state, retry->target, bytes_in(retry->pair), due, error))
             return false;
     }
     g_ptr_array_set_size(retries, 0);
@@ -47,7 +47,7 @@ static bool retries_add(State *state, GPtrArray *retries, int64_t run, int64_t d
 bool retry_save(Job *job, bool finished, GError **error)
 {
     int64_t run = job->record.id;
-    if (!retries_add(job->state, job->left, run, clock_wall() + FIRST_RETRY_SECONDS, error))
+    if (!retries_add(job->state, job->left, clock_wall() + FIRST_RETRY_SECONDS, error))
         return false;
     bool retrying = job->request->kind == RUN_RETRY;
     if (!retrying && !(job_writes(job) && job_is_full(job) && finished))
@@ -96,7 +96,7 @@ static bool run_recover(State *state, json_t *report, int id_kind, GError **erro
     for (size_t i = 0; batches && i < batches->len; i++)
         if (!journal_visit_batch(state, g_array_index(batches, int64_t, i), collect_changes,
                                  retries, error) ||
-            !retries_add(state, retries, id, 0, error))
+            !retries_add(state, retries, 0, error))
             return false;
     return batches != NULL;
 }

@@ -132,13 +132,14 @@ bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t 
                      "ibb", before, needle, other_needle);
 }
 
-bool retry_add(State *state, const char *target, Bytes pair, int64_t run, int64_t due,
-               GError **error)
+bool retry_add(State *state, const char *target, Bytes pair, int64_t due, GError **error)
 {
-    return state_run(state, error, NULL, NULL,
-                     "INSERT INTO retry VALUES (?1, ?2, 0, ?3, ?4) ON CONFLICT DO UPDATE "
-                     "SET attempts = attempts + 1, due = ?3 + " BACK_OFF ", run = ?4",
-                     "tbii", target, pair, due, run);
+    return state_run(
+        state, error, NULL, NULL,
+        "INSERT INTO retry VALUES (?1, ?2, 0, ?3, (SELECT coalesce(max(id), 0) FROM run)) "
+        "ON CONFLICT DO UPDATE SET attempts = attempts + 1, due = ?3 + " BACK_OFF
+        ", run = excluded.run",
+        "tbi", target, pair, due);
 }
 
 static void visit_retry(sqlite3_stmt *row, void *data)

@@ -49,9 +49,9 @@ bool journal_visit_batch(State *state, int64_t id, BatchVisit visit, void *data,
 bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t *id,
                         GError **error);
 
-/* Queues a pair. One that is queued already has its attempts counted, and waits twice as long. */
-bool retry_add(State *state, const char *target, Bytes pair, int64_t run, int64_t due,
-               GError **error);
+/* Queues a pair. One that is queued already has its attempts counted, and waits twice as long. A
+ * run that has begun already does not cover it. */
+bool retry_add(State *state, const char *target, Bytes pair, int64_t due, GError **error);
 
 typedef void (*RetryVisit)(const char *target, Bytes pair, void *data);
 bool retry_visit_due(State *state, int64_t time, RetryVisit visit, void *data, GError **error);

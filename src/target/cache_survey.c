@@ -60,7 +60,11 @@ static bool sample_keys(const Cache *cache, Worker *worker, const KeyFormat *for
             return false;
         for (Bytes rest = bytes_in(found); rest.length > 0 && keys->len < enough;) {
             Bytes key = unpack_bytes(&rest);
-            if (!key_decode(format, key, scratch, &(Id){0}))
+            /* A walk may repeat a key, whose members would then seem to stand in several. */
+            bool repeated = false;
+            for (size_t i = 0; i < keys->len; i++)
+                repeated |= bytes_equal(key, g_array_index(keys, Bytes, i));
+            if (repeated || !key_decode(format, key, scratch, &(Id){0}))
                 continue;
             key.data = g_string_chunk_insert_len(storage, key.data, (gssize)key.length);
             g_array_append_val(keys, key);

@@ -44,6 +44,7 @@ def fill(trial: Trial) -> None:
 def repair(trial: Trial) -> None:
     """A repair with 1% of the rows and members wrong."""
     data = trial.data()
+    data.configure({"mysql": {"socket": None, "host": "127.0.0.1", "port": data.mysql.port}})  # As the job must.
     times = trial.race({"mutuald": data.time_repair}, {"Java job": lambda: rivals.java_job(data)})
     trial.outrun(times, "Java job", 12)
     trial.record_memory(times["mutuald"], data)
