@@ -212,7 +212,9 @@ static bool heal_pass(Heal *heal, GArray *suspects, Pass pass, GError **error)
         if (suspect_age(suspect->origin, began) >= 0)
             suspect->origin =
                 began - pair_map_get(ages, (Pair){suspect->pair.owner, suspect->target});
-        if (!(suspect->flags & SUSPECT_SIGHTED))
+        /* What was sighted together must come due together: our write to one end of a pair is a
+         * clue, which would have the other end settle afresh. */
+        if (!(suspect->flags & SUSPECT_SIGHTED) || suspect_age(suspect->since, began) >= 0)
             suspect->since = now;
     }
     suspects_merge(suspects, kept, false);

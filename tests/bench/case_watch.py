@@ -98,11 +98,15 @@ class LossyApplication:
 
     def _work(self, lane: int) -> None:
         sql, cache = self._data.connect(), self._data.cache.connect()
+        made: dict[tuple[int, int], float] = {}
         for number, change in enumerate(self._changes):
             if change.lane == lane:
-                time.sleep(max(0, self._began + number / CHANGES_A_SECOND - time.monotonic()))
+                # A lane that makes up for lost time must not take back a change that is still settling.
+                due = max(self._began + number / CHANGES_A_SECOND, made.get((change.a, change.b), 0) + SETTLE + 2)
+                time.sleep(max(0, due - time.monotonic()))
                 try:
                     self._make(sql, cache, change)
+                    made[change.a, change.b] = change.made
                 except Exception as error:
                     self.errors.append(error)
                     sql("ROLLBACK")
@@ -164,6 +168,9 @@ def measure_watch(trial: Trial, data: Dataset) -> None:
     trial.record("follow changes a second", rate, "", at_least=CHANGES_A_SECOND * 0.98)
     trial.record(f"healed within settle + 0.5 s, of {application.lost:,} lost writes",
                  100 * sum(seconds <= SETTLE + 0.5 for seconds in times) / application.lost, "%", at_least=99)
+    for bound in (SETTLE + 0.5, 2 * SETTLE):
+        trial.record(f"healed within {bound} s, by the daemon's own histogram",
+                     100 * status["healed"]["buckets"][str(bound)] / status["healed"]["count"], "%")
     trial.record("time to heal beyond settle, median", (percentile(times, 50) - SETTLE) * 1000, "ms")
     trial.record("time to heal beyond settle, longest", (max(times) - SETTLE) * 1000, "ms")
     trial.record("never healed by the watch", max(0, application.lost - written // 2), "", at_most=0)
