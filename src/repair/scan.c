@@ -269,7 +269,7 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
                  converge, ids_count(ids),
                  views,    0,
                  lanes,    passes,
-                 0,        ids_memory(ids) < job->memory / 2};
+                 0,        ids_memory(ids) < MIN(job->memory / 2, job->follow_rows * 2)};
     control_begin_phase(job->control, PHASE_SCAN, scan.users);
     g_autofree User *canonical = ids_canonical_map(ids, 0);
     g_autofree User *live = load->users ? ids_canonical_map(ids, SEEN_IN_USERS) : NULL;
@@ -280,7 +280,7 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
     uint64_t room;
     uint64_t fixed =
         (uint64_t)scan.users * (lanes + sizeof(User) * (size_t)(scan.roomy + !!live + !!canonical));
-    uint64_t wanted = job->follow_rows * 3 + (16 << 20);
+    uint64_t wanted = job->follow_rows * 3 + (4 << 20);
     if (!memory_check_ids(job, fixed + (uint64_t)lanes * LEAST_PASS_BYTES, error) ||
         !load_make_room(load, job, fixed + wanted / 2, &room, error))
         return false;

@@ -4,7 +4,12 @@
 #include "target/collation.h"
 
 /* The server tests each row against the whole condition, so long ones cost more than they save. */
-enum { PAIRS_AN_OR = 100, ITEMS_A_LIST = 500, MOST_PAIRS_IN_SCAN = 20000 };
+enum {
+    PAIRS_AN_OR = 100,
+    ITEMS_A_LIST = 500,
+    MOST_PAIRS_BEFORE_STREAM = 2000,
+    MOST_PAIRS_IN_SCAN = 20000
+};
 
 Found *found_new(void)
 {
@@ -290,7 +295,10 @@ static bool lookup_by_scan(const Source *source, Worker *worker, const Lookup *l
                            const Pair *pairs, size_t count, Found *found, GError **error)
 {
     g_autoptr(GString) condition = g_string_new(NULL);
-    if (count <= MOST_PAIRS_IN_SCAN || lookup->lock == LOCK_UPDATE)
+    /* Streaming bare ids costs the server less than searching a long list for each row. */
+    bool streams = !lookup->columns && !worker->site->collation;
+    if (count <= (streams ? MOST_PAIRS_BEFORE_STREAM : MOST_PAIRS_IN_SCAN) ||
+        lookup->lock == LOCK_UPDATE)
         append_condition(condition, source, worker->site->ids, lookup->kind, true, pairs, count);
     if (lookup->lock == LOCK_UPDATE ||
         (condition->len > 0 && condition->len < db_max_statement(worker->db) / 2))
