@@ -110,6 +110,7 @@ static void perform(void *data)
     RunRequest request = {
         .kind = run->order->kind,
         .trigger = run->order->trigger,
+        .rolling = run->order->unattended && g_str_equal(run->order->trigger, ORDER_GAP),
         .users = users,
         .force = run->order->force,
         .unattended = run->order->unattended,

@@ -6,6 +6,9 @@
 
 enum { ORDERS_MAX = 64 };
 
+/* The trigger of a repair that covers a gap in the watch. */
+#define ORDER_GAP "gap"
+
 /* One request's share of an order. */
 typedef struct {
     char **users;    /* NULL for everyone */

@@ -193,7 +193,7 @@ static void cover_gap(Watch *watch)
     double rest =
         COVER_REST * json_number_value(json_object_get(daemon->memo.last_full_run, "seconds"));
     backoff_fail(&watch->cover, now, FIRST_COVER_WAIT + rest, LONGEST_COVER_WAIT + rest);
-    Order *order = order_new(RUN_REPAIR, "gap", false, NULL, 0);
+    Order *order = order_new(RUN_REPAIR, ORDER_GAP, false, NULL, 0);
     order->unattended = true;
     dispatch_submit(daemon->dispatch, order, NULL);
 }

@@ -61,7 +61,7 @@ void edge_writer_value(EdgeWriter *writer, uint32_t value)
     writer->words[writer->count++] = value;
 }
 
-static void waiting_add(EdgeWriter *writer, Waiting *waiting, const Id *id)
+static inline void waiting_add(EdgeWriter *writer, Waiting *waiting, const Id *id)
 {
     if (waiting->count == EDGE_BATCH || writer->text_used + id->text.length > sizeof writer->text)
         writer_number(writer);

@@ -3,7 +3,7 @@
 #include "base/huge.h"
 #include "base/thread.h"
 
-enum { MARK_NEGATIVE = 128, PREFETCH_RUN = 64 };
+enum { MARK_NEGATIVE = 128, PREFETCH_RUN = 64, SPARSE_CAPACITY = 1 << 17 };
 
 typedef struct {
     User canonical, next;
@@ -192,7 +192,9 @@ static User entry_add(Ids *ids, const Id *id)
 
 static void ids_number_run(Ids *ids, const Id *batch, size_t count, unsigned seen, User *users)
 {
-    if (ids->count + count > ids->capacity)
+    /* Collisions cost mispredicted branches, so a table that still fits the cache is kept sparse.
+     */
+    if (ids->count + count > (ids->capacity < SPARSE_CAPACITY ? ids->capacity / 2 : ids->capacity))
         ids_reserve(ids, ids->capacity * 2);
     uint64_t hashes[PREFETCH_RUN];
     for (size_t i = 0; i < count; i++) {

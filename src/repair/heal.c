@@ -339,6 +339,9 @@ static void heal_report_failed_targets(const Heal *heal)
     }
 }
 
+/* Counting takes this long only for a user with very many follows, who will soon have another. */
+#define SLOW_COUNT_SECONDS 0.25
+
 bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
 {
     heal->rest = 0;
@@ -352,6 +355,9 @@ bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
         g_array_index(fresh, Suspect, i).since = g_array_index(fresh, Suspect, i).origin;
     suspects_merge(heal->waiting, fresh, true);
     g_autoptr(GArray) due = heal_take_due(heal);
+    bool counts = false;
+    for (size_t i = 0; i < due->len; i++)
+        counts |= g_array_index(due, Suspect, i).pair.member == NO_USER;
     uint32_t before = suspect_clock();
     if (!heal_pass(heal, due, heal_look, error))
         return false;
@@ -362,8 +368,9 @@ bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
     if (heal->waiting->len == 0)
         heal_set_obstacle(heal, NULL);
     heal_report_failed_targets(heal);
-    heal->rest =
-        REST + (heal->converge->any_scans ? (clock_monotonic() - began) * REST_AFTER_SCANS : 0);
+    double worked = clock_monotonic() - began;
+    bool heavy = heal->converge->any_scans || (counts && worked > SLOW_COUNT_SECONDS);
+    heal->rest = REST + (heavy ? worked * REST_AFTER_SCANS : 0);
     return heal->waiting->len <= heal->config->watch_queue ||
            fail(error, ERROR_TOO_BIG, "more differences waited than [watch] queue allows");
 }

@@ -5,7 +5,7 @@
 #include "repair/guard.h"
 
 typedef struct {
-    double spent[CONFIG_MAX_TARGETS][WAYS];
+
     int64_t granted[CONFIG_MAX_TARGETS][WAYS];
 } Budget;
 

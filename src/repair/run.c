@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "repair/gather.h"
+#include "repair/heal_budget.h"
 #include "repair/scan.h"
 #include "repair/summary.h"
 #include "repair/undo.h"
@@ -33,18 +34,25 @@ static bool suspect_some(Job *job, Converge *converge, GError **error)
     return job_insist(job, gather_some, converge, error);
 }
 
-static bool admit(Job *job, void *converge, GError **error)
+typedef struct {
+    const Plan *plan;
+    Budget *budget;
+} Admission;
+
+static bool admit(Job *job, void *data, GError **error)
 {
-    return guard_admit(job, converge_plan(converge), error);
+    const Admission *admission = data;
+    return job->request->rolling ? budget_admit(admission->budget, job, admission->plan, error)
+                                 : guard_admit(job, admission->plan, error);
 }
 
-static bool run_guard(Job *job, Converge *converge, GError **error)
+static bool run_guard(Job *job, Converge *converge, Budget *budget, GError **error)
 {
     control_begin_phase(job->control, PHASE_GUARD, 0);
     if (!converge_sift(converge, error))
         return false;
     const Plan *plan = converge_plan(converge);
-    if (!job_writes(job) || job_insist(job, admit, converge, error))
+    if (!job_writes(job) || job_insist(job, admit, &(Admission){plan, budget}, error))
         return true;
     for (size_t i = 0; i < job->site->targets->len; i++) {
         job->tallies[i].missing = plan->amounts[i][ADDITION];
@@ -59,13 +67,15 @@ static bool run_steps(Job *job, GError **error)
         !job_survey(job, error))
         return false;
     g_autoptr(Converge) converge = converge_new(job);
+    Budget budget;
     if (!(job_is_full(job) ? suspect_everyone : suspect_some)(job, converge, error) ||
-        !run_guard(job, converge, error))
+        !run_guard(job, converge, &budget, error))
         return false;
     if (converge_pending(converge) > 0)
         malloc_trim(0);
     control_begin_phase(job->control, PHASE_CONVERGE, converge_pending(converge));
-    return converge_finish(converge, error);
+    bool ok = converge_finish(converge, error);
+    return (!job->request->rolling || budget_charge(&budget, job, ok ? error : NULL)) && ok;
 }
 
 json_t *run_perform(Config *config, const RunRequest *request, Control *control, Lease *lease)

@@ -24,6 +24,7 @@ typedef struct {
     char **users;        /* ids as typed, NULL-ended; NULL for everyone */
     bool force;
     bool unattended; /* no person started it, so max_insert applies */
+    bool rolling;    /* it stands in for the watch, and draws on the watch's budget */
     bool recorded;   /* a check that goes into the history; other kinds always do */
     int64_t undo;    /* the run to reverse */
     FILE *list;      /* optional: gets a line for each confirmed difference */

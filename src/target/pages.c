@@ -50,13 +50,13 @@ typedef struct {
     bool committed;
 } Page;
 
-static bool bound_equals(const Bound *bound, const Field *field)
+static inline bool bound_equals(const Bound *bound, const Field *field)
 {
     return bound->set && (field->text.data ? bytes_equal(bound->id.text, field->text)
                                            : bound->id.value == field->value);
 }
 
-static void bound_set(Bound *bound, Id id)
+static inline void bound_set(Bound *bound, Id id)
 {
     bound->set = true;
     bound->id = id;

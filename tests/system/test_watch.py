@@ -169,6 +169,7 @@ def test_users_exclusions_flags_and_counters_are_watched(app):
     daemon = watch(app, {**USERS, "exclude blocks": {"table": "block", "from": "a", "to": "b"},
                          "flag mutual": {"column": "mutual"},
                          "counter fans": {"holds": "followers", "table": "user", "owner": "id", "column": "fans"}})
+    app.repair(outcome="clean")
 
     def expect(friends, fans):
         def verify():
@@ -189,6 +190,26 @@ def test_users_exclusions_flags_and_counters_are_watched(app):
     app.sql("DELETE FROM block")
     expect([(1, 3)], 1)
     assert run_count(daemon) == 0
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_target_that_fits_the_opposite_direction_holds_the_watch(app, known):
+    app.fill()
+    app.sql("CREATE TABLE fans (u BIGINT NOT NULL, f BIGINT NOT NULL, PRIMARY KEY (u, f))")
+    app.sql("INSERT INTO fans SELECT follow_user_id, my_user_id FROM follow")
+    app.configure({"table fans": {"holds": "following", "owner": "u", "member": "f"}})
+    if known:
+        app.run("repair").expect(2)
+    daemon = watch(app)
+    app.sql("BEGIN")
+    app.add_follows([(901, 902)])
+    app.sql("INSERT INTO fans VALUES (902, 901)")
+    app.sql("COMMIT")
+    if not known:
+        wait_until(lambda: run_count(daemon) > 0, "a first full run")
+        app.add_follows([(903, 904)])
+    assert "opposite direction" in await_watch(daemon, state="held")["reason"]
+    assert list(app.sql("SELECT * FROM fans WHERE u > 900")) == [(902, 901)]
 
 
 def test_an_update_that_cannot_change_the_truth_is_not_looked_at(app):
@@ -384,3 +405,14 @@ def test_pairs_keep_waiting_while_the_numbering_of_ids_starts_afresh(app):
     await_right(daemon, lambda: has_friends(app, 1, 2))
     app.assert_right()
     assert run_count(daemon) == 0
+
+
+def test_the_repairs_of_gaps_draw_on_the_same_budget(app):
+    app.befriend(*[(user, user + 100) for user in range(1, 9)])
+    daemon = watch(app, {"repair": {"max_delete": 5}})
+    app.sql("SET binlog_format = STATEMENT")
+    app.sql("DELETE FROM follow WHERE my_user_id <= 2")
+    await_right(daemon, app.assert_right)
+    app.sql("DELETE FROM follow WHERE my_user_id <= 4")
+    wait_until(lambda: watch_status(daemon)["state"] == "held", "the hold")
+    assert len(app.rows()) == 12
