@@ -3,21 +3,11 @@ AM_CFLAGS = -std=c11 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--as-needed
 LDADD = libmutuald.a $(MYSQL_LIBS) $(HIREDIS_LIBS) $(BASE_LIBS) $(EV_LIBS) -lm
 
-noinst_LIBRARIES = libmutuald.a
-libmutuald_a_SOURCES =
-bin_PROGRAMS = mutuald
-mutuald_SOURCES =
-check_PROGRAMS =
 EXTRA_PROGRAMS =
-TESTS = $(check_PROGRAMS)
 EXTRA_DIST = .clang-format .clang-tidy .flake8 debian scripts tests/system
 CLEANFILES = $(EXTRA_PROGRAMS)
 
 include src/local.mk
-include src/store/redis.mk
-include src/daemon/local.mk
-include src/setup/local.mk
-include src/suggest/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk
 include tests/bench/local.mk

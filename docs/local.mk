@@ -5,6 +5,8 @@ EXTRA_DIST += CHANGELOG.md LICENSE
 examplesdir = $(docdir)/examples
 dist_examples_DATA = conf/mutuald.conf
 
+dist_pkgdata_DATA = conf/alerts.yml
+
 completiondir = $(datadir)/bash-completion/completions
 EXTRA_DIST += conf/completion.bash
 

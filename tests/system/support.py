@@ -14,6 +14,9 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
 
+TOOLS = ROOT / "build/tools"  # Unpacked by scripts/install-deps.
+PROMTOOL = TOOLS / "usr/bin/promtool"
+
 # Only ever reached by a failing test, so it can be long enough for a loaded machine.
 PATIENCE = 120.0
 

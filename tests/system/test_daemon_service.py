@@ -14,7 +14,7 @@ import pytest
 
 import programs
 from daemons import answer, ask, drift, run, samples, serve
-from support import PATIENCE, ROOT, wait_until
+from support import PROMTOOL, PATIENCE, ROOT, wait_until
 
 UNIT = programs.BUILD / "systemd/mutuald.service"
 
@@ -88,7 +88,7 @@ def test_metrics_tell_of_the_last_full_run_and_outlast_a_restart(app):
     daemon.stop()
     texts.append(serve(app).ctl("metrics").expect(0).out)
     for text in texts:
-        programs.run(["promtool", "check", "metrics"], stdin=text.encode()).expect(0)
+        programs.run([PROMTOOL, "check", "metrics"], stdin=text.encode()).expect(0)
         found = samples(text)
         assert began - 1 <= found["mutuald_last_success_timestamp_seconds"] <= time.time()
         assert [found[f'mutuald_{name}{{target="friends"}}'] for name in ("drift", "fixed", "left")] == [5, 5, 0]
@@ -112,7 +112,7 @@ def test_an_unwritable_metrics_file_is_logged_once_and_harms_nothing(app):
 
 
 def test_the_alert_rules_fire_when_they_should():
-    programs.run(["promtool", "test", "rules", Path(__file__).with_name("alerts_test.yml")]).expect(0)
+    programs.run([PROMTOOL, "test", "rules", Path(__file__).with_name("alerts_test.yml")]).expect(0)
 
 
 def held(daemon):

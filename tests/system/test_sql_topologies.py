@@ -179,7 +179,7 @@ def test_on_galera_only_the_daemon_on_the_node_that_takes_the_writes_repairs(gal
 @pytest.fixture
 def spider(new_app, new_mysql):
     """The application on a Spider node, each table spread over two `shards`, with damaged data."""
-    app = new_app(mysql=new_mysql("--plugin-load-add=ha_spider"))
+    app = new_app(mysql=new_mysql(f"--plugin-dir={SPIDER_PLUGIN.parent}", "--plugin-load-add=ha_spider"))
     app.shards = [new_mysql(tcp=True) for _ in range(2)]
     app.fill()
     app.damage()

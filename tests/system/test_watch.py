@@ -8,7 +8,7 @@ from application import both_ways, counts, report_of
 from daemons import drift, run, run_count, samples
 from programs import run as run_program
 from relay import OBSERVATION
-from support import wait_until
+from support import PROMTOOL, wait_until
 from watches import await_read, await_right, await_watch, history, needs_binlog, shared_server, watch, watch_status
 from writer import MODES, Writer
 
@@ -387,7 +387,7 @@ def test_metrics_count_heals_and_pass_promtool(app):
     lose_a_write(app, daemon, 1, 2)
     wait_until(lambda: healed(daemon) == 4)
     text = daemon.ctl("metrics").expect(0).out
-    run_program(["promtool", "check", "metrics"], stdin=text.encode()).expect(0)
+    run_program([PROMTOOL, "check", "metrics"], stdin=text.encode()).expect(0)
     found = samples(text)
     assert found['mutuald_watch_drift_seconds_bucket{le="0.25"}'] == 0
     assert found['mutuald_watch_drift_seconds_bucket{le="300"}'] == found["mutuald_watch_drift_seconds_count"] == 4
