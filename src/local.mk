@@ -137,6 +137,7 @@ libmutuald_a_SOURCES = \
 	src/target/edit.c src/target/edit.h \
 	src/target/flag.c \
 	src/target/format.c src/target/format.h \
+	src/target/insert.c \
 	src/target/lookup.c src/target/lookup.h \
 	src/target/pages.c \
 	src/target/reading.c src/target/reading.h \

@@ -19,6 +19,9 @@ void edit_rewrite(Edit *edit, const Row *row, Bytes wanted, bool only_row);
 /* Picks the entries that a call is about; NULL picks all that are due. */
 typedef bool (*Choice)(const RowTarget *rows, const Entry *entry);
 
+/* The caller frees `entries`. */
+Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows);
+
 /* Says what to do for one entry. */
 typedef void (*EditPlan)(Edit *edit, const RowTarget *rows, const Entry *entry);
 
