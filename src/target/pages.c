@@ -89,9 +89,11 @@ static GString *range_condition(const Range *range)
 {
     GString *sql = g_string_new(range->within);
     const Column *key = range_key(range);
+    if (!key)
+        return sql;
     if (range->low.set)
         append_comparison(sql, key, range->above_low ? ">" : ">=", range->low.id);
-    else if (key && key->nullable)
+    else if (key->nullable)
         g_string_append_printf(sql, "%s%s IS NOT NULL", sql->len ? " AND " : "", key->quoted);
     if (range->capped)
         append_comparison(sql, key, "<=", range->high.id);
@@ -106,7 +108,7 @@ static void range_free(void *data)
     g_free(range);
 }
 
-static bool range_read(void *data, unsigned worker, GError **error);
+static bool range_read(void *data, unsigned index, GError **error);
 
 static void range_submit(Range *range)
 {

@@ -35,7 +35,7 @@ static void rows_find_key(RowTarget *rows)
             (column->type == COLUMN_TIMESTAMP || g_str_equal(column->data_type, "datetime")))
             rows->age = place;
     }
-    if (rows->key->len == 1 &&
+    if (identity && rows->key->len == 1 &&
         (rows->age < 0 || ((const Column *)identity->columns->pdata[0])->type == COLUMN_INTEGER))
         rows->age = (int)g_array_index(rows->key, unsigned, 0);
 }
