@@ -94,10 +94,10 @@ bool pool_has_idle_worker(Pool *pool)
     return pool->busy + pool->jobs.length < pool->size;
 }
 
-void pool_limit_backlog(Pool *pool, unsigned limit)
+void pool_wait_for_room(Pool *pool, unsigned limit)
 {
     WITH_LOCK(&pool->mutex);
-    while (pool->jobs.length > limit)
+    while (pool->busy + pool->jobs.length >= limit)
         pthread_cond_wait(&pool->advanced, &pool->mutex);
 }
 

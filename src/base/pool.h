@@ -20,8 +20,8 @@ void pool_submit(Pool *pool, Task task, void *data, GDestroyNotify release);
 /* Whether a task submitted now would start at once. */
 bool pool_has_idle_worker(Pool *pool);
 
-/* Blocks until no more than `limit` tasks wait, so that a producer cannot run far ahead. */
-void pool_limit_backlog(Pool *pool, unsigned limit);
+/* Blocks until fewer than `limit` tasks run or wait. */
+void pool_wait_for_room(Pool *pool, unsigned limit);
 
 /* Waits for every task. The first failure drops the tasks not yet begun and is returned. */
 bool pool_wait(Pool *pool, GError **error);

@@ -181,13 +181,23 @@ typedef struct {
     size_t weight;
 } Cutter;
 
+/* Unlike a bulk read, lookups and writes keep a server thread on its processor throughout. So while
+ * anyone else uses the server, they get half of the processors: a quarter of the default workers.
+ */
+static unsigned slices_at_a_time(const Job *job)
+{
+    unsigned workers = pool_size(job->crew.pool);
+    return job->config->workers || throttle_server_is_quiet(job->throttle) ? workers + 1
+                                                                           : MAX(workers / 4, 1);
+}
+
 static void cutter_submit(Converge *converge, Cutter *cutter)
 {
     Pool *pool = converge->job->crew.pool;
     Slice *slice = g_new(Slice, 1);
     *slice = (Slice){converge, cutter->suspects, false};
+    pool_wait_for_room(pool, slices_at_a_time(converge->job));
     pool_submit(pool, slice_task, slice, slice_free);
-    pool_limit_backlog(pool, 1);
     *cutter = (Cutter){.suspects = suspects_new(), .scans = cutter->scans, .most = cutter->most};
 }
 

@@ -166,8 +166,11 @@ json_t *summary_finish(Job *job, const GError *failure)
     else
         judge_counts(job, report);
     g_autoptr(GError) error = NULL;
+    /* If a power cut takes this back, the run counts as failed; only pairs that were left would be
+     * lost. */
+    bool durable = job->left->len > 0;
     bool saved = !job->state ||
-                 (state_begin(job->state, true, &error) &&
+                 (state_begin(job->state, durable, &error) &&
                   state_end(job->state, summary_close(job, report, !failure, &error), &error));
     if (!saved && !failure)
         summary_set_outcome(report, "failed", EXIT_FAILED, error->message);

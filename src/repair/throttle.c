@@ -1,11 +1,16 @@
 #include "repair/throttle.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 
-#define POLL_SECONDS 0.25
+#define POLL_SECONDS 0.2
+#define BUSY_SECONDS 3.0
+
+/* Allows for monitoring, and for our own statements that are under way. */
+enum { QUIET_STATEMENTS_A_POLL = 12 };
 
 struct Replica {
     char *address;
@@ -21,6 +26,9 @@ struct Throttle {
     Worker *worker;
     GPtrArray *replicas;
     double next_poll, next_write;
+    int64_t others_statements; /* at the last poll */
+    bool polled;
+    double quiet_from;
     bool holding;
 };
 
@@ -101,6 +109,7 @@ Throttle *throttle_new(const Config *config, Control *control, Worker *worker, b
     throttle->config = config;
     throttle->control = control;
     throttle->worker = worker;
+    throttle->quiet_from = INFINITY;
     throttle->replicas = writes ? replicas_new(config) : g_ptr_array_new();
     return throttle;
 }
@@ -111,17 +120,43 @@ void throttle_free(Throttle *throttle)
     g_free(throttle);
 }
 
+static void throttle_note_statements(Throttle *throttle, int64_t questions)
+{
+    int64_t others = questions - (int64_t)db_statements_run();
+    if (throttle->polled && others - throttle->others_statements > QUIET_STATEMENTS_A_POLL)
+        throttle->quiet_from = clock_monotonic() + BUSY_SECONDS;
+    else if (throttle->polled && isinf(throttle->quiet_from))
+        throttle->quiet_from = 0;
+    throttle->others_statements = others;
+    throttle->polled = true;
+}
+
 /* A server that cannot be asked holds nobody back: the run will meet the failure itself. */
-static char *server_objection(const Throttle *throttle)
+static char *server_objection(Throttle *throttle)
 {
     unsigned limit = throttle->config->threads_running;
     Db *db = limit ? worker_db(throttle->worker, NULL) : NULL;
     g_autoptr(Rows) rows =
-        db ? db_query(db, "SHOW GLOBAL STATUS LIKE 'Threads_running'", NULL) : NULL;
-    int64_t others = rows && rows->count ? rows_integer(rows, 0, 1) - 1 : 0;
+        db ? db_query(db,
+                      "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')",
+                      NULL)
+           : NULL;
+    int64_t others = 0;
+    for (size_t i = 0; rows && i < rows->count; i++) {
+        if (g_ascii_strcasecmp(rows_text(rows, i, 0), "Questions") == 0)
+            throttle_note_statements(throttle, rows_integer(rows, i, 1));
+        else
+            others = rows_integer(rows, i, 1) - 1;
+    }
     return others > limit
                ? g_strdup_printf("Threads_running is %" PRId64 ", over %u", others, limit)
                : NULL;
+}
+
+bool throttle_server_is_quiet(Throttle *throttle)
+{
+    WITH_LOCK(&throttle->mutex);
+    return clock_monotonic() >= throttle->quiet_from;
 }
 
 static bool throttle_holds(Throttle *throttle)

@@ -16,6 +16,9 @@ bool throttle_wait(Throttle *throttle, GError **error);
 /* The same, and first waits until `writes` more fit the write rate. */
 bool throttle_wait_to_write(Throttle *throttle, size_t writes, GError **error);
 
+/* Whether the server has been seen to run hardly any statement but ours, of late. */
+bool throttle_server_is_quiet(Throttle *throttle);
+
 typedef struct Replica Replica;
 
 /* The replicas that the configuration names. */

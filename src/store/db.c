@@ -23,6 +23,13 @@ static const struct {
     {ERROR_FAILED, "; mutuald doctor lists the rights needed", {1044, 1142, 1143, 1227}},
 };
 
+static _Atomic uint64_t statements_run;
+
+uint64_t db_statements_run(void)
+{
+    return statements_run;
+}
+
 bool db_fail(Db *db, unsigned number, const char *message, GError **error)
 {
     bool from_client = number >= 2000 && number < 3000;
@@ -54,6 +61,7 @@ static bool db_may_send(Db *db, const char *sql, GError **error)
 {
     if (db->broken)
         return fail(error, ERROR_CONNECTION, "MySQL: the connection was lost");
+    statements_run++;
     if (strlen(sql) <= db->max_statement)
         return true;
     db->broken = mysql_query(db->mysql, "ROLLBACK") != 0;
@@ -118,6 +126,7 @@ static void rows_fill(Rows *rows, MYSQL_RES *result, const char *const *names)
 static bool db_finish(Db *db, GArray *changed, GError **error)
 {
     for (int status; (status = mysql_next_result(db->mysql)) >= 0;) {
+        statements_run++;
         if (status > 0)
             return fail_last(db, error);
         mysql_free_result(mysql_store_result(db->mysql));
