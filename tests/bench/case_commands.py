@@ -1,8 +1,9 @@
 """The commands other than check and repair."""
 
+from daemons import Clock
 from dataset import Dataset, Graph
 from measure import Sample, Timing, time_program
-from programs import MUTUALD, Result, run
+from programs import MUTUALD, Result
 from trial import FIXED, SMALL, Trial, case
 
 NIGHTS = 365
@@ -92,7 +93,7 @@ def history(trial: Trial) -> None:
     data.configure({"state": {"keep": f"{NIGHTS + 1}d"}})
     for days_ago in reversed(range(NIGHTS)):
         data.spoil(rest=False)
-        run(["faketime", "--exclude-monotonic", "-f", f"-{days_ago}d", MUTUALD, "-c", data.config, "repair"]).expect(0)
+        data.run("repair", env=Clock(data.folder, f"-{days_ago}d").env).expect(0)
     data.verify()
     owner, member = data.fault_pairs("missing")[0]
     trial.record_times(trial.race({

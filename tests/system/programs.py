@@ -69,6 +69,7 @@ class Process:
         self._out = tempfile.TemporaryFile()
         self._err = tempfile.TemporaryFile()
         self._result: Optional[Result] = None
+        self._fakes_time = "FAKETIME_TIMESTAMP_FILE" in (env or {})
         with tempfile.TemporaryFile() as given:
             given.write(stdin)
             given.seek(0)
@@ -103,6 +104,9 @@ class Process:
             self._out.close()
             self._err.close()
             _started.remove(self)
+            for name in ("faketime_shm", "sem.faketime_sem"):  # libfaketime leaves these behind.
+                if self._fakes_time:
+                    Path(f"/dev/shm/{name}_{self.pid}").unlink(missing_ok=True)
             assert self._result.code not in CRASHES and not SANITIZER_REPORT.search(self.err), self.err
         return self._result
 

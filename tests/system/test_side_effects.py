@@ -2,7 +2,9 @@
 
 import signal
 
-from application import counts, report_of
+import pytest
+
+from application import both_ways, counts, report_of
 from support import wait_until
 
 
@@ -39,3 +41,17 @@ def test_a_repair_in_passes_from_disk_is_exact_and_the_guard_sees_all_of_it(app,
     report = app.repair()
     assert counts(report, "friend") == counts(report, "friends") == (300, 400, 700, 0)
     app.assert_right()
+
+
+@pytest.mark.parametrize("workers", [None, 8])
+def test_few_slices_are_repaired_at_a_time_while_others_use_the_server(app, workers):
+    app.add_follows(both_ways((user, user + 100) for user in range(1, 13)))
+    app.sql("""CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW SET NEW.remark = SLEEP(0.1)""")
+    app.configure({"repair": {"slice": 1, "workers": workers}, "cache friends": None})
+    repair = app.start("repair")
+    most = 0
+    while repair.running():
+        most = max(most, app.sql.value("SELECT COUNT(*) FROM information_schema.PROCESSLIST"
+                                       " WHERE DB = DATABASE() AND STATE = 'User sleep'"))
+    repair.wait().expect(0)
+    assert most > 2 if workers else most in (1, 2)
