@@ -9,7 +9,7 @@
 #define POLL_SECONDS 0.2
 #define BUSY_SECONDS 3.0
 
-/* Allows for monitoring, and for our own statements that are under way. */
+/* Allows for monitoring and replication heartbeats. */
 enum { QUIET_STATEMENTS_A_POLL = 12 };
 
 struct Replica {
@@ -26,7 +26,7 @@ struct Throttle {
     Worker *worker;
     GPtrArray *replicas;
     double next_poll, next_write;
-    int64_t others_statements; /* at the last poll */
+    int64_t others_statements; /* the most that any poll has shown */
     bool polled;
     double quiet_from;
     bool holding;
@@ -127,7 +127,8 @@ static void throttle_note_statements(Throttle *throttle, int64_t questions)
         throttle->quiet_from = clock_monotonic() + BUSY_SECONDS;
     else if (throttle->polled && isinf(throttle->quiet_from))
         throttle->quiet_from = 0;
-    throttle->others_statements = others;
+    throttle->others_statements =
+        throttle->polled ? MAX(others, throttle->others_statements) : others;
     throttle->polled = true;
 }
 

@@ -178,7 +178,7 @@ Rows *db_queryf(Db *db, GError **error, const char *format, ...)
     return db_query(db, sql, error);
 }
 
-bool db_execute(Db *db, const char *sql, GArray *changed, GError **error)
+static bool db_execute_now(Db *db, const char *sql, GArray *changed, GError **error)
 {
     if (!db_send(db, sql, error))
         return false;
@@ -188,6 +188,17 @@ bool db_execute(Db *db, const char *sql, GArray *changed, GError **error)
     if (changed)
         g_array_append_vals(changed, &(uint64_t){mysql_affected_rows(db->mysql)}, 1);
     return db_finish(db, changed, error);
+}
+
+bool db_execute(Db *db, const char *sql, GArray *changed, GError **error)
+{
+    uint64_t under_way = 0;
+    for (const char *at = sql; (at = strchr(at, ';')); at++)
+        under_way++;
+    statements_run += under_way;
+    bool ok = db_execute_now(db, sql, changed, error);
+    statements_run -= under_way;
+    return ok;
 }
 
 typedef struct {

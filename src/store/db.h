@@ -32,7 +32,8 @@ const char *db_share_lock(const Db *db);
  * of a process that was stopped or cut off in the middle of a transaction. */
 bool db_limit_silence(Db *db, bool on, GError **error);
 
-/* How many statements this process has run on any connection, as the server counts Questions. */
+/* How many statements this process has run on any connection, as the server counts Questions. While
+ * some are under way it may be too high, but never too low. */
 uint64_t db_statements_run(void);
 
 /* A result held whole, as text. It is read by row and column; values are NUL-ended, or NULL. */
