@@ -45,12 +45,14 @@ def test_a_repair_in_passes_from_disk_is_exact_and_the_guard_sees_all_of_it(app,
 
 @pytest.mark.parametrize("workers", [None, 8])
 def test_few_slices_are_repaired_at_a_time_while_others_use_the_server(app, workers):
-    app.add_follows(both_ways((user, user + 100) for user in range(1, 13)))
-    app.sql("""CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW SET NEW.remark = SLEEP(0.1)""")
+    app.add_follows(both_ways((user, user + 100) for user in range(1, 7)))
+    app.sql("""CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW SET NEW.remark = SLEEP(0.4)""")
     app.configure({"repair": {"slice": 1, "workers": workers}, "cache friends": None})
     repair = app.start("repair")
     most = 0
     while repair.running():
+        for _ in range(20):
+            app.sql("DO 1")
         most = max(most, app.sql.value("SELECT COUNT(*) FROM information_schema.PROCESSLIST"
                                        " WHERE DB = DATABASE() AND STATE = 'User sleep'"))
     repair.wait().expect(0)
