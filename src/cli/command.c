@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
+
 /* "-5" is an id, but GOption would take it for an option: it is hidden for the time of parsing. */
 static void swap_minus(const Invocation *invocation, char from, char to)
 {
@@ -47,4 +49,14 @@ void command_print_json(const json_t *document)
 {
     json_dumpf(document, stdout, JSON_REAL_PRECISION(6));
     putchar('\n');
+}
+
+int command_finish(ExitStatus status, GError **error)
+{
+    if (!*error && (fflush(stdout) != 0 || ferror(stdout)))
+        fail(error, ERROR_FAILED, "cannot write to standard output: %s", g_strerror(errno));
+    if (!*error)
+        return (int)status;
+    log_error("%s", (*error)->message);
+    return (int)error_exit_status(*error);
 }

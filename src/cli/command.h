@@ -24,3 +24,6 @@ bool command_parse(Invocation *invocation, const GOptionEntry *options, int leas
 
 /* Prints a JSON document on standard output. */
 void command_print_json(const json_t *document);
+
+/* What main returns. Prints `*error`, or a failure to write the output, and exits as that says. */
+int command_finish(ExitStatus status, GError **error);

@@ -95,10 +95,5 @@ int main(int argc, char **argv)
             .config_path = path ? path : CONFIG_DEFAULT_PATH, .argc = argc - 1, .argv = argv + 1};
         status = dispatch(&invocation, &error);
     }
-    if (!error && (fflush(stdout) != 0 || ferror(stdout)))
-        fail(&error, ERROR_FAILED, "cannot write to standard output: %s", g_strerror(errno));
-    if (!error)
-        return (int)status;
-    log_error("%s", error->message);
-    return (int)error_exit_status(error);
+    return command_finish(status, &error);
 }

@@ -169,10 +169,5 @@ int main(int argc, char **argv)
         puts("mutualctl " PACKAGE_VERSION);
     else if (!error)
         status = converse(&arguments, &error);
-    if (!error && (fflush(stdout) != 0 || ferror(stdout)))
-        fail(&error, ERROR_FAILED, "cannot write to standard output: %s", g_strerror(errno));
-    if (!error)
-        return (int)status;
-    log_error("%s", error->message);
-    return (int)error_exit_status(error);
+    return command_finish(status, &error);
 }
