@@ -22,7 +22,6 @@ struct Spool {
     GSList *slabs; /* the memory that blocks are cut from */
     char *free;
     size_t room, slab_bytes;
-    uint64_t bytes;
     int file;
     off_t file_size;
 };
@@ -121,7 +120,6 @@ bool spool_append(Spool *spool, const void *data, size_t size, GError **error)
     else if (!block_write(spool, &block, data, error))
         return false;
     g_array_append_val(spool->blocks, block);
-    spool->bytes += size;
     return true;
 }
 
@@ -141,11 +139,6 @@ bool spool_evict(Spool *spool, GError **error)
 size_t spool_blocks(const Spool *spool)
 {
     return spool->blocks->len;
-}
-
-uint64_t spool_bytes(const Spool *spool)
-{
-    return spool->bytes;
 }
 
 const void *spool_read(const Spool *spool, size_t index, GByteArray *scratch, size_t *size,

@@ -26,6 +26,5 @@ bool spool_evict(Spool *spool, GError **error);
 /* Once nothing more is appended, any number of threads may read. A block from disk lands in
  * `scratch`. */
 size_t spool_blocks(const Spool *spool);
-uint64_t spool_bytes(const Spool *spool);
 const void *spool_read(const Spool *spool, size_t index, GByteArray *scratch, size_t *size,
                        GError **error);
