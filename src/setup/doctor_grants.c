@@ -160,8 +160,7 @@ static void need_single_update(Need *need, const char *name)
         const Column *column = table->columns->pdata[i];
         if (column->self_updating)
             add_once(need->columns[RIGHT_UPDATE], column);
-        if (column->self_updating ||
-            (table->identity && g_ptr_array_find(table->identity->columns, column, NULL)))
+        if (column->self_updating || table_key_has(table, column))
             add_once(need->columns[RIGHT_SELECT], column);
     }
 }

@@ -315,6 +315,11 @@ const Column *table_column(const Table *table, const char *name, GError **error)
     return NULL;
 }
 
+bool table_key_has(const Table *table, const Column *column)
+{
+    return table->identity && g_ptr_array_find(table->identity->columns, column, NULL);
+}
+
 const Index *table_index(const Table *table, const Column *first, const Column *second)
 {
     const Index *best = NULL;

@@ -62,6 +62,9 @@ bool table_read_references(Table *table, Db *db, GError **error);
 /* By name, in any letter case. A missing column is ERROR_CONFIG, naming the nearest. */
 const Column *table_column(const Table *table, const char *name, GError **error);
 
+/* Whether `column` is part of the table's `identity`. */
+bool table_key_has(const Table *table, const Column *column);
+
 /* An index that begins with `first`, then `second` if that is given; NULL if there is none. */
 const Index *table_index(const Table *table, const Column *first, const Column *second);
 

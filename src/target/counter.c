@@ -20,9 +20,8 @@ static bool counter_open(Target *target, Db *db, GError **error)
     const Column *column = source_column(target->source, "column", section->column, error);
     if (!column)
         return false;
-    const Index *key = target->source->table->identity;
     if (column->type != COLUMN_INTEGER || column->generated || column == target->source->owner ||
-        (key && g_ptr_array_find(key->columns, column, NULL)))
+        table_key_has(target->source->table, column))
         return fail(error, ERROR_CONFIG,
                     "%s column: `%s` (%s) is not a plain integer column beside the user's id; "
                     "name the column that holds the count",

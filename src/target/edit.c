@@ -73,7 +73,7 @@ static void append_row_address(GString *sql, const RowTarget *rows, const Row *r
     for (unsigned place = 0; place < rows->columns->len; place++) {
         const Column *column = rows->columns->pdata[place];
         Bytes value = unpack_bytes(&values);
-        if (rows->key->len ? g_ptr_array_find(source->table->identity->columns, column, NULL)
+        if (rows->key->len ? table_key_has(source->table, column)
                            : column == source->owner || column == source->member) {
             sql_separate(sql, start, " AND ");
             append_equality(sql, column, value, column->type == COLUMN_TIMESTAMP);

@@ -32,10 +32,8 @@ static bool flag_open(Target *target, Db *db, GError **error)
         target->source ? source_column(target->source, "column", section->column, error) : NULL;
     if (!column)
         return false;
-    const Index *key = target->source->table->identity;
     if (column == target->source->owner || column == target->source->member || column->generated ||
-        (key && g_ptr_array_find(key->columns, column, NULL)) ||
-        sql_mentions(follow->state, column->name))
+        table_key_has(target->source->table, column) || sql_mentions(follow->state, column->name))
         return fail(error, ERROR_CONFIG,
                     "%s column: `%s` is generated, or part of what makes a row a follow, so "
                     "changing it would change the truth; name another column",

@@ -58,7 +58,6 @@ static void rows_describe(RowTarget *rows)
 void rows_open(RowTarget *rows, const Column *only)
 {
     const Source *source = rows->target.source;
-    const Index *identity = source->table->identity;
     rows->whole = !only;
     rows->columns = g_ptr_array_new();
     rows->key = g_array_new(FALSE, FALSE, sizeof(unsigned));
@@ -66,7 +65,7 @@ void rows_open(RowTarget *rows, const Column *only)
     for (size_t i = 0; i < source->table->columns->len; i++) {
         Column *column = source->table->columns->pdata[i];
         bool finds_row = column == source->owner || column == source->member ||
-                         (identity && g_ptr_array_find(identity->columns, column, NULL));
+                         table_key_has(source->table, column);
         if (!column->generated && (!only || column == only || finds_row))
             g_ptr_array_add(rows->columns, column);
         if (column->self_updating && column != only)
