@@ -1,6 +1,6 @@
 AC_INIT([mutuald], [0.1.0])
 AC_CONFIG_AUX_DIR([build-aux])
-AC_CONFIG_SRCDIR([src/repair/run.h])
+AC_CONFIG_SRCDIR([src/run/run.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 AC_PROG_CC

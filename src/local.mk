@@ -2,13 +2,14 @@ noinst_LIBRARIES = libmutuald.a
 bin_PROGRAMS = mutuald mutualctl
 
 libmutuald_a_SOURCES = \
-	src/base/breaker.c src/base/breaker.h \
+	src/base/backoff.h \
 	src/base/bytes.c src/base/bytes.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/error.c src/base/error.h \
 	src/base/huge.h \
 	src/base/log.c src/base/log.h \
 	src/base/pool.c src/base/pool.h \
+	src/base/socket_canceller.c src/base/socket_canceller.h \
 	src/base/spool.c src/base/spool.h \
 	src/base/text.c src/base/text.h \
 	src/base/thread.c src/base/thread.h \
@@ -21,102 +22,90 @@ libmutuald_a_SOURCES = \
 	src/config/value.c \
 	src/daemon/admin.c src/daemon/admin.h \
 	src/daemon/agenda.c src/daemon/agenda.h \
-	src/daemon/backoff.h \
 	src/daemon/commands.c src/daemon/commands.h \
 	src/daemon/core.h \
 	src/daemon/daemon.c src/daemon/daemon.h \
-	src/daemon/desk.c src/daemon/desk.h \
 	src/daemon/dispatch.c src/daemon/dispatch.h \
 	src/daemon/mailbox.c src/daemon/mailbox.h \
 	src/daemon/metrics.c src/daemon/metrics.h \
-	src/daemon/order.c src/daemon/order.h \
 	src/daemon/outcome.c src/daemon/outcome.h \
+	src/daemon/queued_run.c src/daemon/queued_run.h \
 	src/daemon/request.c src/daemon/request.h \
+	src/daemon/state_writer.c src/daemon/state_writer.h \
 	src/daemon/status.c src/daemon/status.h \
 	src/daemon/survey.c src/daemon/survey.h \
 	src/daemon/watch.c src/daemon/watch.h \
-	src/daemon/watch_feed.c src/daemon/watch_feed.h \
-	src/daemon/watch_ledger.c src/daemon/watch_ledger.h \
-	src/daemon/watch_shift.c src/daemon/watch_shift.h \
-	src/daemon/watch_statement.c src/daemon/watch_statement.h \
-	src/daemon/watch_tables.c src/daemon/watch_tables.h \
+	src/doctor/doctor.c src/doctor/doctor.h \
+	src/doctor/findings.c src/doctor/findings.h \
+	src/doctor/grants.c \
+	src/doctor/host.c \
+	src/doctor/parts.h \
+	src/doctor/redis.c \
+	src/doctor/replication.c \
+	src/doctor/tables.c \
+	src/engine/apply.c \
+	src/engine/change.c src/engine/change.h \
+	src/engine/converge.c src/engine/converge.h \
+	src/engine/converge_private.h \
+	src/engine/guard.c src/engine/guard.h \
+	src/engine/item.h \
+	src/engine/observe.c \
+	src/engine/slice.c \
+	src/engine/suspect.h \
 	src/graph/adjacency.c src/graph/adjacency.h \
 	src/graph/edges.c src/graph/edges.h \
 	src/graph/id.c src/graph/id.h \
 	src/graph/ids.c src/graph/ids.h \
 	src/graph/pairs.c src/graph/pairs.h \
-	src/repair/change.c src/repair/change.h \
-	src/repair/compare.c src/repair/compare.h \
-	src/repair/control.c src/repair/control.h \
-	src/repair/converge.c src/repair/converge.h \
-	src/repair/converge_private.h \
-	src/repair/explain.c src/repair/explain.h \
-	src/repair/gather.c src/repair/gather.h \
-	src/repair/guard.c src/repair/guard.h \
-	src/repair/heal.c src/repair/heal.h \
-	src/repair/heal_budget.c src/repair/heal_budget.h \
-	src/repair/heal_suspects.c src/repair/heal_suspects.h \
-	src/repair/history.c src/repair/history.h \
-	src/repair/item.h \
-	src/repair/job.c src/repair/job.h \
-	src/repair/lease.c src/repair/lease.h \
-	src/repair/load.c src/repair/load.h \
-	src/repair/memory.c src/repair/memory.h \
-	src/repair/observe.c \
-	src/repair/primary.c src/repair/primary.h \
-	src/repair/relation.h \
-	src/repair/report.c src/repair/report.h \
-	src/repair/retry.c src/repair/retry.h \
-	src/repair/run.c src/repair/run.h \
-	src/repair/scan.c src/repair/scan.h \
-	src/repair/slice.c \
-	src/repair/summary.c src/repair/summary.h \
-	src/repair/suspect.h \
-	src/repair/throttle.c src/repair/throttle.h \
-	src/repair/truth.c src/repair/truth.h \
-	src/repair/undo.c src/repair/undo.h \
-	src/repair/write.c \
-	src/setup/doctor.c src/setup/doctor.h \
-	src/setup/doctor_grants.c \
-	src/setup/doctor_host.c \
-	src/setup/doctor_parts.h \
-	src/setup/doctor_redis.c \
-	src/setup/doctor_replication.c \
-	src/setup/doctor_tables.c \
-	src/setup/draft.c src/setup/draft.h \
-	src/setup/family.c \
-	src/setup/findings.c src/setup/findings.h \
-	src/setup/fit.c \
-	src/setup/guess.c src/setup/guess.h \
-	src/setup/hint.c src/setup/hint.h \
-	src/setup/init.c src/setup/init.h \
-	src/setup/offer.c src/setup/offer.h \
-	src/setup/offer_cache.c \
-	src/setup/offer_rows.c \
-	src/setup/offer_table.c \
-	src/setup/relation.c \
-	src/setup/roster.c \
-	src/setup/sample.c src/setup/sample.h \
-	src/setup/study.c src/setup/study.h \
-	src/setup/vet.c src/setup/vet.h \
-	src/store/binlog.c src/store/binlog.h \
-	src/store/binlog_cursor.h \
-	src/store/binlog_event.c src/store/binlog_event.h \
-	src/store/binlog_row.c \
-	src/store/db.c src/store/db.h \
-	src/store/db_connect.c \
-	src/store/db_private.h \
-	src/store/journal.c src/store/journal.h \
-	src/store/redis.c src/store/redis.h \
-	src/store/redis_cluster.c src/store/redis_cluster.h \
-	src/store/redis_link.c src/store/redis_link.h \
-	src/store/redis_nodes.c src/store/redis_nodes.h \
-	src/store/redis_socket.c src/store/redis_socket.h \
-	src/store/redis_walk.c \
-	src/store/schema.c src/store/schema.h \
-	src/store/sql.c src/store/sql.h \
-	src/store/state.c src/store/state.h \
-	src/store/state_private.h \
+	src/init/draft.c src/init/draft.h \
+	src/init/family.c \
+	src/init/fit.c \
+	src/init/guess.c src/init/guess.h \
+	src/init/hint.c src/init/hint.h \
+	src/init/init.c src/init/init.h \
+	src/init/offer.c src/init/offer.h \
+	src/init/offer_cache.c \
+	src/init/offer_rows.c \
+	src/init/offer_table.c \
+	src/init/relation.c \
+	src/init/roster.c \
+	src/init/sample.c src/init/sample.h \
+	src/init/study.c src/init/study.h \
+	src/run/compare.c src/run/compare.h \
+	src/run/control.c src/run/control.h \
+	src/run/explain.c src/run/explain.h \
+	src/run/gather.c src/run/gather.h \
+	src/run/history.c src/run/history.h \
+	src/run/job.c src/run/job.h \
+	src/run/lease.c src/run/lease.h \
+	src/run/load.c src/run/load.h \
+	src/run/memory.c src/run/memory.h \
+	src/run/primary.c src/run/primary.h \
+	src/run/report.c src/run/report.h \
+	src/run/retry.c src/run/retry.h \
+	src/run/run.c src/run/run.h \
+	src/run/scan.c src/run/scan.h \
+	src/run/summary.c src/run/summary.h \
+	src/run/throttle.c src/run/throttle.h \
+	src/run/undo.c src/run/undo.h \
+	src/store/binlog/binlog.c src/store/binlog/binlog.h \
+	src/store/binlog/cursor.h \
+	src/store/binlog/event.c src/store/binlog/event.h \
+	src/store/binlog/row.c \
+	src/store/mysql/db.c src/store/mysql/db.h \
+	src/store/mysql/db_connect.c \
+	src/store/mysql/db_private.h \
+	src/store/mysql/sql.c src/store/mysql/sql.h \
+	src/store/mysql/table.c src/store/mysql/table.h \
+	src/store/redis/cluster.c src/store/redis/cluster.h \
+	src/store/redis/link.c src/store/redis/link.h \
+	src/store/redis/nodes.c src/store/redis/nodes.h \
+	src/store/redis/redis.c src/store/redis/redis.h \
+	src/store/redis/socket.c src/store/redis/socket.h \
+	src/store/redis/walk.c \
+	src/store/state/journal.c src/store/state/journal.h \
+	src/store/state/state.c src/store/state/state.h \
+	src/store/state/state_private.h \
 	src/suggest/candidates.c src/suggest/candidates.h \
 	src/suggest/common.c src/suggest/common.h \
 	src/suggest/follows.c src/suggest/follows.h \
@@ -127,28 +116,39 @@ libmutuald_a_SOURCES = \
 	src/suggest/output.c src/suggest/output.h \
 	src/suggest/question.h \
 	src/suggest/skew.c src/suggest/skew.h \
-	src/target/cache.c src/target/cache.h \
-	src/target/cache_gather.c \
-	src/target/cache_scan.c \
-	src/target/cache_survey.c \
-	src/target/cache_write.c \
-	src/target/collation.c src/target/collation.h \
-	src/target/counter.c \
-	src/target/edit.c src/target/edit.h \
-	src/target/flag.c \
-	src/target/format.c src/target/format.h \
-	src/target/insert.c \
-	src/target/lookup.c src/target/lookup.h \
-	src/target/pages.c \
-	src/target/reading.c src/target/reading.h \
-	src/target/reciprocity.c src/target/reciprocity.h \
-	src/target/restore.c \
-	src/target/rows.c src/target/rows.h \
-	src/target/site.c src/target/site.h \
-	src/target/source.c src/target/source.h \
-	src/target/table.c src/target/table.h \
-	src/target/table_vet.c \
-	src/target/target.c src/target/target.h
+	src/target/redis/cache.c src/target/redis/cache.h \
+	src/target/redis/cache_gather.c \
+	src/target/redis/cache_scan.c \
+	src/target/redis/cache_survey.c \
+	src/target/redis/cache_write.c \
+	src/target/redis/format.c src/target/redis/format.h \
+	src/target/sql/counter.c \
+	src/target/sql/edit.c src/target/sql/edit.h \
+	src/target/sql/flag.c \
+	src/target/sql/insert.c \
+	src/target/sql/restore.c \
+	src/target/sql/rows.c src/target/sql/rows.h \
+	src/target/sql/table.c src/target/sql/table.h \
+	src/target/sql/table_vet.c \
+	src/target/target.c src/target/target.h \
+	src/target/vet.c src/target/vet.h \
+	src/truth/collation.c src/truth/collation.h \
+	src/truth/lookup.c src/truth/lookup.h \
+	src/truth/pages.c \
+	src/truth/pair_table.c src/truth/pair_table.h \
+	src/truth/reading.c src/truth/reading.h \
+	src/truth/reciprocity.c src/truth/reciprocity.h \
+	src/truth/relation.h \
+	src/truth/schema.c src/truth/schema.h \
+	src/truth/truth.c src/truth/truth.h \
+	src/watch/budget.c src/watch/budget.h \
+	src/watch/feed.c src/watch/feed.h \
+	src/watch/repair.c src/watch/repair.h \
+	src/watch/session.c src/watch/session.h \
+	src/watch/state.c src/watch/state.h \
+	src/watch/statement.c src/watch/statement.h \
+	src/watch/suspects.c src/watch/suspects.h \
+	src/watch/tables.c src/watch/tables.h
 
 mutuald_SOURCES = \
 	src/cli/command.c src/cli/command.h \

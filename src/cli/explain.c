@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cli/history.h"
-#include "repair/explain.h"
-#include "repair/report.h"
+#include "run/explain.h"
+#include "run/report.h"
 
 static bool flag_at(const json_t *object, const char *key)
 {

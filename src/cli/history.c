@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "cli/run.h"
-#include "repair/history.h"
-#include "repair/lease.h"
-#include "repair/report.h"
+#include "run/history.h"
+#include "run/lease.h"
+#include "run/report.h"
 
 enum { DEFAULT_RUNS = 40, PLOT_NIGHTS = 30, PLOT_WIDTH = 40 };
 

@@ -9,7 +9,7 @@
 #include "cli/progress.h"
 #include "config/config.h"
 #include "daemon/request.h"
-#include "repair/report.h"
+#include "run/report.h"
 
 /* The daemon answers, or reports progress, many times within this. */
 enum { PATIENCE_SECONDS = 30 };

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/progress.h"
-#include "repair/report.h"
+#include "run/report.h"
 
 static const char *text_at(const json_t *object, const char *key)
 {

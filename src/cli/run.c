@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/progress.h"
-#include "repair/report.h"
-#include "repair/run.h"
+#include "run/report.h"
+#include "run/run.h"
 
 enum { REDRAW_MILLISECONDS = 100 };
 

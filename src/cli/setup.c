@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/options.h"
-#include "setup/doctor.h"
-#include "setup/init.h"
+#include "doctor/doctor.h"
+#include "init/init.h"
 
 /* Each option of [mysql] and [redis] is an option of init. */
 typedef struct {

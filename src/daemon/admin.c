@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "repair/report.h"
+#include "run/report.h"
 
 enum { MAX_CLIENTS = 128, MAX_WAITING = 64 };
 #define PATIENCE 5.0 /* for a whole request, and for a whole answer */

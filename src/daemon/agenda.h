@@ -5,9 +5,9 @@
  * run loses nothing. Of several that are owed, only the last is run. */
 #pragma once
 
+#include "base/backoff.h"
 #include "config/config.h"
 #include "config/cron.h"
-#include "daemon/backoff.h"
 
 typedef struct {
     Cron *cron;

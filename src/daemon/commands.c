@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/desk.h"
 #include "daemon/dispatch.h"
+#include "daemon/state_writer.h"
 #include "daemon/status.h"
 #include "daemon/survey.h"
 #include "daemon/watch.h"

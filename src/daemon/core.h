@@ -5,7 +5,7 @@
 #include "daemon/admin.h"
 #include "daemon/agenda.h"
 #include "daemon/mailbox.h"
-#include "repair/lease.h"
+#include "run/lease.h"
 
 typedef struct Desk Desk;
 typedef struct Dispatch Dispatch;

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/desk.h"
 #include "daemon/outcome.h"
+#include "daemon/state_writer.h"
 #include "daemon/status.h"
 
 enum { LANE_FULL, LANE_USERS, LANES };

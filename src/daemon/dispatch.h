@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/core.h"
-#include "daemon/order.h"
+#include "daemon/queued_run.h"
 
 Dispatch *dispatch_new(Daemon *daemon);
 void dispatch_free(Dispatch *dispatch);

@@ -1,7 +1,7 @@
 /* What the daemon makes of a run's report. */
 #pragma once
 
-#include "repair/report.h"
+#include "run/report.h"
 
 typedef enum {
     OUTCOME_CLEAN,

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
-#include "repair/report.h"
+#include "run/report.h"
 
 const char *const REQUEST_NAMES[REQUEST_KINDS + 1] = {"status", "run",    "cancel",  "pause",
                                                       "resume", "reload", "metrics", NULL};

@@ -4,11 +4,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/desk.h"
 #include "daemon/dispatch.h"
 #include "daemon/metrics.h"
+#include "daemon/state_writer.h"
 #include "daemon/watch.h"
-#include "repair/report.h"
+#include "run/report.h"
 
 #define DISK_PATIENCE 1.0
 

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/desk.h"
 #include "daemon/dispatch.h"
+#include "daemon/state_writer.h"
 #include "daemon/status.h"
-#include "repair/primary.h"
+#include "run/primary.h"
 
 /* Failures lengthen the interval, so that a wrong password does not flood the server's log. */
 enum { INTERVAL = 3, LONGEST_INTERVAL = 30 };

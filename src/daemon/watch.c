@@ -7,7 +7,7 @@
 #include "daemon/dispatch.h"
 #include "daemon/outcome.h"
 #include "daemon/status.h"
-#include "daemon/watch_shift.h"
+#include "watch/session.h"
 
 #define HOW_TO_RELEASE "once the tables are right, release it with mutualctl resume"
 #define START_PATIENCE 1.0

@@ -1,8 +1,8 @@
 #include "suggest/load.h"
 
-#include "target/collation.h"
-#include "target/lookup.h"
-#include "target/reading.h"
+#include "truth/collation.h"
+#include "truth/lookup.h"
+#include "truth/reading.h"
 
 static bool crew_check(void *run, uint64_t rows, GError **error)
 {

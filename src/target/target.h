@@ -2,7 +2,7 @@
  * guards, retries, the journal and reports are written once, in repair/. */
 #pragma once
 
-#include "target/reading.h"
+#include "truth/reading.h"
 
 /* One pair in one target; for a counter, one user. */
 typedef struct {

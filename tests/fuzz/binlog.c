@@ -2,7 +2,7 @@
  * length.
  */
 #include "fuzz.h"
-#include "store/binlog_event.h"
+#include "store/binlog/event.h"
 
 static void decode_ids(const GArray *layout, const BinlogValue *values)
 {

@@ -1,6 +1,6 @@
 /* Whatever is read as a key or a member must be exactly what would be written for its id, and the
  * reverse: otherwise a repair would remove or add the wrong bytes. */
-#include "target/format.h"
+#include "target/redis/format.h"
 #include "fuzz.h"
 
 static void try_member(const MemberFormat *format, Bytes input, GString *scratch)

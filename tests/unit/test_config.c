@@ -4,7 +4,7 @@
 
 #include "config/ini.h"
 #include "config/options.h"
-#include "store/sql.h"
+#include "store/mysql/sql.h"
 
 #include <cmocka.h> /* last: it has a macro called fail */
 

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "target/format.h"
+#include "target/redis/format.h"
 
 #include <cmocka.h> /* last: it has a macro called fail */
 

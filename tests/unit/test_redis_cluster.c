@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "store/redis_cluster.h"
+#include "store/redis/cluster.h"
 
 #include <cmocka.h> /* last: it has a macro called fail */
 

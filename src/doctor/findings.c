@@ -1,0 +1,109 @@
+#include "doctor/findings.h"
+
+#include "base/text.h"
+
+static const char *const LEVEL_NAMES[] = {"ok", "warning", "problem", "unreachable"};
+
+Findings *findings_new(void)
+{
+    Findings *findings = g_new(Findings, 1);
+    *findings = (Findings){.list = json_array(), .grants = json_array(), .next_runs = json_array()};
+    return findings;
+}
+
+void findings_free(Findings *findings)
+{
+    json_decref(findings->list);
+    json_decref(findings->grants);
+    json_decref(findings->next_runs);
+    g_free(findings->acl);
+    g_free(findings);
+}
+
+static json_t *json_line(const char *text)
+{
+    g_autofree char *line = text ? text_printable(text, strlen(text)) : NULL;
+    return line ? json_string(line) : json_null();
+}
+
+void findings_add(Findings *findings, Level level, const char *subject, const char *fix,
+                  const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    json_auto_t *finding =
+        json_pack("{s:s, s:o, s:o, s:o}", "level", LEVEL_NAMES[level], "subject",
+                  json_line(subject), "message", json_line(message), "fix", json_line(fix));
+    for (size_t i = 0; i < json_array_size(findings->list); i++)
+        if (json_equal(json_array_get(findings->list, i), finding))
+            return;
+    json_array_append(findings->list, finding);
+    findings->worst = MAX(findings->worst, level);
+}
+
+void findings_take(Findings *findings, const char *subject, GError **error)
+{
+    const char *message = (*error)->message;
+    if (g_str_has_prefix(message, subject))
+        message += strlen(subject) + strspn(message + strlen(subject), ": ");
+    findings_add(findings, error_is(*error, ERROR_CONNECTION) ? LEVEL_UNREACHABLE : LEVEL_PROBLEM,
+                 subject, NULL, "%s", message);
+    g_clear_error(error);
+}
+
+void findings_add_grant(Findings *findings, const char *statement, const char *reason, bool missing)
+{
+    json_array_append_new(findings->grants,
+                          json_pack("{s:o, s:o, s:b}", "statement", json_line(statement), "reason",
+                                    json_line(reason), "missing", missing));
+}
+
+ExitStatus findings_exit_status(const Findings *findings)
+{
+    if (findings->worst == LEVEL_UNREACHABLE)
+        return EXIT_FAILED;
+    return findings->worst == LEVEL_PROBLEM ? EXIT_DRIFT : EXIT_OK;
+}
+
+json_t *findings_to_json(const Findings *findings)
+{
+    return json_pack("{s:s, s:O, s:O, s:o, s:O}", "outcome", LEVEL_NAMES[findings->worst],
+                     "findings", findings->list, "grants", findings->grants, "redis_acl",
+                     json_line(findings->acl), "next_runs", findings->next_runs);
+}
+
+static const char *text_at(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+void findings_print(const Findings *findings, FILE *out)
+{
+    size_t i, warnings = 0, problems = 0;
+    const json_t *each;
+    json_array_foreach (findings->list, i, each) {
+        const char *level = text_at(each, "level");
+        bool warns = g_str_equal(level, LEVEL_NAMES[LEVEL_WARNING]);
+        warnings += warns;
+        problems += !warns && !g_str_equal(level, LEVEL_NAMES[LEVEL_OK]);
+        fprintf(out, "%-8s %s %s\n", level, text_at(each, "subject"), text_at(each, "message"));
+        if (text_at(each, "fix"))
+            fprintf(out, "         fix: %s\n", text_at(each, "fix"));
+    }
+    if (json_array_size(findings->grants))
+        fputs("\nThe least rights in MySQL:\n", out);
+    json_array_foreach (findings->grants, i, each)
+        fprintf(out, "  -- %s%s\n  %s\n", text_at(each, "reason"),
+                json_is_true(json_object_get(each, "missing")) ? " (missing)" : "",
+                text_at(each, "statement"));
+    if (findings->acl)
+        fprintf(out, "\nThe least rights in Redis:\n  %s\n", findings->acl);
+    if (json_array_size(findings->next_runs))
+        fputs("\nThe next runs:\n", out);
+    json_array_foreach (findings->next_runs, i, each)
+        fprintf(out, "  %s\n", json_string_value(each));
+    fprintf(out, "\n%zu problem%s, %zu warning%s.\n", problems, problems == 1 ? "" : "s", warnings,
+            warnings == 1 ? "" : "s");
+}

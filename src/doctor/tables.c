@@ -1,0 +1,206 @@
+/* Each section against its table: what would stop a repair, and what would slow it down. */
+#include "base/text.h"
+#include "doctor/parts.h"
+#include "store/mysql/sql.h"
+#include "target/vet.h"
+
+typedef struct {
+    Findings *findings;
+    Db *db;
+    Site *site; /* NULL if the follow table cannot be bound */
+} Round;
+
+/* Two parts of this many characters fit the engine's longest key, in any character set. */
+static unsigned longest_part(const Table *table)
+{
+    return table->row_locks ? 384 : 120;
+}
+
+static void append_index_part(GString *sql, const Table *table, const Column *column)
+{
+    g_string_append(sql, column->quoted);
+    if (column->length > longest_part(table))
+        g_string_append_printf(sql, "(%u)", longest_part(table));
+}
+
+static void advise_index(const Round *round, const Source *source, const Column *first,
+                         const Column *second, const char *effect)
+{
+    g_autoptr(GString) parts = g_string_new(NULL);
+    append_index_part(parts, source->table, first);
+    if (second)
+        append_index_part(g_string_append(parts, ", "), source->table, second);
+    g_autofree char *fix =
+        g_strdup_printf("ALTER TABLE %s ADD INDEX (%s);", source->table->quoted, parts->str);
+    findings_add(round->findings, LEVEL_WARNING, source->section->title, fix,
+                 "`%s` has no index on (%s), so %s", source->table->name, parts->str, effect);
+}
+
+static void advise_indexes(const Round *round, const Source *source)
+{
+    const Index *index = source->pair_index;
+    const Column *owner = source->owner, *member = source->member;
+    if (!index)
+        advise_index(round, source, owner, member, "each look at it is a scan of the whole table");
+    else if (member && !index->by_prefix && owner->length <= longest_part(source->table) &&
+             !table_index(source->table, owner, member) &&
+             !table_index(source->table, member, owner))
+        advise_index(round, source, owner, member, "a look at one pair reads all its user's rows");
+    if (source->section->kind != SECTION_FOLLOW || !member)
+        return;
+    const char *effect = "a run for one user scans the whole table";
+    if (!source->member_index)
+        advise_index(round, source, member, owner, effect);
+    else if (!source->owner_index && table_index(source->table, member, owner))
+        advise_index(round, source, owner, member, effect);
+}
+
+static void advise_engine(const Round *round, const Source *source)
+{
+    const Table *table = source->table;
+    if (table->row_locks)
+        return;
+    g_autofree char *fix = g_strdup_printf("ALTER TABLE %s ENGINE = InnoDB;", table->quoted);
+    findings_add(round->findings, LEVEL_WARNING, source->section->title, table->engine ? fix : NULL,
+                 "`%s` is %s%s, so mutuald cannot rely on row locks, and may hold up the "
+                 "application's writes",
+                 table->name, table->engine ? "stored by " : "a view",
+                 table->engine ? table->engine : "");
+}
+
+static void advise_triggers(const Round *round, const Source *source)
+{
+    const Section *section = source->section;
+    g_autofree char *database = sql_text(source->table->database);
+    g_autofree char *name = sql_text(source->table->name);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Rows) triggers = db_queryf(
+        round->db, &error,
+        "SELECT TRIGGER_NAME, EVENT_MANIPULATION FROM information_schema.TRIGGERS WHERE "
+        "EVENT_OBJECT_SCHEMA = %s AND EVENT_OBJECT_TABLE = %s AND EVENT_MANIPULATION IN (%s%s)",
+        database, name, section->kind == SECTION_TABLE ? "'INSERT', 'DELETE', " : "",
+        section->kind != SECTION_TABLE || section->remove ? "'UPDATE'" : "''");
+    if (!triggers)
+        findings_take(round->findings, section->title, &error);
+    for (size_t i = 0; triggers && i < triggers->count; i++) {
+        g_autofree char *trigger = sql_name(rows_text(triggers, i, 0));
+        g_autofree char *schema = sql_name(source->table->database);
+        findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
+                     "a repair's %s fires the trigger %s, whose effects undo does not reverse; "
+                     "read it with SHOW CREATE TRIGGER %s.%s",
+                     rows_text(triggers, i, 1), trigger, schema, trigger);
+    }
+}
+
+static void report_source(const Round *round, const Source *source, bool sound)
+{
+    if (sound)
+        findings_add(round->findings, LEVEL_OK, source->section->title, NULL, "`%s`, about %s rows",
+                     source->table->name, text_count(source->table->estimated_rows).text);
+    if (source->section->kind == SECTION_FLAG)
+        return;
+    advise_engine(round, source);
+    if (source->table->engine)
+        advise_indexes(round, source);
+}
+
+/* Without the follow table nothing can be bound, but names can still be looked up. */
+static void examine_names(const Round *round, const Section *section)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Table) table = section->table ? table_read(round->db, section->table, &error) : NULL;
+    const char *names[] = {section->owner, section->member, section->column};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (table && names[i])
+            table_column(table, names[i], &error);
+        if (error)
+            findings_take(round->findings, section->title, &error);
+    }
+}
+
+static void examine_source(void *item, void *data)
+{
+    const Section *section = item;
+    const Round *round = data;
+    g_autoptr(GError) error = NULL;
+    Source *source = round->site ? source_open(round->site, section, round->db, &error) : NULL;
+    if (source)
+        report_source(round, source, true);
+    else if (error)
+        findings_take(round->findings, section->title, &error);
+    else
+        examine_names(round, section);
+    if (source && section->kind == SECTION_USERS)
+        round->site->users = source;
+    else
+        source_free(source);
+}
+
+static void examine_target(const Round *round, const Section *section, bool redis_works)
+{
+    g_autoptr(GError) error = NULL;
+    Target *target;
+    bool sound = vet_target(round->site, section, round->db, redis_works, &target, &error);
+    if (!sound)
+        findings_take(round->findings, section->title, &error);
+    if (!target)
+        return;
+    if (target->source) {
+        report_source(round, target->source, sound);
+        advise_triggers(round, target->source);
+    } else if (sound && redis_works) {
+        findings_add(round->findings, LEVEL_OK, section->title, NULL,
+                     "no sampled key contradicts the settings");
+    }
+    if (sound && !vet_undo(target, round->db, &error))
+        findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
+                     "undo would be refused: %s", error->message);
+    if (sound && target->expires && section->mode == MODE_MIRROR && section->ttl == 0)
+        findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
+                     "most keys expire, but a repair would create them for ever; set `mode = "
+                     "lazy`, or `ttl`");
+}
+
+/* Binds the follow table alone, so that a fault in one section does not hide the next. */
+static Site *open_follow(const Round *round, Config *alone, Section *follow)
+{
+    g_autoptr(GError) error = NULL;
+    Site *site = site_open_truth(alone, round->db, NULL, &error);
+    bool sound = site != NULL;
+    if (!site) {
+        findings_take(round->findings, follow->title, &error);
+        follow->where = (char *)"TRUE";
+        site = site_open_truth(alone, round->db, NULL, NULL);
+    }
+    if (site)
+        report_source(round, site->follow, sound);
+    return site;
+}
+
+void doctor_tables(Findings *findings, Config *config, Db *db, bool redis_works)
+{
+    Section follow = *config->follow;
+    g_autoptr(GPtrArray) none = g_ptr_array_new();
+    Config *alone = g_atomic_rc_box_dup(sizeof *config, config);
+    alone->follow = &follow;
+    alone->users = NULL;
+    alone->excludes = none;
+
+    Round round = {findings, db, NULL};
+    round.site = open_follow(&round, alone, &follow);
+    if (config->users)
+        examine_source(config->users, &round);
+    g_ptr_array_foreach(config->excludes, examine_source, &round);
+    for (size_t i = 0; i < config->targets->len; i++) {
+        if (round.site)
+            examine_target(&round, config->targets->pdata[i], redis_works);
+        else
+            examine_names(&round, config->targets->pdata[i]);
+    }
+    if (config->targets->len == 0)
+        findings_add(findings, LEVEL_WARNING, follow.title, NULL,
+                     "no target derives from it; add a [table], [cache], [flag] or [counter]");
+    site_close(round.site);
+    /* The copy owns nothing that it points to. */
+    g_atomic_rc_box_release(alone);
+}

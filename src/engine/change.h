@@ -1,0 +1,32 @@
+/* Changes as the journal holds them. A batch has three packed lists, in step:
+ *
+ *   changes  owner, member (NULL for a counter), have, want
+ *   images   the key's lifetime, the image before the change
+ *   fates    Fate, whether the key was absent afterwards, the hash of the image afterwards */
+#pragma once
+
+#include "store/state/journal.h"
+#include "target/target.h"
+
+typedef enum { FATE_UNKNOWN, FATE_NOT_MADE, FATE_MADE, FATE_UNDONE } Fate;
+
+typedef struct {
+    Bytes pair; /* owner and member, packed */
+    Bytes owner, member;
+    int64_t have, want, lifetime;
+    Bytes image;
+    Fate fate;
+    bool absent_after;
+    uint64_t hash_after; /* 0 if nobody saw the result */
+} Change;
+
+void change_pack_pair(GString *out, Ids *ids, Pair pair);
+
+/* Numbers a packed pair; false if its ids are not of this kind. */
+bool change_unpack_pair(Bytes packed, Ids *ids, Pair *pair);
+
+void change_pack(const Entry *entry, GString *changes, GString *images);
+void change_pack_fate(const Change *change, GString *fates);
+
+/* Takes the first change off `batch`; false if there is none. */
+bool change_next(JournalBatch *batch, Change *change);

@@ -1,0 +1,387 @@
+/* Families of Redis sets: finding them among the keys, and reading the panel's members. */
+#include "base/text.h"
+#include "init/study.h"
+#include "store/redis/redis.h"
+
+enum {
+    KEYS_A_STEP = 1000,
+    MOST_STEPS = 300, /* in each database */
+    DEFAULT_DATABASES = 16,
+    LONGEST_KEY = 200,
+    MOST_PATTERNS = 50000,
+    COMMON_PATTERN = 2,
+    MOST_NUMBERS_A_KEY = 5, /* more are a hash */
+    PATTERNS_TO_TRY = 300,
+    MOST_FAMILIES = 32,
+    OWNERS_A_FAMILY = 24,
+    FORMATS = FORMAT_JACKSON + 1,
+};
+
+void family_free(Family *family)
+{
+    g_free(family->pattern);
+    g_ptr_array_unref(family->owners);
+    g_ptr_array_unref(family->markers);
+    links_clear(&family->members);
+    g_free(family->present);
+    g_free(family);
+}
+
+/* The keys of one database, by pattern. */
+typedef struct {
+    Study *study;
+    unsigned db;
+    GHashTable *families[2]; /* with plain keys, and with Java's */
+} Census;
+
+/* Whether a configuration can hold `pattern`, which should have `length` bytes beside its {id}. */
+static bool is_spellable(const char *pattern, size_t length)
+{
+    g_autofree char *printable = text_printable(pattern, strlen(pattern));
+    return strlen(pattern) == length + strlen("{id}") && g_str_equal(pattern, printable) &&
+           strstr(pattern, "{id}") == g_strrstr(pattern, "{id}");
+}
+
+/* Tokens in keys make a pattern each, which must not crowd out the families. */
+static gboolean forget_if_rare(void *pattern, void *data, void *unused)
+{
+    (void)pattern;
+    (void)unused;
+    Family *family = data;
+    bool rare = family->seen < COMMON_PATTERN;
+    if (rare)
+        family_free(family);
+    return rare;
+}
+
+static void census_add(const Census *census, Format format, Bytes key, size_t start, size_t end)
+{
+    GHashTable *families = census->families[format == FORMAT_JDK];
+    g_autofree char *pattern = g_strdup_printf("%.*s{id}%.*s", (int)start, key.data,
+                                               (int)(key.length - end), key.data + end);
+    Family *family = g_hash_table_lookup(families, pattern);
+    if (!family) {
+
+        if (g_hash_table_size(families) >= MOST_PATTERNS ||
+            !is_spellable(pattern, key.length - (end - start)))
+            return;
+        family = g_new(Family, 1);
+        *family = (Family){.pattern = g_steal_pointer(&pattern),
+                           .db = census->db,
+                           .key_format = format,
+                           .owners = g_ptr_array_new_with_free_func(bytes_free_string),
+                           .markers = g_ptr_array_new_with_free_func(g_free)};
+        g_hash_table_insert(families, family->pattern, family);
+    }
+    if (family->seen++ < OWNERS_A_FAMILY)
+        g_ptr_array_add(family->owners, g_string_new_len(key.data + start, (gssize)(end - start)));
+}
+
+static bool is_boundary(IdKind kind, Bytes key, size_t at)
+{
+    if (at == 0 || at == key.length)
+        return true;
+    if (kind == ID_INTEGER)
+        return g_ascii_isdigit(key.data[at - 1]) != g_ascii_isdigit(key.data[at]);
+    return g_ascii_ispunct(key.data[at - 1]) || g_ascii_ispunct(key.data[at]);
+}
+
+/* Any number may be the id; any other text only if a table has it. */
+static void census_take(const Census *census, Bytes key)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    Id text;
+    Format format = FORMAT_PLAIN;
+    if (key_decode(&(KeyFormat){"{id}", FORMAT_JDK, ID_TEXT}, key, scratch, &text)) {
+        format = FORMAT_JDK;
+        key = text.text;
+    }
+    IdKind kind = census->study->kind;
+    size_t boundaries = 0;
+    for (size_t at = 0; kind == ID_INTEGER && at < key.length; at++)
+        boundaries += is_boundary(kind, key, at);
+    if (boundaries > 2 * MOST_NUMBERS_A_KEY + 1)
+        return;
+    for (size_t start = 0; start < key.length && key.length <= LONGEST_KEY; start++) {
+        for (size_t end = start + 1; end <= key.length && is_boundary(kind, key, start); end++) {
+            Bytes part = {key.data + start, end - start};
+            if (!is_boundary(kind, key, end))
+                continue;
+            if (kind == ID_INTEGER ? id_from_bytes(kind, part, &(Id){0})
+                                   : census->study->id_lengths[part.length] &&
+                                         study_person(census->study, part, false))
+                census_add(census, format, key, start, end);
+            if (kind == ID_INTEGER)
+                break;
+        }
+    }
+}
+
+static Bytes family_key(const Family *family, IdKind kind, const GString *owner, GString *key)
+{
+    Id id = {.text = bytes_in(owner)};
+    id_from_bytes(kind, bytes_in(owner), &id);
+    key_encode(&(KeyFormat){family->pattern, family->key_format, kind}, id,
+               g_string_truncate(key, 0));
+    return bytes_in(key);
+}
+
+static void queue_read(Redis *redis, bool sorted, Bytes key, const char *count)
+{
+    const Bytes set[] = {bytes_of("SRANDMEMBER"), key, bytes_of(count)};
+    const Bytes zset[] = {bytes_of("ZRANGE"), key, bytes_of("0"), bytes_of(count),
+                          bytes_of("WITHSCORES")};
+    redis_queue(redis, sorted ? zset : set, sorted ? G_N_ELEMENTS(zset) : G_N_ELEMENTS(set), 1);
+}
+
+static void count_answer(const RedisValue *value, void *data)
+{
+    ((size_t *)data)[value->command % 2] += value->type == REDIS_TEXT && value->position == 0;
+}
+
+/* Keeps the family if most of its keys are sets, or sorted sets. */
+static bool family_try(Study *study, Family *family, Redis *redis, GError **error)
+{
+    g_autoptr(GString) key = g_string_new(NULL);
+    size_t answers[2] = {0};
+    for (size_t i = 0; i < 2 * family->owners->len; i++)
+        queue_read(redis, i % 2, family_key(family, study->kind, family->owners->pdata[i / 2], key),
+                   "1");
+    g_autoptr(GError) cause = NULL;
+    bool answered = redis_flush(redis, count_answer, answers, &cause);
+    family->sorted = answers[1] > answers[0];
+    if (answered && answers[family->sorted] * 2 > family->owners->len)
+        g_ptr_array_add(study->families, family);
+    else
+        family_free(family);
+    /* An ACL may keep us from other applications' keys. */
+    return answered || strstr(cause->message, "NOPERM") || fail_with(error, &cause);
+}
+
+static int family_compare(const void *a, const void *b)
+{
+    const Family *first = *(Family *const *)a, *second = *(Family *const *)b;
+    if (first->seen != second->seen)
+        return first->seen < second->seen ? 1 : -1;
+    return strcmp(first->pattern, second->pattern);
+}
+
+static bool census_walk(const Census *census, Redis *redis, GError **error)
+{
+    g_autoptr(RedisWalk) walk = redis_walk_new(bytes_of("*"));
+    for (unsigned step = 0; step < MOST_STEPS && !redis_walk_is_done(walk); step++) {
+        g_autoptr(GString) keys = g_string_new(NULL);
+        if (!redis_walk_step(walk, redis, KEYS_A_STEP, keys, error))
+            return false;
+        for (Bytes rest = bytes_in(keys); rest.length > 0;)
+            census_take(census, unpack_bytes(&rest));
+        for (size_t i = 0; i < G_N_ELEMENTS(census->families); i++)
+            if (g_hash_table_size(census->families[i]) > MOST_PATTERNS / 2)
+                g_hash_table_foreach_remove(census->families[i], forget_if_rare, NULL);
+    }
+    return true;
+}
+
+static bool families_find_in(Study *study, const Server *server, unsigned db, GError **error)
+{
+    g_autoptr(Redis) redis = redis_new(server, db, NULL);
+    g_autoptr(GHashTable) plain = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) java = g_hash_table_new(g_str_hash, g_str_equal);
+    Census census = {study, db, {plain, java}};
+    bool ok = census_walk(&census, redis, error);
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(census.families); i++) {
+        GHashTableIter each;
+        void *family;
+        g_hash_table_iter_init(&each, census.families[i]);
+        while (g_hash_table_iter_next(&each, NULL, &family))
+            g_ptr_array_add(found, family);
+    }
+    g_ptr_array_sort(found, family_compare);
+    for (size_t i = 0; i < found->len; i++) {
+        Family *family = found->pdata[i];
+        if (ok && i < PATTERNS_TO_TRY && family->seen > 1)
+            ok = family_try(study, family, redis, error);
+        else
+            family_free(family);
+    }
+    return ok;
+}
+
+static void take_databases(const RedisValue *value, void *data)
+{
+    g_autofree char *text =
+        value->type == REDIS_TEXT ? g_strndup(value->text.data, value->text.length) : NULL;
+    for (const char *at = text; at && (at = strstr(at, "\ndb")); at++) {
+        unsigned db = (unsigned)g_ascii_strtoull(at + 3, NULL, 10);
+        if (db > 0)
+            g_array_append_val((GArray *)data, db);
+    }
+}
+
+bool families_find(Study *study, const Server *server, GError **error)
+{
+    if (!families_find_in(study, server, 0, error))
+        return false;
+    g_autoptr(Redis) redis = redis_new(server, 0, NULL);
+    g_autoptr(GArray) others = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    redis_queue(redis, (Bytes[]){bytes_of("INFO"), bytes_of("keyspace")}, 2, 0);
+    bool listed = redis_flush(redis, take_databases, others, NULL);
+    for (unsigned db = 1; !listed && db < DEFAULT_DATABASES; db++)
+        g_array_append_val(others, db);
+    for (size_t i = 0; i < others->len; i++) {
+        unsigned db = g_array_index(others, unsigned, i);
+        g_autoptr(GError) cause = NULL;
+        if (families_find_in(study, server, db, &cause))
+            continue;
+        draft_remark(study->draft, "Not examined: Redis database %u and above. %s.", db,
+                     cause->message);
+        break;
+    }
+    g_ptr_array_sort(study->families, family_compare);
+    g_ptr_array_set_size(study->families, (int)MIN(study->families->len, MOST_FAMILIES));
+    for (size_t i = 0; i < study->families->len; i++) {
+        const GPtrArray *owners = ((const Family *)study->families->pdata[i])->owners;
+        for (size_t j = 0; j < owners->len; j++) {
+            Person *owner = study_person(study, bytes_in(owners->pdata[j]), true);
+            owner->from_keys |= owner->place == NOT_IN_PANEL;
+            study_enlist(study, owner);
+        }
+    }
+    return true;
+}
+
+typedef struct {
+    unsigned place;
+    Bytes bytes;
+    double score;
+} Member;
+
+/* The answers about one family: for each of the panel, its members and then its key's PTTL. */
+typedef struct {
+    Family *family;
+    GArray *members;
+    GStringChunk *storage;
+} Answers;
+
+static void take_answer(const RedisValue *value, void *data)
+{
+    const Answers *answers = data;
+    Family *family = answers->family;
+    unsigned place = (unsigned)(value->command / 2);
+    if (value->type == REDIS_INTEGER) {
+        family->expiring += value->integer >= 0;
+        family->longest_life = MAX(family->longest_life, value->integer);
+    }
+    if (value->type != REDIS_TEXT)
+        return;
+    Bytes text = {
+        g_string_chunk_insert_len(answers->storage, value->text.data, (gssize)value->text.length),
+        value->text.length};
+    family->keys += !family->present[place];
+    family->present[place] = true;
+    family->members.skipped[place] = value->position >> family->sorted >= MOST_LINKS;
+    if (family->sorted && value->position % 2)
+        g_array_index(answers->members, Member, answers->members->len - 1).score =
+            g_ascii_strtod(text.data, NULL);
+    else
+        g_array_append_vals(answers->members, &(Member){place, text, 0}, 1);
+}
+
+/* fastjson writes large numbers as plain does, so a few marked ones give it away. */
+static MemberFormat format_of(IdKind kind, const GArray *members)
+{
+    size_t counts[FORMATS][JAVA_CLASSES] = {{0}};
+    MemberFormat best = {.kind = kind}, seen;
+    for (size_t i = 0; i < members->len; i++)
+        if (member_recognise(kind, g_array_index(members, Member, i).bytes, &seen) &&
+            ++counts[seen.format][seen.java_class] > counts[best.format][best.java_class])
+            best = seen;
+    if (best.format == FORMAT_PLAIN && counts[FORMAT_FASTJSON][0] * 20 > members->len)
+        best.format = FORMAT_FASTJSON;
+    return best;
+}
+
+/* What `keep` would say for this member; NULL if it cannot say it. */
+static char *marker_text(Bytes member, bool readable, Bytes id)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    MemberFormat format;
+    Id text = {.text = readable ? id : member};
+    if (!readable && member_recognise(ID_TEXT, member, &format))
+        member_decode(&format, member, scratch, &text);
+    g_autofree char *printable = text_printable(text.text.data, text.text.length);
+    bool spellable = *printable && strlen(printable) == text.text.length && !strchr(printable, ',');
+    return spellable ? g_steal_pointer(&printable) : NULL;
+}
+
+/* A marker is no user, and stands in many keys, or is one of the numbers that stand for nobody. */
+static bool is_marker(const Family *family, const char *text, size_t count)
+{
+    return g_str_equal(text, "-1") || g_str_equal(text, "0") ||
+           (count >= 3 && count * 10 >= family->keys);
+}
+
+static void family_interpret(Study *study, Family *family, const GArray *members)
+{
+    MemberFormat format = format_of(study->kind, members);
+    family->member_format = format.format;
+    g_autoptr(GHashTable) unknown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) spelling = g_string_new(NULL);
+    /* The first pass counts the members that no table knows; the second links all but markers. */
+    for (size_t i = 0; i < 2 * members->len; i++) {
+        const Member *member = &g_array_index(members, Member, i % members->len);
+        Id id;
+        bool readable = member_decode(&format, member->bytes, scratch, &id);
+        if (readable)
+            id_append(g_string_truncate(spelling, 0), id);
+        const Person *other = readable ? study_person(study, bytes_in(spelling), true) : NULL;
+        g_autofree char *text = other && other->in_tables
+                                    ? NULL
+                                    : marker_text(member->bytes, readable, bytes_in(spelling));
+        size_t count = text ? GPOINTER_TO_SIZE(g_hash_table_lookup(unknown, text)) : 0;
+        if (i < members->len) {
+            if (text)
+                g_hash_table_insert(unknown, g_steal_pointer(&text), GSIZE_TO_POINTER(count + 1));
+        } else if (text && is_marker(family, text, count)) {
+            if (!g_ptr_array_find_with_equal_func(family->markers, text, g_str_equal, NULL))
+                g_ptr_array_add(family->markers, g_steal_pointer(&text));
+        } else {
+            family->strangers += !readable;
+            study_link(study, &family->members, study->panel->pdata[member->place],
+                       (Link){.other = other, .score = member->score});
+        }
+    }
+    links_sort(&family->members);
+}
+
+static bool family_load(Study *study, Family *family, const Server *server, GError **error)
+{
+    g_autoptr(Redis) redis = redis_new(server, family->db, NULL);
+    g_autoptr(GString) key = g_string_new(NULL);
+    g_autofree char *count = g_strdup_printf("%d", MOST_LINKS + 1);
+    family->members = links_new(study);
+    family->present = g_new0(bool, study->panel->len);
+    for (size_t i = 0; i < study->panel->len; i++) {
+        const Person *owner = study->panel->pdata[i];
+        family->members.skipped[i] = true;
+        queue_read(redis, family->sorted, family_key(family, study->kind, owner->spelling, key),
+                   count);
+        redis_queue(redis, (Bytes[]){bytes_of("PTTL"), bytes_in(key)}, 2, 1);
+    }
+    g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(Member));
+    g_autoptr(GStringChunk) storage = g_string_chunk_new(8192);
+    if (!redis_flush(redis, take_answer, &(Answers){family, members, storage}, error))
+        return false;
+    family_interpret(study, family, members);
+    return true;
+}
+
+bool families_load(Study *study, const Server *server, GError **error)
+{
+    for (size_t i = 0; i < study->families->len; i++)
+        if (!family_load(study, study->families->pdata[i], server, error))
+            return false;
+    return true;
+}

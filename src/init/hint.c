@@ -1,0 +1,24 @@
+#include "init/hint.h"
+
+#include <glib.h>
+
+static const char *const PATTERNS[] = {
+    [HINT_FOLLOW] = "follow(?!er)|subscri|attention|watch|关注",
+    [HINT_FANS] = "fans?(?![a-z])|fans|follower|subscriber|followed_?by|粉丝",
+    [HINT_IDOLS] =
+        "following|followee|followed(?!_?by)|follows|follow_?(count|num|cnt)|follow:|关注",
+    [HINT_FRIEND] = "friend|buddy|contact|好友|朋友",
+    [HINT_REQUEST] = "request|(?<![a-z])req(?![a-z])|appl(y|ies|ication)|invit|申请|请求",
+    [HINT_BLOCK] = "block|black|(?<![a-z])ban(s|ned)?(?![a-z])|mute|ignor|shield|黑|屏蔽",
+    [HINT_USER] = "user|member|account|profile|people|person|用户|会员",
+    [HINT_BACKUP] =
+        "(^|_)(bak|backup|old|te?mp|copy|archive|history|logs?|gho)\\d*($|_)|\\d{6}|备份",
+    [HINT_SWITCH] =
+        "del|cancel|remov|activ|valid|[ns]abled?$|discard|archiv|revok|^yn$|删除|取消|有效",
+    [HINT_FREE_TEXT] = "remark|note|nick|name|memo|comment|alias|title|备注|昵称",
+};
+
+bool hint_in(const char *name, Hint hint)
+{
+    return name && g_regex_match_simple(PATTERNS[hint], name, G_REGEX_CASELESS, 0);
+}

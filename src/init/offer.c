@@ -1,0 +1,358 @@
+/* The sections for the truth, flags and counters. */
+#include "init/offer.h"
+
+#include "base/text.h"
+#include "init/hint.h"
+
+enum { LEAST_EVIDENCE = 4 };
+
+Verdict fit_verdict(const Fit *fit)
+{
+    size_t most = MAX(fit->held, fit->wanted);
+    if (fit->right >= LEAST_EVIDENCE && fit->right * 10 >= most * 9)
+        return VERDICT_YES;
+    return fit->right > 0 && fit->right * 4 >= fit->held * 3 && fit->right * 5 >= fit->wanted
+               ? VERDICT_MAYBE
+               : VERDICT_NO;
+}
+
+static Holds holds_as_named(const Offer *offer, Holds holds)
+{
+    return holds == HOLDS_FRIENDS || !offer->reversed ? holds
+           : holds == HOLDS_FOLLOWING                 ? HOLDS_FOLLOWERS
+                                                      : HOLDS_FOLLOWING;
+}
+
+void offer_holds(const Offer *offer, Part *part, const Fit *fit, const char *things)
+{
+    static const char *const meanings[] = {"mutual follows", "users whom the owner follows",
+                                           "the owner's followers"};
+    Holds holds = holds_as_named(offer, fit->holds);
+    part_set(part, "holds", HOLDS_NAMES[holds]);
+    part->holds_friends = holds == HOLDS_FRIENDS;
+    part_say(part, "%.1f%% of %s sampled %s are %s, and %.1f%% of those are there.",
+             percent(fit->right, fit->held), text_count(fit->held).text, things, meanings[holds],
+             percent(fit->right, fit->wanted));
+}
+
+Filter offer_where(Part *part, const Relation *relation, Filter filter)
+{
+    const Sample *sample = relation->sample;
+    const Links *links = &relation->by_either;
+    size_t live = links_count(links, filter);
+    bool needed = filter != 0;
+    if (filter) {
+        g_autofree char *sql = sample_filter_sql(sample, filter);
+        part_say(part, "Taken as live: the %.1f%% of sampled rows with %s.",
+                 percent(live, links->links->len), sql);
+    }
+    for (size_t i = 0; i < sample->table->columns->len; i++)
+        needed |= column_looks_like_status(sample->table->columns->pdata[i]);
+    for (unsigned place = 0; place < sample->profiles->len; place++) {
+        const Column *column = sample_column(sample, place);
+        Filter about = sample_conditions_on(sample, place), first = about & -about;
+        if (!column_looks_like_status(column) || (about & filter))
+            continue;
+        if (first && sample_profile(sample, place)->distinct == 1 &&
+            links_count(links, filter | first) == live) {
+            g_autofree char *sql = sample_filter_sql(sample, first);
+            part_say(part, "Every sampled row has %s.", sql);
+            filter |= first;
+        } else {
+            part_ask(part,
+                     "`%s` looks like a status, but no value of it was seen to end a row. If one "
+                     "does, say so in `where`.",
+                     column->name);
+        }
+    }
+    g_autofree char *where = sample_filter_sql(sample, filter);
+    if (needed)
+        part_set(part, "where", where);
+    return filter;
+}
+
+/* Above 0 if `name` agrees that what it names holds `holds`, below 0 if it says the opposite. */
+static int name_vote(const char *name, const Fit *fit)
+{
+    int fans = hint_in(name, HINT_FANS) ? 1 : -hint_in(name, HINT_IDOLS);
+    if (fit->benefit == 0 || fit->holds == HOLDS_FRIENDS)
+        return 0;
+    return fit->holds == HOLDS_FOLLOWERS ? fans : -fans;
+}
+
+static unsigned greatest_count(const Model *model, Holds holds)
+{
+    const Links *links = &model->guess.follow->by_end[holds == HOLDS_FOLLOWERS];
+    unsigned greatest = 0;
+    for (size_t i = 0; i < model->study->panel->len; i++)
+        greatest = MAX(greatest, links->skipped[i] ? MOST_LINKS : model->counts[holds][i]);
+    return greatest;
+}
+
+/* Sets `reversed`, and returns the reason. */
+static const char *choose_direction(Offer *offer)
+{
+    const Study *study = offer->study;
+    const Model *model = offer->model;
+    const Relation *follow = model->guess.follow;
+    int votes = 0;
+    for (size_t i = 0; i < study->tallies->len; i++) {
+        const Tally *tally = study->tallies->pdata[i];
+        Fit fit = fit_tally(model, tally);
+        votes += name_vote(sample_column(tally->roster->sample, tally->place)->name, &fit);
+    }
+    for (size_t i = 0; i < study->families->len; i++) {
+        const Family *family = study->families->pdata[i];
+        Fit fit = fit_family(model, family);
+        votes += name_vote(family->pattern, &fit);
+    }
+    const char *reason = "the names of what is derived from it";
+    if (votes == 0) {
+        reason = "the columns' names";
+        for (unsigned end = 0; end < 2; end++) {
+            const char *name = relation_column(follow, end)->name;
+            Fit first_follows = {.holds = end ? HOLDS_FOLLOWING : HOLDS_FOLLOWERS, .benefit = 1};
+            votes += name_vote(name, &first_follows);
+        }
+    }
+    unsigned out = greatest_count(model, HOLDS_FOLLOWING),
+             in = greatest_count(model, HOLDS_FOLLOWERS);
+    if (votes == 0 && !follow->only_returned && MAX(in, out) > 3 * MIN(in, out)) {
+        reason = "a few users being followed far more than anyone follows";
+        votes = in > out ? 1 : -1;
+    }
+    offer->reversed = votes ? votes < 0 : follow->ends[0] > follow->ends[1];
+    return votes ? reason : "the columns' order";
+}
+
+static void offer_follow(Offer *offer)
+{
+    const Guess *guess = &offer->model->guess;
+    const Relation *follow = guess->follow;
+    Part *part = draft_add(offer->draft, SECTION_FOLLOW, NULL);
+    const char *reason = choose_direction(offer);
+    Fit fit = fit_links(offer->model, &follow->by_end[0], HOLDS_FRIENDS, guess->filter);
+    part_say(part,
+             "The truth. %.1f%% of %s sampled follows are returned. Which end follows which is "
+             "taken from %s; swapping them, with each `holds`, would change no repair.",
+             percent(fit.right, fit.held), text_count(fit.held).text, reason);
+    part_set(part, "table", sample_name(follow->sample));
+    part_set(part, "from", relation_column(follow, offer->reversed)->name);
+    part_set(part, "to", relation_column(follow, !offer->reversed)->name);
+    offer_where(part, follow, guess->filter);
+    if (offer->rival)
+        part_ask(part,
+                 "`%s` holds the same pairs. Which of the two does the application write first?",
+                 offer->rival->sample->table->name);
+    if (follow->only_returned)
+        part_say(part, "`%s` leads no index, so what is derived from that end was not looked for.",
+                 relation_column(follow, 1)->name);
+    g_hash_table_add(offer->described, (void *)follow->sample);
+}
+
+static void suggest_live_users(Part *part, const Sample *sample)
+{
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        const Condition *condition = sample_condition(sample, i);
+        const Profile *profile = sample_profile(sample, condition->place);
+        if (!column_looks_like_status(profile->column) || condition->differs ||
+            g_strcmp0(condition->value, profile->commonest) != 0)
+            continue;
+        g_autofree char *where = sample_filter_sql(sample, (Filter)1 << i);
+        part_ask(part, "Do follows stop counting when a user's `%s` changes? No sample showed it.",
+                 profile->column->name);
+        part_suggest(part, "where", where);
+        return;
+    }
+}
+
+static void offer_users(const Offer *offer)
+{
+    const Guess *guess = &offer->model->guess;
+    const Roster *users = offer->study->users;
+    const Links *links = &guess->follow->by_either;
+    size_t listed = 0, all = 0;
+    for (size_t i = 0; i < links->links->len; i++) {
+        const Link *link = links_at(links, i);
+        all += link_passes(link, guess->filter);
+        listed += link_passes(link, guess->filter) && link->other->listed;
+    }
+    Part *part = draft_add(offer->draft, SECTION_USERS, NULL);
+    part_say(part, "%.1f%% of the sampled follows lead to a row here.", percent(listed, all));
+    part_set(part, "table", sample_name(users->sample));
+    part_set(part, "id", sample_column(users->sample, users->key)->name);
+    g_autofree char *where = sample_filter_sql(users->sample, guess->users_filter);
+    if (guess->users_filter) {
+        part_say(part, "What is derived leaves out the users who lack %s.", where);
+        part_set(part, "where", where);
+    } else {
+        suggest_live_users(part, users->sample);
+    }
+    if (!guess->needs_users && listed < all)
+        part_doubt(part, "Should follows of users who have no row here count for nothing? What is "
+                         "derived was not seen to leave them out.");
+    else if (!guess->needs_users && !offer->users_are_evident)
+        part_doubt(part, "Is this the table of users?");
+}
+
+static Part *add_exclusion(const Offer *offer, const Relation *relation, Filter filter)
+{
+    Part *part = draft_add(offer->draft, SECTION_EXCLUDE, relation->sample->table->name);
+    part_set(part, "table", sample_name(relation->sample));
+    part_set(part, "from", relation_column(relation, 0)->name);
+    part_set(part, "to", relation_column(relation, 1)->name);
+    offer_where(part, relation, filter);
+    g_hash_table_add(offer->described, (void *)relation->sample);
+    return part;
+}
+
+/* Unnamed, a block list is a narrow table of distinct pairs of users who seldom follow each other.
+ */
+static bool looks_like_blocks(const Offer *offer, const Relation *relation)
+{
+    const Table *table = relation->sample->table;
+    if (hint_in(table->name, HINT_BLOCK))
+        return true;
+    const Links *links = &relation->by_end[0];
+    size_t users = 0, followed = 0, count = links->links->len;
+    for (size_t i = 0; i < count; i++) {
+        const Link *link = links_at(links, i);
+        users += link->other->listed;
+        followed += model_has(offer->model, link, HOLDS_FOLLOWING);
+    }
+    const Column *first = relation_column(relation, 0), *second = relation_column(relation, 1);
+    const Index *pair = table_index(table, first, second);
+    return pair && pair->unique && table->columns->len <= 5 && count > 0 &&
+           g_str_equal(first->full_type, second->full_type) && users * 20 >= count * 19 &&
+           followed * 5 <= count && !hint_in(table->name, HINT_REQUEST) &&
+           table->estimated_rows * 2 <= offer->model->guess.follow->sample->table->estimated_rows;
+}
+
+static void offer_possible_blocks(const Offer *offer)
+{
+    const Study *study = offer->study;
+    for (size_t i = 0; i < study->relations->len; i++) {
+        const Relation *relation = study->relations->pdata[i];
+        if (g_hash_table_contains(offer->described, relation->sample) ||
+            !looks_like_blocks(offer, relation))
+            continue;
+        part_doubt(add_exclusion(offer, relation, 0),
+                   "`%s` looks like a block list. Does a row here forbid a friendship? No sample "
+                   "showed it.",
+                   relation->sample->table->name);
+    }
+}
+
+/* Those that the data could not speak for. */
+static void remark_on_named_tables(const Offer *offer)
+{
+    for (size_t i = 0; i < offer->study->samples->len; i++) {
+        const Sample *sample = offer->study->samples->pdata[i];
+        const char *name = sample->table->name;
+        if (g_hash_table_contains(offer->described, sample))
+            continue;
+        if (hint_in(name, HINT_BLOCK))
+            draft_remark(offer->draft,
+                         "`%s` may be a block list, by its name. If a row there forbids a "
+                         "friendship, add an [exclude] section for it.",
+                         name);
+        else if (sample->rows->count > 0 && hint_in(name, HINT_FOLLOW))
+            draft_remark(offer->draft,
+                         "`%s` is named like a table of follows, but agrees with less of the data. "
+                         "If it is the truth, name it in [follow].",
+                         name);
+        else if (sample->rows->count == 0 &&
+                 (hint_in(name, HINT_FRIEND) || hint_in(name, HINT_FANS)))
+            draft_remark(offer->draft,
+                         "Not offered: `%s` is empty, so nothing shows what it should hold. If it "
+                         "is derived from the follows, add a [table] section for it.",
+                         name);
+    }
+}
+
+static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
+{
+    const Relation *follow = offer->model->guess.follow;
+    const Condition *yes = sample_condition(follow->sample, number);
+    const Column *column = sample_column(follow->sample, yes->place);
+    g_autoptr(GPtrArray) others = g_ptr_array_new();
+    for (size_t i = 0; i < follow->by_end[0].links->len; i++) {
+        const Link *link = links_at(&follow->by_end[0], i);
+        if (model_counts(offer->model, link) && !link_passes(link, fit->filter))
+            g_ptr_array_add(others, (char *)rows_text(link->rows, link->row, yes->place));
+    }
+    g_autofree char *set = column_literal(column, yes->value);
+    g_autofree char *clear = column_literal(column, profile_of(column, others).commonest);
+    Part *part = draft_add(offer->draft, SECTION_FLAG, column->name);
+    part_say(part,
+             "%.1f%% of %s sampled follows with `%s` = %s are returned, and %.1f%% of the returned "
+             "ones have it.",
+             percent(fit->right, fit->held), text_count(fit->held).text, column->name, set,
+             percent(fit->right, fit->wanted));
+    part_set(part, "column", column->name);
+    part_set(part, "yes", set);
+    part_set(part, "no", clear);
+    if (fit_verdict(fit) != VERDICT_YES)
+        part_doubt(part, "Does this column say \"followed back\"?");
+}
+
+static void offer_counter(const Offer *offer, const Tally *tally, const Fit *fit)
+{
+    const Roster *roster = tally->roster;
+    const char *name = sample_column(roster->sample, tally->place)->name;
+    const char *holds = HOLDS_NAMES[holds_as_named(offer, fit->holds)];
+    Part *part = draft_add(offer->draft, SECTION_COUNTER, name);
+    part_say(part, "For %.1f%% of %s sampled users, `%s` is the count of their %s.",
+             percent(fit->right, fit->held), text_count(fit->held).text, name, holds);
+    part_set(part, "holds", holds);
+    part->holds_friends = fit->holds == HOLDS_FRIENDS;
+    part_set(part, "table", sample_name(roster->sample));
+    part_set(part, "owner", sample_column(roster->sample, roster->key)->name);
+    part_set(part, "column", name);
+    Filter live = roster == offer->study->users ? offer->model->guess.users_filter : roster->filter;
+    g_autofree char *where = sample_filter_sql(roster->sample, live);
+    if (live)
+        part_set(part, "where", where);
+    if (fit->right * 5 < fit->held * 4)
+        part_doubt(part, "Is it meant to be that count, or does it count something else too?");
+}
+
+static void offer_counters(const Offer *offer)
+{
+    /* A table may have two keys with the same values. */
+    g_autoptr(GHashTable) offered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (int preferred = 1; preferred >= 0; preferred--) {
+        for (size_t i = 0; i < offer->study->tallies->len; i++) {
+            const Tally *tally = offer->study->tallies->pdata[i];
+            const Sample *sample = tally->roster->sample;
+            Fit fit = fit_tally(offer->model, tally);
+            bool own_id = sample_column(sample, tally->roster->key)->auto_increment;
+            if (preferred != own_id && fit.benefit > 0 && fit.right * 2 >= fit.held &&
+                g_hash_table_add(offered,
+                                 g_strdup_printf("%s %u %" G_GUINT64_FORMAT, sample->table->quoted,
+                                                 tally->place, tally->roster->filter)))
+                offer_counter(offer, tally, &fit);
+        }
+    }
+}
+
+void offer_all(Offer *offer)
+{
+    const Guess *guess = &offer->model->guess;
+    offer_follow(offer);
+    if (offer->study->users)
+        offer_users(offer);
+    for (unsigned i = 0; i < guess->exclusion_count; i++)
+        part_say(add_exclusion(offer, guess->exclusions[i].relation, guess->exclusions[i].filter),
+                 "A block list: mutual follows with a row here are left out of the friends.");
+    offer_tables(offer);
+    offer_caches(offer);
+    for (unsigned i = 0; i < guess->follow->sample->conditions->len; i++) {
+        Fit fit = fit_flag(offer->model, i);
+        if (fit.benefit > 0 && fit_verdict(&fit) != VERDICT_NO)
+            offer_flag(offer, i, &fit);
+    }
+    offer_counters(offer);
+    offer_possible_blocks(offer);
+    remark_on_named_tables(offer);
+}

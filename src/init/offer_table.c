@@ -1,0 +1,186 @@
+/* Which tables are derived from the follows, and which only look it. */
+#include "base/text.h"
+#include "init/hint.h"
+#include "init/offer.h"
+
+enum { LEAST_EXTRAS = 3 };
+
+static const Links *links_of(const Relation *relation, const Fit *fit)
+{
+    return fit->unordered ? &relation->by_either : &relation->by_end[0];
+}
+
+/* A wanted pair whose row is there, but not live, may be blocked rather than missing. */
+static Verdict table_verdict(const Model *model, const Relation *relation, const Fit *fit)
+{
+    Fit lenient = *fit;
+    size_t with_a_row = fit_links(model, links_of(relation, fit), fit->holds, 0).right;
+    if (fit->right * 4 >= with_a_row * 3 && relation != model->guess.follow)
+        lenient.wanted -= MIN(with_a_row - fit->right, lenient.wanted);
+    return fit_verdict(&lenient);
+}
+
+/* Whether `source` has a row for most of the friendships, and in particular for those that the
+ * follows do not explain. */
+static bool feeds(const Model *model, const Relation *source, const Relation *table, const Fit *fit)
+{
+    bool *has = g_new0(bool, model->study->slot_count + 1);
+    for (size_t i = 0; i < source->by_either.links->len; i++)
+        has[links_at(&source->by_either, i)->slot] = true;
+    const Links *links = links_of(table, fit);
+    size_t rows[2] = {0}, fed[2] = {0};
+    for (size_t i = 0; i < links->links->len; i++) {
+        const Link *link = links_at(links, i);
+        if (!link_passes(link, fit->filter) || !model_covers(model, links, link->place))
+            continue;
+        bool extra = !model_has(model, link, HOLDS_FRIENDS);
+        rows[extra]++;
+        fed[extra] += has[link->slot];
+    }
+    g_free(has);
+    if (fit->held == 0 || (fed[0] + fed[1]) * 5 < fit->held * 4)
+        return false;
+    if (hint_in(source->sample->table->name, HINT_REQUEST))
+        return true;
+    Fit own = fit_table(model, source);
+    bool derived =
+        table_verdict(model, source, &own) == VERDICT_YES && !(own.unordered && own.filter);
+    return !derived && rows[1] >= LEAST_EXTRAS && fed[1] * 5 >= rows[1] * 4;
+}
+
+static const Relation *find_requests(const Model *model, const Relation *table, const Fit *fit)
+{
+    const GPtrArray *relations = model->study->relations;
+    for (size_t i = 0; fit->holds == HOLDS_FRIENDS && i < relations->len; i++) {
+        const Relation *other = relations->pdata[i];
+        if (other->sample != table->sample && other->sample != model->guess.follow->sample &&
+            feeds(model, other, table, fit))
+            return other;
+    }
+    return NULL;
+}
+
+/* A repair writes a new pair with the smaller id as its owner. */
+static bool greater_comes_first(const Model *model, const Relation *relation)
+{
+    const Rows *rows = relation->sample->rows;
+    size_t greater = 0;
+    for (size_t row = 0; row < rows->count; row++) {
+        Id ends[2];
+        greater +=
+            rows_text(rows, row, relation->ends[0]) && rows_text(rows, row, relation->ends[1]) &&
+            id_from_bytes(model->study->kind, rows_bytes(rows, row, relation->ends[0]), &ends[0]) &&
+            id_from_bytes(model->study->kind, rows_bytes(rows, row, relation->ends[1]), &ends[1]) &&
+            id_compare(ends[0], ends[1]) > 0;
+    }
+    return greater * 10 > rows->count * 9;
+}
+
+/* A rare value of a status may mean blocked or retired even though its pairs are wanted. Among
+ * friends, a row that is not live is left alone, so the narrower filter is the safer one. */
+static Filter narrow_to_usual(const Relation *relation, const Fit *fit)
+{
+    const Sample *sample = relation->sample;
+    const Links *links = &relation->by_end[0];
+    Filter filter = fit->filter;
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        const Condition *condition = sample_condition(sample, i);
+        const Profile *profile = sample_profile(sample, condition->place);
+        Filter narrow = (filter & ~sample_conditions_on(sample, condition->place)) | (Filter)1 << i;
+        if (column_looks_like_status(profile->column) && !condition->differs &&
+            profile->distinct > 1 &&
+            (fit->holds == HOLDS_FRIENDS || hint_in(profile->column->name, HINT_SWITCH)) &&
+            links_count(links, filter | narrow) * 5 > links_count(links, filter) * 4)
+            filter = narrow;
+    }
+    return filter;
+}
+
+static void offer_table(const Offer *offer, const Relation *relation, Fit fit, Verdict verdict)
+{
+    const Sample *sample = relation->sample;
+    Part *part = draft_add(offer->draft, SECTION_TABLE, sample->table->name);
+    offer_holds(offer, part, &fit, "rows");
+    /* Friends read the same either way round, so there the columns keep their order. */
+    bool swap = fit.unordered ? greater_comes_first(offer->model, relation)
+                              : fit.holds == HOLDS_FRIENDS && relation->ends[0] > relation->ends[1];
+    const unsigned ends[] = {relation->ends[swap], relation->ends[!swap]};
+    part_set(part, "table", sample_name(sample));
+    part_set(part, "owner", sample_column(sample, ends[0])->name);
+    part_set(part, "member", sample_column(sample, ends[1])->name);
+    if (fit.unordered) {
+        part_say(part, "A friendship has one row, not two.");
+        part_set(part, "rows", "pair");
+    }
+    fit.filter = offer_where(part, relation, narrow_to_usual(relation, &fit));
+    const Links *links = links_of(relation, &fit);
+    part->vetoes = part->holds_friends && relation != offer->model->guess.follow &&
+                   fit_links(offer->model, links, fit.holds, 0).right >
+                       fit_links(offer->model, links, fit.holds, fit.filter).right;
+    offer_row_life(offer, part, relation, ends, &fit);
+    if (relation == offer->rival)
+        part_doubt(part, "Is this the copy, and `%s` the original?",
+                   offer->model->guess.follow->sample->table->name);
+    else if (hint_in(sample->table->name, HINT_BACKUP))
+        part_doubt(part,
+                   "Does the application use this table? Its name is that of a backup or a log.");
+    else if (verdict == VERDICT_MAYBE)
+        part_doubt(part,
+                   "Is this table derived from the follows alone? That much drift is rare; if "
+                   "anything else feeds it, such as friend requests, leave it out.");
+}
+
+static bool is_best_of_its_table(const Model *model, const Relation *relation, const Fit *fit)
+{
+    const GPtrArray *relations = model->study->relations;
+    for (size_t i = 0; i < relations->len; i++) {
+        const Relation *other = relations->pdata[i];
+        if (other->sample == relation->sample && fit_table(model, other).benefit > fit->benefit)
+            return false;
+    }
+    return true;
+}
+
+static void consider_table(const Offer *offer, const Relation *relation)
+{
+    const Model *model = offer->model;
+    const char *name = relation->sample->table->name;
+    Fit fit = fit_table(model, relation);
+    bool shared = relation == model->guess.follow;
+    if ((!shared && g_hash_table_contains(offer->described, relation->sample)) ||
+        !is_best_of_its_table(model, relation, &fit) || hint_in(name, HINT_REQUEST))
+        return;
+    Verdict verdict = table_verdict(model, relation, &fit);
+    bool friendly = verdict != VERDICT_NO || hint_in(name, HINT_FRIEND);
+    const Relation *requests = friendly ? find_requests(model, relation, &fit) : NULL;
+    if (requests) {
+        draft_remark(offer->draft,
+                     "Not offered: `%s` is fed by friend requests. Its pairs have rows in `%s`, so "
+                     "a repair from the follows would undo what users asked for.",
+                     name, requests->sample->table->name);
+        g_hash_table_add(offer->described, (void *)requests->sample);
+    } else if (verdict != VERDICT_NO) {
+        offer_table(offer, relation, fit, verdict);
+    } else if (friendly && !shared) {
+        draft_remark(offer->draft,
+                     "Not offered: `%s`. %.1f%% of %s sampled rows agree with the follows, and "
+                     "%.1f%% of what those imply is there, so something else feeds it, such as "
+                     "friend requests.",
+                     name, percent(fit.right, fit.held), text_count(fit.held).text,
+                     percent(fit.right, fit.wanted));
+    }
+    if (friendly)
+        g_hash_table_add(offer->described, (void *)relation->sample);
+}
+
+void offer_tables(const Offer *offer)
+{
+    /* Tables with a row each way come first: one with a row a pair may turn out to feed them. */
+    for (int unordered = 0; unordered < 2; unordered++) {
+        for (size_t i = 0; i < offer->study->relations->len; i++) {
+            const Relation *relation = offer->study->relations->pdata[i];
+            if (fit_table(offer->model, relation).unordered == unordered)
+                consider_table(offer, relation);
+        }
+    }
+}

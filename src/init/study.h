@@ -1,0 +1,167 @@
+/* What init knows of a database. It picks a panel of a few hundred users, and reads all that each
+ * candidate table and family of keys holds about them, so that any guess can be tried in memory. */
+#pragma once
+
+#include "graph/pairs.h"
+#include "init/draft.h"
+#include "init/sample.h"
+#include "target/redis/format.h"
+
+/* Users with more rows or members than this are left out of comparisons. */
+enum { MOST_LINKS = 1000 };
+
+enum { MOST_RELATIONS = 24, NOT_IN_PANEL = -1 };
+
+/* A relation has this much promise only with an index on the pair, or a telling name. */
+#define EVIDENT_PROMISE 5.0
+
+/* Any value that may be a user's id. */
+typedef struct {
+    GString *spelling;
+    uint32_t number;
+    int place;      /* in the panel */
+    bool from_keys; /* in the panel only for having a key */
+    bool in_tables; /* some candidate table names it */
+    bool listed;    /* the users table has it */
+    Filter met;     /* by that row */
+    const Rows *rows;
+    size_t row;
+} Person;
+
+/* A row or a member that ties one of the panel to someone. */
+typedef struct {
+    unsigned place;
+    const Person *other;
+    uint32_t slot; /* the same for the same two, in every table */
+    Filter met;
+    const Rows *rows;
+    size_t row;
+    double score;
+} Link;
+
+typedef struct {
+    GArray *links; /* by slot */
+    bool *skipped; /* for each of the panel: its links are not all known */
+} Links;
+
+/* Two columns of one table that may both hold users. */
+typedef struct {
+    const Sample *sample;
+    unsigned ends[2];
+    double promise;
+    Links by_end[2];
+    Links by_either;
+    bool only_returned; /* by_end[1] has just the reverses of by_end[0]: the rest needs a scan */
+} Relation;
+
+/* A table with at most one row a user. */
+typedef struct {
+    const Sample *sample;
+    unsigned key;
+    Filter filter; /* where it has a row for each kind of count */
+    const Rows *rows;
+    int *row_of; /* for each of the panel; -1 if none */
+} Roster;
+
+/* A column of a roster that may be a count. */
+typedef struct {
+    const Roster *roster;
+    unsigned place;
+    int64_t *values; /* for each of the panel */
+} Tally;
+
+/* Redis keys that differ only in an id. */
+typedef struct {
+    char *pattern;
+    unsigned db;
+    Format key_format, member_format;
+    bool sorted;
+    size_t seen;
+    GPtrArray *owners; /* of GString: a few of those seen */
+    Links members;     /* skipped where there is no key */
+    bool *present;
+    size_t keys, expiring, strangers;
+    int64_t longest_life; /* in milliseconds */
+    GPtrArray *markers;
+} Family;
+
+typedef struct {
+    Db *db;
+    Draft *draft;
+    IdKind kind;
+    bool case_blind, pads; /* what the ids' collation overlooks */
+    GHashTable *people;
+    bool id_lengths[UINT8_MAX + 1]; /* those met, modulo its size: a quick test for a stranger */
+    GPtrArray *panel;
+    PairMap *slots;
+    uint32_t slot_count;
+    GPtrArray *samples, *relations, *rosters, *tallies, *families;
+    GPtrArray *results; /* of Rows that links and people point into */
+    const Roster *users;
+} Study;
+
+/* study.c */
+
+Study *study_new(Db *db, Draft *draft);
+void study_free(Study *study);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Study, study_free)
+
+/* NULL for NULL, and without `add` for someone not met yet. */
+Person *study_person(Study *study, Bytes id, bool add);
+void study_enlist(Study *study, Person *person);
+void study_link(Study *study, Links *links, const Person *owner, Link link);
+
+/* Call once the panel is complete. */
+Links links_new(const Study *study);
+void links_sort(Links *links);
+void links_clear(Links *links);
+size_t links_count(const Links *links, Filter filter);
+
+static inline bool link_passes(const Link *link, Filter filter)
+{
+    return (link->met & filter) == filter;
+}
+
+static inline const Link *links_at(const Links *links, size_t i)
+{
+    return &g_array_index(links->links, Link, i);
+}
+
+/* Appends the person's id for a comparison with `column`; NULL if it does not fit. */
+void person_append(GString *sql, const Column *column, const Person *person);
+
+/* "`column` IN (...)", for an array of Person. */
+char *people_condition(const Column *column, Person *const *people, size_t count);
+
+/* Turns a failure that concerns one table into a remark. False if the server is lost. */
+bool study_pass_over(Study *study, const char *table, GError **cause, GError **error);
+
+/* relation.c */
+
+/* Finds the most promising relations among the samples, and enlists users from each. */
+void relations_find(Study *study);
+bool relations_load(Study *study, GError **error);
+void relation_free(Relation *relation);
+
+static inline const Column *relation_column(const Relation *relation, unsigned end)
+{
+    return sample_column(relation->sample, relation->ends[end]);
+}
+
+/* roster.c */
+
+bool rosters_load(Study *study, GError **error);
+void roster_free(Roster *roster);
+void tally_free(Tally *tally);
+
+/* Sets `study->users` to the roster that best lists the users of `follow`, if any does, and reads
+ * its row for everyone whom the panel is tied to. `*evident` says whether it is more than a guess.
+ */
+bool rosters_choose_users(Study *study, const Relation *follow, bool *evident, GError **error);
+
+/* family.c */
+
+/* Walks some of every database's keys, and enlists owners from each family of sets. */
+bool families_find(Study *study, const Server *server, GError **error);
+bool families_load(Study *study, const Server *server, GError **error);
+void family_free(Family *family);

@@ -1,7 +1,0 @@
-/* Reversing a run from its journal. */
-#pragma once
-
-#include "repair/job.h"
-
-/* The targets are those of that run, whatever the configuration says now. */
-bool undo_perform(Job *job, GError **error);

@@ -1,0 +1,102 @@
+#include "run/history.h"
+
+#include "run/report.h"
+
+static void collect_report(const JournalRun *run, void *reports)
+{
+    json_array_append_new(reports, json_loads(run->report, 0, NULL));
+}
+
+json_t *history_reports(State *state, int64_t id, GError **error)
+{
+    g_autoptr(json_t) reports = json_array();
+    return journal_visit_runs(state, id, false, collect_report, reports, error)
+               ? g_steal_pointer(&reports)
+               : NULL;
+}
+
+static json_t *change_to_json(const JournalBatch *batch, const Change *change)
+{
+    static const char *const states[] = {
+        [FATE_UNKNOWN] = "unknown", [FATE_MADE] = "made", [FATE_UNDONE] = "undone"};
+    /* Integers are stored as their digits. */
+    IdKind kind = batch->id_kind == ID_BINARY ? ID_BINARY : ID_TEXT;
+    g_autofree char *owner = id_display(kind, (Id){.text = change->owner});
+    g_autofree char *member =
+        change->member.data ? id_display(kind, (Id){.text = change->member}) : NULL;
+    const char *action = !member ? "set" : change->want < change->have ? "remove" : "add";
+    return json_pack("{sI ss ss ss ss* sI sI ss}", "run", (json_int_t)batch->run, "target",
+                     batch->target, "action", action, "owner", owner, "member", member, "have",
+                     (json_int_t)change->have, "want", (json_int_t)change->want, "state",
+                     states[change->fate]);
+}
+
+typedef struct {
+    ChangeVisit visit;
+    void *data;
+} Visitor;
+
+static void visit_changes(const JournalBatch *batch, void *data)
+{
+    const Visitor *visitor = data;
+    JournalBatch rest = *batch;
+    for (Change change; change_next(&rest, &change);) {
+        if (change.fate == FATE_NOT_MADE)
+            continue;
+        g_autoptr(json_t) json = change_to_json(batch, &change);
+        visitor->visit(json, visitor->data);
+    }
+}
+
+bool history_visit_changes(State *state, int64_t run, ChangeVisit visit, void *data, GError **error)
+{
+    g_autoptr(GArray) batches = journal_list_batches(state, run, false, error);
+    for (size_t i = 0; batches && i < batches->len; i++)
+        if (!journal_visit_batch(state, g_array_index(batches, int64_t, i), visit_changes,
+                                 &(Visitor){visit, data}, error))
+            return false;
+    return batches != NULL;
+}
+
+typedef struct {
+    Bytes pairs[2];
+    Bytes user; /* data is NULL when a pair is sought */
+    json_t *found;
+} Search;
+
+/* The bytes of an id can also be the end of one field and the start of the next. */
+static void visit_candidates(const JournalBatch *batch, void *data)
+{
+    Search *search = data;
+    JournalBatch rest = *batch;
+    for (Change change; change_next(&rest, &change);) {
+        bool matches = search->user.data ? bytes_equal(change.owner, search->user) ||
+                                               bytes_equal(change.member, search->user)
+                                         : bytes_equal(change.pair, search->pairs[0]) ||
+                                               bytes_equal(change.pair, search->pairs[1]);
+        if (matches && change.fate != FATE_NOT_MADE) {
+            json_decref(search->found);
+            search->found = change_to_json(batch, &change);
+        }
+    }
+}
+
+bool history_last_change(State *state, Ids *ids, Pair pair, json_t **change, GError **error)
+{
+    g_autoptr(GString) forward = g_string_new(NULL);
+    g_autoptr(GString) backward = g_string_new(NULL);
+    change_pack_pair(forward, ids, pair);
+    change_pack_pair(backward, ids, pair_reversed(pair));
+    Search search = {.pairs = {bytes_in(forward), bytes_in(backward)}};
+    if (pair.member == NO_USER) {
+        search.user = unpack_bytes(&(Bytes){forward->str, forward->len});
+        search.pairs[0].length--;
+        search.pairs[1] = (Bytes){0};
+    }
+    bool ok = true;
+    for (int64_t batch = INT64_MAX; ok && batch && !search.found;)
+        ok = journal_find_batch(state, search.pairs[0], search.pairs[1], &batch, error) &&
+             journal_visit_batch(state, batch, visit_candidates, &search, error);
+    *change = search.found;
+    return ok;
+}

@@ -1,0 +1,10 @@
+/* Keeping a run under memory_limit. */
+#pragma once
+
+#include "run/job.h"
+
+/* Returns the number of workers, and in `*data` the bytes that remain for the run's data. */
+unsigned memory_plan(const Config *config, uint64_t *data);
+
+/* Fails unless the ids and `more` bytes fit. Everything else can go to disk; they cannot. */
+bool memory_check_ids(const Job *job, uint64_t more, GError **error);

@@ -1,0 +1,294 @@
+#include "run/scan.h"
+
+#include "base/text.h"
+#include "base/thread.h"
+#include "run/compare.h"
+#include "run/memory.h"
+
+enum {
+    BUCKET_SHIFT = 6, /* passes are cut at multiples of 64 users */
+    FLUSH_SUSPECTS = 8192,
+    LEAST_PASS_BYTES = 1 << 20,
+    FOLLOWING_VIEW = 0,
+    FOLLOWERS_VIEW,
+    FIRST_OBJECTION,
+};
+
+/* A list that each pass builds for its users. */
+typedef struct {
+    EdgeView edges;
+    Fact fact;            /* for those that speak against a friendship */
+    const Target *target; /* for those that are compared */
+    Expectation expected[FACTS];
+    Evidence evidence;
+    uint32_t *sizes;
+    unsigned shift; /* from a user to its place in `sizes` */
+    User users;
+} View;
+
+typedef struct {
+    Job *job;
+    const Load *load;
+    Converge *converge;
+    User users;
+    GArray *views; /* the follows both ways, the objections, then the targets */
+    size_t first_target;
+    unsigned
+        lanes; /* passes at a time: they wait for nothing, and each costs a walk over the follows */
+    GArray *passes;
+    _Atomic size_t next_pass;
+    bool roomy; /* there is memory for what only saves time */
+} Scan;
+
+typedef struct {
+    Scan *scan;
+    User first, end;
+} Pass;
+
+static View *scan_view(const Scan *scan, size_t index)
+{
+    return &g_array_index(scan->views, View, index);
+}
+
+static void scan_add_view(Scan *scan, EdgeView edges, Fact fact, const Target *target)
+{
+    if (fact && spool_blocks(edges.edges) == 0)
+        return;
+    View view = {.edges = edges, .fact = fact, .target = target, .users = scan->users};
+    /* Followers are scattered over all blocks, so they are counted once for all passes. */
+    view.shift = scan->views->len == FOLLOWERS_VIEW && scan->roomy ? 0 : BUCKET_SHIFT;
+    for (unsigned facts = 0; target && facts < FACTS; facts++)
+        view.expected[facts] = relation_expects(target, facts);
+    g_array_append_val(scan->views, view);
+}
+
+static void scan_add_views(Scan *scan, const User *live, const User *canonical)
+{
+    const Load *load = scan->load;
+    size_t targets = scan->job->site->targets->len;
+    scan_add_view(scan, (EdgeView){load->follow->edges, BY_OWNER, live, live, NULL}, 0, NULL);
+    scan_add_view(scan, (EdgeView){load->follow->edges, BY_MEMBER, live, live, NULL}, 0, NULL);
+    for (size_t i = 0; i < load->excludes->len; i++) {
+        const Reading *exclude = load->excludes->pdata[i];
+        scan_add_view(scan, (EdgeView){exclude->edges, BY_EITHER, live, live, NULL}, EXCLUDED,
+                      NULL);
+    }
+    for (size_t i = 0; i < targets; i++)
+        if (load->targets[i])
+            scan_add_view(scan, (EdgeView){load->targets[i]->vetoes, BY_EITHER, live, live, NULL},
+                          VETOED, NULL);
+    scan->first_target = scan->views->len;
+    for (size_t i = 0; i < targets; i++) {
+        const Target *target = job_target(scan->job, i);
+        if (load->targets[i])
+            scan_add_view(scan,
+                          (EdgeView){load->targets[i]->edges,
+                                     target->shape == SHAPE_UNORDERED ? BY_EITHER : BY_OWNER,
+                                     canonical, target->shape == SHAPE_COUNT ? NULL : canonical,
+                                     NULL},
+                          0, target);
+    }
+}
+
+static void pass_compare_owner(const Scan *scan, Comparison *comparison, const Adjacency *lists,
+                               Evidence *evidence, User owner)
+{
+    comparison_begin(comparison, owner, adjacency_of(&lists[FOLLOWING_VIEW], owner),
+                     adjacency_of(&lists[FOLLOWERS_VIEW], owner));
+    for (size_t i = FIRST_OBJECTION; i < scan->first_target; i++)
+        comparison_mark(comparison, adjacency_of(&lists[i], owner), scan_view(scan, i)->fact);
+    for (size_t i = scan->first_target; i < scan->views->len; i++)
+        compare_target(comparison, scan_view(scan, i)->target, scan_view(scan, i)->expected,
+                       adjacency_of(&lists[i], owner), &evidence[i]);
+    for (size_t i = FIRST_OBJECTION; i < scan->first_target; i++)
+        comparison_unmark(comparison, adjacency_of(&lists[i], owner));
+    comparison_end(comparison);
+}
+
+typedef struct {
+    Converge *converge;
+    GError *error;
+} Outlet;
+
+static void outlet_take(GArray *suspects, void *data)
+{
+    Outlet *outlet = data;
+    if (outlet->error || !converge_add(outlet->converge, suspects, &outlet->error))
+        g_array_set_size(suspects, 0);
+}
+
+static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **error)
+{
+    Scan *scan = pass->scan;
+    Job *job = scan->job;
+    g_autofree Evidence *evidence = g_new0(Evidence, scan->views->len);
+    g_auto(Comparison) comparison;
+    comparison_init(&comparison, job->site->ids, scan->users, scan->load->finished);
+    Outlet outlet = {scan->converge, NULL};
+    comparison.full = outlet_take;
+    comparison.data = &outlet;
+    for (User owner = pass->first; owner < pass->end; owner++) {
+        pass_compare_owner(scan, &comparison, lists, evidence, owner);
+        if (comparison.suspects->len >= FLUSH_SUSPECTS || owner + 1 == pass->end)
+            outlet_take(comparison.suspects, &outlet);
+        if (outlet.error)
+            return fail_with(error, &outlet.error);
+    }
+    job->self_follows += comparison.self_follows;
+    job->duplicate_follows += comparison.duplicate_follows;
+    WITH_LOCK(&job->mutex);
+    for (size_t i = scan->first_target; i < scan->views->len; i++) {
+        Evidence *sum = &scan_view(scan, i)->evidence;
+        sum->checked += evidence[i].checked;
+        sum->strangers += evidence[i].strangers;
+        sum->owners += evidence[i].owners;
+        sum->absent_owners += evidence[i].absent_owners;
+        sum->with_us += evidence[i].with_us;
+        sum->with_opposite += evidence[i].with_opposite;
+        sum->one_way += evidence[i].one_way;
+    }
+    return true;
+}
+
+static bool pass_perform(const Pass *pass, GError **error)
+{
+    const Scan *scan = pass->scan;
+    g_autofree Adjacency *lists = g_new0(Adjacency, scan->views->len);
+    bool ok = control_wait(scan->job->control, 0, error);
+    for (size_t i = 0; ok && i < scan->views->len; i++)
+        ok = adjacency_build(&lists[i], &scan_view(scan, i)->edges, pass->first, pass->end, error);
+    ok = ok && pass_compare(pass, lists, error);
+    for (size_t i = 0; i < scan->views->len; i++)
+        adjacency_clear(&lists[i]);
+    control_advance(scan->job->control, pass->end - pass->first);
+    return ok;
+}
+
+static bool lane_task(void *data, unsigned worker, GError **error)
+{
+    (void)worker;
+    Scan *scan = data;
+    for (size_t next; (next = scan->next_pass++) < scan->passes->len;)
+        if (!pass_perform(&g_array_index(scan->passes, Pass, next), error))
+            return false;
+    return true;
+}
+
+static bool measure_task(void *data, unsigned worker, GError **error)
+{
+    (void)worker;
+    View *view = data;
+    view->sizes = g_new0(uint32_t, (view->users >> view->shift) + (1 << BUCKET_SHIFT));
+    view->edges.lengths = view->shift == 0 ? view->sizes : NULL;
+    return adjacency_measure(&view->edges, view->users, view->shift, view->sizes, error);
+}
+
+static uint64_t bucket_bytes(const Scan *scan, size_t bucket)
+{
+    uint64_t words = 0;
+    for (size_t i = 0; i < scan->views->len; i++) {
+        const View *view = scan_view(scan, i);
+        unsigned finer = BUCKET_SHIFT - view->shift;
+        for (size_t place = bucket << finer; place < (bucket + 1) << finer; place++)
+            words += view->sizes[place] + (1U << view->shift);
+    }
+    return words * sizeof(User);
+}
+
+/* Passes of equal weight, each within `most` bytes, and as many for each lane. */
+static bool scan_in_passes(Scan *scan, uint64_t most, GError **error)
+{
+    Pool *pool = scan->job->crew.pool;
+    for (size_t i = 0; i < scan->views->len; i++)
+        pool_submit(pool, measure_task, scan_view(scan, i), NULL);
+    if (!pool_wait(pool, error))
+        return false;
+    size_t buckets = ((size_t)scan->users + (1 << BUCKET_SHIFT) - 1) >> BUCKET_SHIFT;
+    uint64_t total = 0;
+    for (size_t bucket = 0; bucket < buckets; bucket++)
+        total += bucket_bytes(scan, bucket);
+    uint64_t passes = (total / most / scan->lanes + 1) * scan->lanes;
+    uint64_t each = MAX(total / passes + 1, LEAST_PASS_BYTES), bytes = 0;
+    for (size_t bucket = 0, first = 0; bucket < buckets; bucket++) {
+        bytes += bucket_bytes(scan, bucket);
+        if (bytes < each && bucket + 1 < buckets)
+            continue;
+        Pass pass = {scan, (User)(first << BUCKET_SHIFT),
+                     (User)MIN((bucket + 1) << BUCKET_SHIFT, scan->users)};
+        g_array_append_val(scan->passes, pass);
+        first = bucket + 1;
+        bytes = 0;
+    }
+    for (unsigned lane = 0; lane < scan->lanes; lane++)
+        pool_submit(pool, lane_task, scan, NULL);
+    return pool_wait(pool, error);
+}
+
+static bool evidence_weigh(Job *job, const Target *target, const Evidence *evidence, GError **error)
+{
+    const Section *section = target->section;
+    job->tallies[target->index].checked = evidence->checked;
+    job->tallies[target->index].strangers += evidence->strangers;
+    if (evidence->strangers)
+        site_note(job->site, "%s: left alone %s keys whose owner is not a known user",
+                  section->name, text_count(evidence->strangers).text);
+    if (target->shape == SHAPE_COUNT && evidence->absent_owners)
+        site_note(job->site, "%s: %s users with a count have no row in `%s`; none is added",
+                  section->name, text_count(evidence->absent_owners).text,
+                  target->source->table->name);
+    if (evidence->with_opposite >= 5 && evidence->with_opposite > evidence->with_us * 4 &&
+        evidence->with_opposite * 2 >= evidence->one_way) {
+        const char *opposite =
+            HOLDS_NAMES[section->holds == HOLDS_FOLLOWING ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING];
+        return fail(
+            error, ERROR_CONFIG,
+            "%s fits the opposite direction: where the two differ, %s entries are %s and %s "
+            "are %s. Set `holds = %s`, or swap `from` and `to` in [follow]",
+            section->title, text_count(evidence->with_opposite).text, opposite,
+            text_count(evidence->with_us).text, HOLDS_NAMES[section->holds], opposite);
+    }
+    /* Whoever sets both `ttl` and --force means the keys to be there and to expire. */
+    bool insisted = section->ttl > 0 && job->request->force;
+    if (target->expires && target->mode == MODE_MIRROR && !insisted &&
+        evidence->absent_owners >= 10 && evidence->absent_owners * 5 >= evidence->owners * 2)
+        return fail(error, ERROR_CONFIG,
+                    "%s: its keys carry TTLs and %s of %s are absent, so it is no mirror; set "
+                    "`mode = lazy`",
+                    section->title, text_count(evidence->absent_owners).text,
+                    text_count(evidence->owners).text);
+    return true;
+}
+
+bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
+{
+    Ids *ids = job->site->ids;
+    g_autoptr(GArray) views = g_array_new(FALSE, FALSE, sizeof(View));
+    g_autoptr(GArray) passes = g_array_new(FALSE, FALSE, sizeof(Pass));
+    unsigned lanes = MIN(pool_size(job->crew.pool), g_get_num_processors());
+    Scan scan = {job,      load,
+                 converge, ids_count(ids),
+                 views,    0,
+                 lanes,    passes,
+                 0,        ids_memory(ids) < MIN(job->memory / 2, job->follow_rows * 2)};
+    control_begin_phase(job->control, PHASE_SCAN, scan.users);
+    g_autofree User *canonical = ids_canonical_map(ids, 0);
+    g_autofree User *live = load->users ? ids_canonical_map(ids, SEEN_IN_USERS) : NULL;
+    scan_add_views(&scan, live ? live : canonical, canonical);
+
+    /* More passes cost little time, so even with room to spare they keep to a few bytes a follow.
+     */
+    uint64_t room;
+    uint64_t fixed =
+        (uint64_t)scan.users * (lanes + sizeof(User) * (size_t)(scan.roomy + !!live + !!canonical));
+    uint64_t wanted = job->follow_rows * 3 + (4 << 20);
+    if (!memory_check_ids(job, fixed + (uint64_t)lanes * LEAST_PASS_BYTES, error) ||
+        !load_make_room(load, job, fixed + wanted / 2, &room, error))
+        return false;
+    bool ok = scan_in_passes(&scan, MIN(wanted, (room - fixed) * 7 / 8) / lanes, error);
+    for (size_t i = 0; i < views->len; i++) {
+        View *view = scan_view(&scan, i);
+        g_free(view->sizes);
+        ok = ok && (!view->target || evidence_weigh(job, view->target, &view->evidence, error));
+    }
+    return ok;
+}

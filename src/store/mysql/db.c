@@ -1,0 +1,280 @@
+#include <sys/socket.h>
+
+#include "store/mysql/db_private.h"
+
+/* By number, since each library's header lacks the other server's. */
+static const struct {
+    ErrorCode code;
+    const char *advice;
+    unsigned numbers[20];
+} ERROR_KINDS[] = {
+    /* lock waits, deadlocks, snapshot conflicts, a table altered under us */
+    {ERROR_CONFLICT, "", {1020, 1205, 1213, 1412, 1615, 3572}},
+    /* shutdown, KILL, network trouble, a cluster node that is not ready */
+    {ERROR_CONNECTION, "", {1047, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1317, 1927, 4031}},
+    {ERROR_REFUSED, "; the server has become read-only", {1290, 1792, 1836}},
+    /* keys, constraints, values out of range, a trigger's SIGNAL */
+    {ERROR_REJECTED,
+     "",
+     {1048, 1062, 1242, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 1644, 1690,
+      3819, 4025}},
+    /* syntax, unknown names */
+    {ERROR_CONFIG, "", {1052, 1054, 1064, 1146, 1305, 1630}},
+    {ERROR_FAILED, "; mutuald doctor lists the rights needed", {1044, 1142, 1143, 1227}},
+};
+
+static _Atomic uint64_t statements_run;
+
+uint64_t db_statements_run(void)
+{
+    return statements_run;
+}
+
+bool db_fail(Db *db, unsigned number, const char *message, GError **error)
+{
+    bool from_client = number >= 2000 && number < 3000;
+    ErrorCode code = from_client || !number ? ERROR_CONNECTION : ERROR_FAILED;
+    const char *advice = "";
+    for (size_t kind = 0; kind < G_N_ELEMENTS(ERROR_KINDS); kind++) {
+        for (const unsigned *each = ERROR_KINDS[kind].numbers; *each; each++) {
+            if (*each == number) {
+                code = ERROR_KINDS[kind].code;
+                advice = ERROR_KINDS[kind].advice;
+            }
+        }
+    }
+    fail(error, code, "MySQL: %s (%u)%s", message, number, advice);
+    db->error_number = number;
+    db->broken |= code == ERROR_CONNECTION || mysql_query(db->mysql, "ROLLBACK") != 0;
+    /* Nothing more is read, and the server drops our locks at once. */
+    if (db->broken && db->breaker_handle >= 0)
+        shutdown(db->breaker_handle, SHUT_RDWR);
+    return false;
+}
+
+static bool fail_last(Db *db, GError **error)
+{
+    return db_fail(db, mysql_errno(db->mysql), mysql_error(db->mysql), error);
+}
+
+static bool db_may_send(Db *db, const char *sql, GError **error)
+{
+    if (db->broken)
+        return fail(error, ERROR_CONNECTION, "MySQL: the connection was lost");
+    statements_run++;
+    if (strlen(sql) <= db->max_statement)
+        return true;
+    db->broken = mysql_query(db->mysql, "ROLLBACK") != 0;
+    return fail(error, ERROR_TOO_BIG,
+                "a statement of %zu bytes exceeds the server's max_allowed_packet; raise that",
+                strlen(sql));
+}
+
+static bool db_send(Db *db, const char *sql, GError **error)
+{
+    return db_may_send(db, sql, error) &&
+           (mysql_real_query(db->mysql, sql, strlen(sql)) == 0 || fail_last(db, error));
+}
+
+void rows_free(Rows *rows)
+{
+    if (!rows)
+        return;
+    g_array_unref(rows->cells);
+    g_string_chunk_free(rows->storage);
+    g_free(rows);
+}
+
+int64_t rows_integer(const Rows *rows, size_t row, size_t column)
+{
+    const char *text = rows_text(rows, row, column);
+    return text ? g_ascii_strtoll(text, NULL, 10) : 0;
+}
+
+/* For each wanted column its place in the result, or -1. */
+static int *column_places(MYSQL_RES *result, const char *const *names, size_t count)
+{
+    int *places = g_new(int, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        places[i] = names ? -1 : (int)i;
+        for (unsigned field = 0; names && field < mysql_num_fields(result); field++)
+            if (g_ascii_strcasecmp(mysql_fetch_field_direct(result, field)->name, names[i]) == 0)
+                places[i] = (int)field;
+    }
+    return places;
+}
+
+static void rows_fill(Rows *rows, MYSQL_RES *result, const char *const *names)
+{
+    rows->columns = names ? g_strv_length((char **)names) : mysql_num_fields(result);
+    g_autofree int *places = column_places(result, names, rows->columns);
+    for (MYSQL_ROW row; (row = mysql_fetch_row(result)); rows->count++) {
+        const unsigned long *lengths = mysql_fetch_lengths(result);
+        for (size_t i = 0; i < rows->columns; i++) {
+            Bytes cell = {0};
+            if (places[i] >= 0 && row[places[i]]) {
+                cell.length = lengths[places[i]];
+                cell.data =
+                    g_string_chunk_insert_len(rows->storage, row[places[i]], (gssize)cell.length);
+            }
+            g_array_append_val(rows->cells, cell);
+        }
+    }
+}
+
+/* Passes over the remaining results of a round trip. */
+static bool db_finish(Db *db, GArray *changed, GError **error)
+{
+    for (int status; (status = mysql_next_result(db->mysql)) >= 0;) {
+        statements_run++;
+        if (status > 0)
+            return fail_last(db, error);
+        mysql_free_result(mysql_store_result(db->mysql));
+        if (mysql_errno(db->mysql))
+            return fail_last(db, error);
+        if (changed)
+            g_array_append_vals(changed, &(uint64_t){mysql_affected_rows(db->mysql)}, 1);
+    }
+    return true;
+}
+
+Rows *db_query_columns(Db *db, const char *sql, const char *const *names, GError **error)
+{
+    if (!db_send(db, sql, error))
+        return NULL;
+    /* Statements that only prepare the ground may come first. */
+    while (mysql_field_count(db->mysql) == 0 && mysql_more_results(db->mysql)) {
+        if (mysql_next_result(db->mysql) > 0) {
+            fail_last(db, error);
+            return NULL;
+        }
+    }
+    g_autoptr(Rows) rows = g_new0(Rows, 1);
+    rows->cells = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    rows->storage = g_string_chunk_new(8192);
+    MYSQL_RES *result = mysql_use_result(db->mysql);
+    if (result)
+        rows_fill(rows, result, names);
+    /* "No more rows" is also how a cut stream ends. */
+    unsigned number = mysql_errno(db->mysql);
+    g_autofree char *message = g_strdup(mysql_error(db->mysql));
+    mysql_free_result(result);
+    if (number ? db_fail(db, number, message, error) : db_finish(db, NULL, error))
+        return g_steal_pointer(&rows);
+    return NULL;
+}
+
+Rows *db_query(Db *db, const char *sql, GError **error)
+{
+    return db_query_columns(db, sql, NULL, error);
+}
+
+Rows *db_queryf(Db *db, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *sql = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return db_query(db, sql, error);
+}
+
+static bool db_execute_now(Db *db, const char *sql, GArray *changed, GError **error)
+{
+    if (!db_send(db, sql, error))
+        return false;
+    mysql_free_result(mysql_store_result(db->mysql));
+    if (mysql_errno(db->mysql))
+        return fail_last(db, error);
+    if (changed)
+        g_array_append_vals(changed, &(uint64_t){mysql_affected_rows(db->mysql)}, 1);
+    return db_finish(db, changed, error);
+}
+
+bool db_execute(Db *db, const char *sql, GArray *changed, GError **error)
+{
+    uint64_t under_way = 0;
+    for (const char *at = sql; (at = strchr(at, ';')); at++)
+        under_way++;
+    statements_run += under_way;
+    bool ok = db_execute_now(db, sql, changed, error);
+    statements_run -= under_way;
+    return ok;
+}
+
+typedef struct {
+    unsigned count;
+    Field row[DB_MAX_FIELDS];
+    MYSQL_BIND binds[DB_MAX_FIELDS];
+    MysqlBool nulls[DB_MAX_FIELDS];
+    unsigned long lengths[DB_MAX_FIELDS];
+    char buffers[DB_MAX_FIELDS][DB_MAX_FIELD_LENGTH];
+} Stream;
+
+static bool stream_bind(Stream *stream, MYSQL_STMT *statement)
+{
+    MYSQL_RES *metadata = mysql_stmt_result_metadata(statement);
+    if (!metadata)
+        return false;
+    stream->count = mysql_num_fields(metadata);
+    g_assert(stream->count <= DB_MAX_FIELDS);
+    for (unsigned i = 0; i < stream->count; i++) {
+        const MYSQL_FIELD *field = mysql_fetch_field_direct(metadata, i);
+        bool integer = field->type == MYSQL_TYPE_LONGLONG || field->type == MYSQL_TYPE_LONG ||
+                       field->type == MYSQL_TYPE_INT24 || field->type == MYSQL_TYPE_SHORT ||
+                       field->type == MYSQL_TYPE_TINY;
+        stream->binds[i] = (MYSQL_BIND){
+            .buffer_type = integer ? MYSQL_TYPE_LONGLONG : MYSQL_TYPE_STRING,
+            .buffer = integer ? (void *)&stream->row[i].value : stream->buffers[i],
+            .buffer_length = DB_MAX_FIELD_LENGTH,
+            .is_unsigned = (MysqlBool)((field->flags & UNSIGNED_FLAG) != 0),
+            .is_null = &stream->nulls[i],
+            .length = &stream->lengths[i],
+        };
+    }
+    mysql_free_result(metadata);
+    return !mysql_stmt_bind_result(statement, stream->binds);
+}
+
+static void stream_decode(Stream *stream)
+{
+    for (unsigned i = 0; i < stream->count; i++) {
+        Field *field = &stream->row[i];
+        field->null = stream->nulls[i];
+        if (stream->binds[i].buffer_type == MYSQL_TYPE_LONGLONG)
+            field->negative = !stream->binds[i].is_unsigned && (int64_t)field->value < 0;
+        else
+            field->text = (Bytes){field->null ? NULL : stream->buffers[i],
+                                  MIN(stream->lengths[i], DB_MAX_FIELD_LENGTH)};
+    }
+}
+
+bool db_stream(Db *db, const char *sql, RowVisit visit, void *data, GError **error)
+{
+    if (!db_may_send(db, sql, error))
+        return false;
+    MYSQL_STMT *statement = mysql_stmt_init(db->mysql);
+    if (!statement)
+        return fail_last(db, error);
+    g_autofree Stream *stream = g_new0(Stream, 1);
+    int status = 1;
+    bool wanted = true;
+    if (mysql_stmt_prepare(statement, sql, strlen(sql)) == 0 &&
+        mysql_stmt_execute(statement) == 0 && stream_bind(stream, statement)) {
+        while (wanted &&
+               ((status = mysql_stmt_fetch(statement)) == 0 || status == MYSQL_DATA_TRUNCATED)) {
+            stream_decode(stream);
+            wanted = visit(stream->row, data, error);
+        }
+    }
+    if (!wanted) {
+        /* Quicker than reading the rest of a large result. */
+        db->broken = true;
+        shutdown(db->breaker_handle, SHUT_RDWR);
+    }
+    /* Connector/C leaves an error that comes among the rows on the connection alone. */
+    bool own = mysql_stmt_errno(statement) != 0;
+    unsigned number = own ? mysql_stmt_errno(statement) : mysql_errno(db->mysql);
+    g_autofree char *message = g_strdup(own ? mysql_stmt_error(statement) : mysql_error(db->mysql));
+    mysql_stmt_close(statement);
+    return wanted && (status == MYSQL_NO_DATA || db_fail(db, number, message, error));
+}

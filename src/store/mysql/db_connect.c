@@ -1,0 +1,168 @@
+#include <errmsg.h>
+#include <math.h>
+#include <mysqld_error.h>
+#include <pthread.h>
+
+#include "store/mysql/db_private.h"
+
+enum { CONNECT_SECONDS = 3, PACKET_MARGIN = 64 };
+
+#define LONG_SILENCE "wait_timeout = 86400, net_write_timeout = 60"
+#define SHORT_SILENCE "wait_timeout = 3, net_write_timeout = 3"
+
+static void library_start(void)
+{
+    mysql_library_init(0, NULL, NULL);
+}
+
+static void set_tls(MYSQL *mysql, const Server *server, bool wanted)
+{
+#ifdef LIBMARIADB
+    /* Without verification, Connector/C would fall back to plain text. */
+    MysqlBool on = (MysqlBool)wanted;
+    mysql_options(mysql, MYSQL_OPT_SSL_ENFORCE, &on);
+    mysql_options(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &on);
+#else
+    unsigned mode = wanted ? SSL_MODE_VERIFY_IDENTITY : SSL_MODE_DISABLED;
+    mysql_options(mysql, MYSQL_OPT_SSL_MODE, &mode);
+    mysql_options(mysql, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){true});
+    if (wanted && !server->tls_ca)
+        mysql_options(mysql, MYSQL_OPT_SSL_CAPATH, "/etc/ssl/certs");
+#endif
+    if (wanted && server->tls_ca)
+        mysql_options(mysql, MYSQL_OPT_SSL_CA, server->tls_ca);
+    if (wanted && server->tls_cert) {
+        mysql_options(mysql, MYSQL_OPT_SSL_CERT, server->tls_cert);
+        mysql_options(mysql, MYSQL_OPT_SSL_KEY, server->tls_key);
+    }
+}
+
+static bool fail_connect(MYSQL *mysql, const Server *server, const char *host, GError **error)
+{
+    unsigned number = mysql_errno(mysql);
+    const char *advice = "check that it runs, and socket or host in [mysql]";
+    ErrorCode code = ERROR_CONNECTION;
+    if (number == ER_ACCESS_DENIED_ERROR || number == 1698 /* denied, by another plugin */) {
+        code = ERROR_FAILED;
+        advice =
+            server->password && !server->password_file && strpbrk(server->password, ";#")
+                ? "check user and password in [mysql]; a comment after a password is part of it"
+                : "check user and password in [mysql]";
+    } else if (number == ER_BAD_DB_ERROR || number == ER_DBACCESS_DENIED_ERROR) {
+        code = ERROR_CONFIG;
+        advice = "check database in [mysql], and the account's rights";
+    } else if (number == CR_SSL_CONNECTION_ERROR) {
+        code = ERROR_FAILED;
+        advice = "in [mysql], set tls_ca to the server's CA, or tls = no to allow plain text";
+    }
+    const char *place = host ? host : server->socket;
+    return fail(error, code, "cannot connect to MySQL at %s: %s; %s",
+                place ? place : "its default socket", mysql_error(mysql), advice);
+}
+
+static bool db_open(Db *db, const Server *server, GError **error)
+{
+    const char *host = server->host;
+    if (!host && !server->socket && server->port)
+        host = "127.0.0.1";
+    unsigned timeout = (unsigned)ceil(server->timeout), off = 0;
+    unsigned connect_timeout = MIN(timeout, CONNECT_SECONDS);
+    /* Otherwise "localhost" would mean the default socket, whatever the port. */
+    unsigned protocol = host ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
+    unsigned long packet = 1UL << 30;
+    mysql_options(db->mysql, MYSQL_OPT_PROTOCOL, &protocol);
+    mysql_options(db->mysql, MYSQL_OPT_CONNECT_TIMEOUT, &connect_timeout);
+    mysql_options(db->mysql, MYSQL_OPT_READ_TIMEOUT, &timeout);
+    mysql_options(db->mysql, MYSQL_OPT_WRITE_TIMEOUT, &timeout);
+    mysql_options(db->mysql, MYSQL_OPT_LOCAL_INFILE, &off);
+    mysql_options(db->mysql, MYSQL_OPT_MAX_ALLOWED_PACKET, &packet);
+    mysql_options(db->mysql, MYSQL_SET_CHARSET_NAME, "utf8mb4");
+    mysql_options4(db->mysql, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "mutuald");
+    set_tls(db->mysql, server, server_needs_tls(server, host));
+    if (!mysql_real_connect(db->mysql, host, server->user, server->password ? server->password : "",
+                            server->database, server->port ? server->port : 3306, server->socket,
+                            CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS))
+        return fail_connect(db->mysql, server, host, error);
+#ifdef LIBMARIADB
+    db->breaker_handle = breaker_add(db->breaker, mysql_get_socket(db->mysql));
+#else
+    db->breaker_handle = breaker_add(db->breaker, db->mysql->net.fd);
+#endif
+    db->mariadb = strstr(mysql_get_server_info(db->mysql), "MariaDB") != NULL;
+    return true;
+}
+
+static bool db_prepare_session(Db *db, GError **error)
+{
+    g_autoptr(Rows) server = db_query(
+        db, "SELECT @@max_allowed_packet, @@log_bin AND @@binlog_format = 'STATEMENT' LIMIT 1",
+        error);
+    if (!server)
+        return false;
+    db->max_statement = (size_t)rows_integer(server, 0, 0) - PACKET_MARGIN;
+    g_autofree char *sql = g_strdup_printf(
+        "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, lock_wait_timeout = 1, "
+        "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', "
+        "sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, "
+        "sql_auto_is_null = 0, foreign_key_checks = 1, unique_checks = 1, " LONG_SILENCE
+        ", %s; SET SESSION TRANSACTION ISOLATION LEVEL %s",
+        db->mariadb ? "innodb_lock_wait_timeout = 0, max_statement_time = 0, query_cache_type = 0, "
+                      "in_predicate_conversion_threshold = 0"
+                    : "innodb_lock_wait_timeout = 1, max_execution_time = 0",
+        rows_integer(server, 0, 1) ? "REPEATABLE READ" : "READ COMMITTED");
+    return db_execute(db, sql, NULL, error);
+}
+
+bool db_limit_silence(Db *db, bool on, GError **error)
+{
+    return db_execute(db, on ? "SET " SHORT_SILENCE : "SET " LONG_SILENCE, NULL, error);
+}
+
+Db *db_connect(const Server *server, Breaker *breaker, GError **error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, library_start);
+    if (breaker_is_tripped(breaker)) {
+        fail(error, ERROR_CANCELLED, "stopped");
+        return NULL;
+    }
+    g_autoptr(Db) db = g_new(Db, 1);
+    *db = (Db){
+        .mysql = mysql_init(NULL), .breaker = breaker, .breaker_handle = -1, .max_statement = 1024};
+    return db_open(db, server, error) && db_prepare_session(db, error) ? g_steal_pointer(&db)
+                                                                       : NULL;
+}
+
+void db_close(Db *db)
+{
+    if (!db)
+        return;
+    mysql_close(db->mysql);
+    breaker_remove(db->breaker, db->breaker_handle);
+    g_free(db);
+}
+
+bool db_is_mariadb(const Db *db)
+{
+    return db->mariadb;
+}
+
+bool db_is_broken(const Db *db)
+{
+    return db->broken;
+}
+
+unsigned db_error_number(const Db *db)
+{
+    return db->error_number;
+}
+
+size_t db_max_statement(const Db *db)
+{
+    return db->max_statement;
+}
+
+const char *db_share_lock(const Db *db)
+{
+    return db->mariadb ? " LOCK IN SHARE MODE NOWAIT" : " FOR SHARE NOWAIT";
+}

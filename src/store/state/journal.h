@@ -1,0 +1,62 @@
+/* The history of runs, their batches of changes, and the retry queue. The blobs are packed by
+ * repair/change.c. Wrap calls in state_begin to join them, or to spare the wait for the disk. */
+#pragma once
+
+#include "base/bytes.h"
+#include "store/state/state.h"
+
+typedef struct {
+    int64_t id, started;
+    bool open; /* it may be writing, or was when it died */
+    int id_kind;
+    const char *report, *database, *config;
+} JournalRun;
+
+/* Adds a run if its `id` is 0, and sets that; otherwise updates `open`, `id_kind` and `report`. */
+bool journal_save_run(State *state, JournalRun *run, GError **error);
+
+/* What visitors are given lasts for the call. They may not use `state`. */
+typedef void (*RunVisit)(const JournalRun *run, void *data);
+
+/* Oldest first. `id` 0 visits all. */
+bool journal_visit_runs(State *state, int64_t id, bool only_open, RunVisit visit, void *data,
+                        GError **error);
+
+/* Removes the finished runs that began before `time`, except `spared`. */
+bool journal_expire(State *state, int64_t time, int64_t spared, GError **error);
+
+typedef struct {
+    int64_t id, run;
+    const char *target;
+    Bytes layout, changes, images;
+    Bytes fates; /* empty until the outcome is known */
+    int id_kind; /* only when read */
+} JournalBatch;
+
+/* Sets the batch's `id`. */
+bool journal_add_batch(State *state, JournalBatch *batch, GError **error);
+
+/* `settled`: a look after the writes found nothing wrong. */
+bool journal_set_fates(State *state, int64_t batch, Bytes fates, bool settled, GError **error);
+
+typedef void (*BatchVisit)(const JournalBatch *batch, void *data);
+
+/* The ids (int64_t) of a run's batches, oldest first. */
+GArray *journal_list_batches(State *state, int64_t run, bool only_unsettled, GError **error);
+bool journal_visit_batch(State *state, int64_t id, BatchVisit visit, void *data, GError **error);
+
+/* The newest batch before `*id` whose changes contain either of the needles; 0 if there is none. */
+bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t *id,
+                        GError **error);
+
+/* Queues a pair. One that is queued already has its attempts counted, and waits twice as long. A
+ * run that has begun already does not cover it. */
+bool retry_add(State *state, const char *target, Bytes pair, int64_t due, GError **error);
+
+typedef void (*RetryVisit)(const char *target, Bytes pair, void *data);
+bool retry_visit_due(State *state, int64_t time, RetryVisit visit, void *data, GError **error);
+
+/* Settles the entries of `target` (NULL: all) that were due at `time` and were queued before `run`:
+ * drops them if it `succeeded`, and otherwise counts an attempt. */
+bool retry_conclude(State *state, const char *target, int64_t time, int64_t run, bool succeeded,
+                    GError **error);

@@ -1,0 +1,213 @@
+/* An entry's image is a packed list of key, member and score (NULL in a set), one for each spelling
+ * that is present. */
+#include "target/redis/cache.h"
+
+bool cache_is_marker_id(const Cache *cache, Id id)
+{
+    for (size_t i = 0; i < cache->marker_ids->len; i++)
+        if (id_compare(g_array_index(cache->marker_ids, Id, i), id) == 0)
+            return true;
+    return false;
+}
+
+bool cache_is_marker(const Cache *cache, Bytes member)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    MemberFormat format;
+    Id text = {.text = member};
+    if (member_recognise(ID_TEXT, member, &format))
+        member_decode(&format, member, scratch, &text);
+    for (char **marker = cache->markers; *marker; marker++)
+        if (bytes_equal(bytes_of(*marker), member) || bytes_equal(bytes_of(*marker), text.text))
+            return true;
+    Id id;
+    return member_recognise(cache->member_format.kind, member, &format) &&
+           member_decode(&format, member, scratch, &id) && cache_is_marker_id(cache, id);
+}
+
+static bool cache_open(Target *target, Db *db, GError **error)
+{
+    Cache *cache = (Cache *)target;
+    const Section *section = target->section;
+    const Source *follow = target->site->follow;
+    const Server *server = &target->site->config->redis;
+    target->mode = section->mode;
+    target->keyed = true;
+    cache->sorted = section->type == CACHE_ZSET;
+    cache->key_format = (KeyFormat){section->key, section->key_format, follow->kind};
+    /* Until `survey` has seen members, Java's class is guessed from the column. */
+    JavaClass guess = follow->owner->greatest <= INT32_MAX ? JAVA_INTEGER : JAVA_LONG;
+    cache->member_format = (MemberFormat){
+        section->member_format, follow->kind == ID_INTEGER ? guess : JAVA_STRING, follow->kind};
+    pack_number(target->layout, cache->member_format.java_class);
+    cache->markers = g_strsplit(section->keep ? section->keep : "", ",", -1);
+    cache->marker_ids = g_array_new(FALSE, FALSE, sizeof(Id));
+    for (char **marker = cache->markers; *marker; marker++) {
+        Id id;
+        if (id_from_bytes(follow->kind, bytes_of(g_strstrip(*marker)), &id))
+            g_array_append_val(cache->marker_ids, id);
+    }
+    if (!server->socket && !server->host && !server->sentinels && !server->port)
+        return fail(error, ERROR_CONFIG,
+                    "%s needs a [redis] section with socket, host or sentinels", section->title);
+    if (!section->score || source_try(follow, db, "", section->score, NULL))
+        return true;
+    return fail(error, ERROR_CONFIG, "%s score: `%s` is not SQL on a row of `%s`", section->title,
+                section->score, follow->table->name);
+}
+
+static void cache_close(Target *target)
+{
+    Cache *cache = (Cache *)target;
+    g_strfreev(cache->markers);
+    g_array_unref(cache->marker_ids);
+}
+
+static bool cache_adopt(Target *target, Bytes layout, GError **error)
+{
+    (void)error;
+    bytes_append(g_string_truncate(target->layout, 0), layout);
+    ((Cache *)target)->member_format.java_class =
+        (JavaClass)(unpack_number(&layout) % JAVA_CLASSES);
+    return true;
+}
+
+/* A question about some members of one key: a membership command, then PTTL. */
+typedef struct {
+    Batch entries;
+    User owner;
+    Bytes key;
+    size_t first_member;
+} Question;
+
+typedef struct {
+    Entry *entry;
+    User spelling;
+    Bytes bytes;
+} Asked;
+
+typedef struct {
+    const Cache *cache;
+    const Batch *batch;
+    GArray *questions, *asked;
+    GString *scratch;
+} Inquiry;
+
+static void image_add(const Inquiry *inquiry, Entry *entry, Bytes key, Bytes member, Bytes score)
+{
+    GString *image = g_string_truncate(inquiry->scratch, 0);
+    bytes_append(image, entry->image);
+    pack_bytes(image, key);
+    pack_bytes(image, member);
+    pack_bytes(image, score);
+    entry->image = batch_keep(inquiry->batch, bytes_in(image));
+}
+
+static void inquiry_visit(const RedisValue *value, void *data)
+{
+    const Inquiry *inquiry = data;
+    const Question *question = &g_array_index(inquiry->questions, Question, value->command / 2);
+    bool about_key = value->command % 2;
+    if (value->type != REDIS_ERROR && !about_key) {
+        const Asked *asked =
+            &g_array_index(inquiry->asked, Asked, question->first_member + value->position);
+        if (value->type == REDIS_TEXT || (value->type == REDIS_INTEGER && value->integer)) {
+            asked->entry->have = 1;
+            asked->entry->spelt.member = asked->spelling;
+            image_add(inquiry, asked->entry, question->key, asked->bytes,
+                      value->type == REDIS_TEXT ? value->text : (Bytes){0});
+        }
+        return;
+    }
+    for (size_t i = 0; i < question->entries.count; i++) {
+        Entry *entry = question->entries.entries[i];
+        if (value->type == REDIS_ERROR) {
+            entry->problem = batch_keep(inquiry->batch, value->text).data;
+            entry->absent = false;
+        } else if (value->integer != -2 && entry->absent) {
+            entry->absent = false;
+            entry->lifetime = value->integer < 0 ? 0 : MAX(value->integer, 1);
+            entry->spelt.owner = question->owner;
+        }
+    }
+}
+
+static void inquiry_ask(Inquiry *inquiry, Redis *redis, Batch entries, User owner)
+{
+    const Cache *cache = inquiry->cache;
+    Ids *ids = cache->target.site->ids;
+    key_encode(&cache->key_format, ids_get(ids, owner), g_string_truncate(inquiry->scratch, 0));
+    Question question = {entries, owner, batch_keep(&entries, bytes_in(inquiry->scratch)),
+                         inquiry->asked->len};
+    g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    g_array_append_vals(
+        words, (Bytes[]){bytes_of(cache->sorted ? "ZMSCORE" : "SMISMEMBER"), question.key}, 2);
+    for (size_t i = 0; i < entries.count; i++) {
+        Entry *entry = entries.entries[i];
+        for (User each = entry->pair.member; each != NO_USER; each = ids_next_spelling(ids, each)) {
+            Id id = ids_get(ids, each);
+            entry->exempt |= cache_is_marker_id(cache, id);
+            if (!member_encode(&cache->member_format, id, g_string_truncate(inquiry->scratch, 0))) {
+                entry->problem = "the id does not fit member_format";
+                continue;
+            }
+            Asked asked = {entry, each, batch_keep(&entries, bytes_in(inquiry->scratch))};
+            g_array_append_val(inquiry->asked, asked);
+            g_array_append_val(words, asked.bytes);
+        }
+    }
+    if (words->len == 2)
+        return;
+    g_array_append_val(inquiry->questions, question);
+    redis_queue(redis, (Bytes *)(void *)words->data, words->len, 1);
+    redis_queue(redis, (Bytes[]){bytes_of("PTTL"), question.key}, 2, 1);
+}
+
+size_t cache_same_owner(const Batch *batch, size_t first)
+{
+    size_t count = 1;
+    while (first + count < batch->count && count < CACHE_PIECE &&
+           batch->entries[first + count]->pair.owner == batch->entries[first]->pair.owner)
+        count++;
+    return count;
+}
+
+static bool cache_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
+{
+    Ids *ids = target->site->ids;
+    Redis *redis = worker_redis(worker, target);
+    g_autoptr(GArray) questions = g_array_new(FALSE, FALSE, sizeof(Question));
+    g_autoptr(GArray) asked = g_array_new(FALSE, FALSE, sizeof(Asked));
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    Inquiry inquiry = {(Cache *)target, batch, questions, asked, scratch};
+    for (size_t i = 0; i < batch->count; i++) {
+        Entry *entry = batch->entries[i];
+        entry->have = 0;
+        entry->absent = true;
+        entry->image = bytes_of("");
+        entry->lifetime = (int64_t)(target->section->ttl * 1000);
+        entry->spelt = (Pair){ids_best_spelling(ids, entry->pair.owner),
+                              ids_best_spelling(ids, entry->pair.member)};
+    }
+    for (size_t first = 0, count; first < batch->count; first += count) {
+        count = cache_same_owner(batch, first);
+        for (User owner = batch->entries[first]->pair.owner; owner != NO_USER;
+             owner = ids_next_spelling(ids, owner))
+            if (ids_is_known(ids, owner))
+                inquiry_ask(&inquiry, redis, batch_part(batch, first, count), owner);
+    }
+    return redis_flush(redis, inquiry_visit, &inquiry, error);
+}
+
+const TargetKind CACHE_TARGET = {
+    .size = sizeof(Cache),
+    .open = cache_open,
+    .close = cache_close,
+    .survey = cache_survey,
+    .adopt = cache_adopt,
+    .scan = cache_scan,
+    .gather = cache_gather,
+    .observe = cache_observe,
+    .write = cache_write,
+    .restore = cache_restore,
+};

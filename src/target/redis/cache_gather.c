@@ -1,0 +1,81 @@
+/* Finding one user's pairs in a cache. */
+#include "target/redis/cache.h"
+
+/* Up to this many keys in all, asking each about the user is as quick as one user's run should be.
+ */
+enum { SMALL_DATABASE_KEYS = 1000 };
+
+typedef struct {
+    const Cache *cache;
+    User owner;
+    GArray *pairs;
+    GString *scratch;
+} Gathering;
+
+static void gather_member(void *data, size_t key, Bytes member)
+{
+    (void)key;
+    Gathering *gathering = data;
+    Ids *ids = gathering->cache->target.site->ids;
+    Id id;
+    if (member_decode(&gathering->cache->member_format, member, gathering->scratch, &id) &&
+        !cache_is_marker_id(gathering->cache, id))
+        pairs_add(gathering->pairs, (Pair){gathering->owner, ids_number_one(ids, id, 0)});
+}
+
+static void gather_nothing(void *data, size_t key)
+{
+    (void)data;
+    (void)key;
+}
+
+static bool gather_as_member(Cache *cache, Worker *worker, User user, GArray *pairs, GError **error)
+{
+    Target *target = &cache->target;
+    Ids *ids = target->site->ids;
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) found = g_string_new(NULL);
+    key_glob(&cache->key_format, scratch);
+    g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
+    if (!redis_walk_step(walk, worker_redis(worker, target), SMALL_DATABASE_KEYS, found, error))
+        return false;
+    cache->large = !redis_walk_is_done(walk);
+    g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(Entry));
+    for (Bytes rest = bytes_in(found); !cache->large && rest.length > 0;) {
+        Id owner;
+        if (!key_decode(&cache->key_format, unpack_bytes(&rest), scratch, &owner))
+            continue;
+        Entry entry = {.target = target, .pair = {ids_number_one(ids, owner, 0), user}};
+        g_array_append_val(entries, entry);
+    }
+    g_autofree Entry **list = g_new(Entry *, entries->len + 1);
+    for (size_t i = 0; i < entries->len; i++)
+        list[i] = &g_array_index(entries, Entry, i);
+    g_autoptr(GStringChunk) storage = g_string_chunk_new(16384);
+    if (!target->kind->observe(target, worker, &(Batch){list, entries->len, storage}, error))
+        return false;
+    for (size_t i = 0; i < entries->len; i++)
+        if (list[i]->have)
+            pairs_add(pairs, list[i]->pair);
+    return true;
+}
+
+bool cache_gather(Target *target, Worker *worker, User user, GArray *pairs, GError **error)
+{
+    Cache *cache = (Cache *)target;
+    Ids *ids = target->site->ids;
+    g_autoptr(GString) key = g_string_new(NULL);
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    Gathering gathering = {cache, user, pairs, scratch};
+    MemberVisitor visitor = {gather_member, gather_nothing, NULL, &gathering, false};
+    for (User spelling = user; spelling != NO_USER; spelling = ids_next_spelling(ids, spelling)) {
+        if (!ids_is_known(ids, spelling))
+            continue;
+        key_encode(&cache->key_format, ids_get(ids, spelling), g_string_truncate(key, 0));
+        g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
+        g_array_append_vals(keys, &(Bytes){key->str, key->len}, 1);
+        if (!cache_read_keys(cache, worker_redis(worker, target), keys, &visitor, error))
+            return false;
+    }
+    return cache->large || gather_as_member(cache, worker, user, pairs, error);
+}

@@ -1,0 +1,221 @@
+/* Reading whole sets: given ones, or every key of the family. */
+#include "base/text.h"
+#include "base/thread.h"
+#include "target/redis/cache.h"
+
+enum { KEYS_A_STEP = 2000, COMMIT_WORDS = 65536 };
+
+#define PIECE_TEXT G_STRINGIFY(CACHE_PIECE)
+
+typedef struct {
+    const MemberVisitor *visitor;
+    GArray *big; /* of size_t: the keys that filled their first piece */
+    size_t key;
+    bool sorted;
+    GString *cursor;
+} Read;
+
+static void visit_first_piece(const RedisValue *value, void *data)
+{
+    Read *read = data;
+    if (value->type == REDIS_ERROR) {
+        read->visitor->wrong_type(read->visitor->data, value->command);
+        return;
+    }
+    read->visitor->member(read->visitor->data, value->command, value->text);
+    if (value->position + 1 == CACHE_PIECE)
+        g_array_append_vals(read->big, &value->command, 1);
+}
+
+static void visit_further_piece(const RedisValue *value, void *data)
+{
+    Read *read = data;
+    if (value->type == REDIS_ERROR) {
+        read->visitor->wrong_type(read->visitor->data, read->key);
+        g_string_assign(read->cursor, "0");
+    } else if (value->position == 0) {
+        bytes_append(g_string_truncate(read->cursor, 0), value->text);
+    } else if (!read->sorted || value->position % 2) {
+        read->visitor->member(read->visitor->data, read->key, value->text);
+    }
+}
+
+bool cache_read_keys(const Cache *cache, Redis *redis, const GArray *keys,
+                     const MemberVisitor *visitor, GError **error)
+{
+    /* One bounded command gives all of an ordinary set, and is cheaper than SSCAN. */
+    for (size_t i = 0; i < keys->len; i++) {
+        Bytes key = g_array_index(keys, Bytes, i);
+        const Bytes set[] = {bytes_of("SRANDMEMBER"), key, bytes_of(PIECE_TEXT)};
+        const Bytes sorted[] = {bytes_of("ZRANGE"), key, bytes_of("0"), bytes_of("999")};
+        G_STATIC_ASSERT(CACHE_PIECE == 999 + 1);
+        redis_queue(redis, cache->sorted ? sorted : set, cache->sorted ? 4 : 3, 1);
+    }
+    g_autoptr(GArray) big = g_array_new(FALSE, FALSE, sizeof(size_t));
+    g_autoptr(GString) cursor = g_string_new(NULL);
+    Read read = {.visitor = visitor, .big = big, .sorted = cache->sorted, .cursor = cursor};
+    if (!redis_flush(redis, visit_first_piece, &read, error))
+        return false;
+    for (size_t i = 0; !visitor->first_piece_only && i < big->len; i++) {
+        read.key = g_array_index(big, size_t, i);
+        g_string_assign(cursor, "0");
+        do {
+            const Bytes words[] = {bytes_of(cache->sorted ? "ZSCAN" : "SSCAN"),
+                                   g_array_index(keys, Bytes, read.key), bytes_in(cursor),
+                                   bytes_of("COUNT"), bytes_of(PIECE_TEXT)};
+            if (visitor->between && !visitor->between(visitor->data, error))
+                return false;
+            redis_queue(redis, words, G_N_ELEMENTS(words), 1);
+            if (!redis_flush(redis, visit_further_piece, &read, error))
+                return false;
+        } while (!g_str_equal(cursor->str, "0"));
+    }
+    return true;
+}
+
+/* A pass over all keys. Each step hands the walk on before it reads the keys that it found. */
+typedef struct {
+    const Cache *cache;
+    Reading *reading;
+    RedisWalk *walk;
+} Step;
+
+typedef struct {
+    const Step *step;
+    GArray *keys;
+    EdgeWriter *edges;
+    GString *scratch;
+    size_t current_key;
+    uint64_t members, strangers;
+} Slice;
+
+static void note_stranger(Slice *slice, const char *what, Bytes bytes)
+{
+    const Target *target = &slice->step->cache->target;
+    if (slice->strangers++ > 0)
+        return;
+    g_autofree char *text = text_printable(bytes.data, MIN(bytes.length, 100));
+    site_note(target->site, "%s: left alone %s: %s", target->section->name, what, text);
+}
+
+static void slice_enter_key(Slice *slice, size_t key)
+{
+    Id owner;
+    key_decode(&slice->step->cache->key_format, g_array_index(slice->keys, Bytes, key),
+               slice->scratch, &owner);
+    edge_writer_owner(slice->edges, &owner);
+    edge_writer_value(slice->edges, NO_USER);
+    slice->current_key = key;
+}
+
+static void slice_member(void *data, size_t key, Bytes member)
+{
+    Slice *slice = data;
+    const Cache *cache = slice->step->cache;
+    if (key != slice->current_key)
+        slice_enter_key(slice, key);
+    slice->members++;
+    Id id;
+    if (!member_decode(&cache->member_format, member, slice->scratch, &id)) {
+        if (!cache_is_marker(cache, member))
+            note_stranger(slice, "a member that is no user id", member);
+    } else if (!cache->marker_ids->len || !cache_is_marker_id(cache, id)) {
+        edge_writer_member(slice->edges, &id);
+    }
+}
+
+static void slice_wrong_type(void *data, size_t key)
+{
+    Slice *slice = data;
+    note_stranger(slice, "a key of another type", g_array_index(slice->keys, Bytes, key));
+    slice_enter_key(slice, key);
+}
+
+static bool slice_commit(Slice *slice, GError **error)
+{
+    const Crew *crew = slice->step->reading->crew;
+    uint64_t members = slice->members;
+    slice->step->reading->rows += members;
+    slice->members = 0;
+    slice->current_key = SIZE_MAX;
+    return edge_writer_commit(slice->edges, error) && crew->wait(crew->run, members, 0, error);
+}
+
+static bool slice_between(void *data, GError **error)
+{
+    Slice *slice = data;
+    return edge_writer_pending(slice->edges) < COMMIT_WORDS || slice_commit(slice, error);
+}
+
+/* Members may be read twice, so a try that fails half way does no harm. */
+static bool slice_read(const Step *step, Redis *redis, Bytes found, GError **error)
+{
+    g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(EdgeWriter) edges =
+        edge_writer_new(step->reading->edges, step->cache->target.site->ids, 0, 0);
+    Slice slice = {
+        .step = step, .keys = keys, .edges = edges, .scratch = scratch, .current_key = SIZE_MAX};
+    while (found.length > 0) {
+        Bytes key = unpack_bytes(&found);
+        if (key_decode(&step->cache->key_format, key, scratch, &(Id){0}))
+            g_array_append_val(keys, key);
+        else
+            note_stranger(&slice, "a key that names no user", key);
+    }
+    MemberVisitor visitor = {slice_member, slice_wrong_type, slice_between, &slice, false};
+    if (!cache_read_keys(step->cache, redis, keys, &visitor, error))
+        return false;
+    step->reading->strangers += slice.strangers;
+    return slice_commit(&slice, error);
+}
+
+static void step_free(void *data)
+{
+    Step *step = data;
+    g_clear_pointer(&step->walk, redis_walk_free);
+    g_free(step);
+}
+
+static bool step_run(void *data, unsigned worker, GError **error);
+
+static bool step_try(Step *step, Redis *redis, GError **error)
+{
+    g_autoptr(GString) found = g_string_new(NULL);
+    g_autoptr(GError) cause = NULL;
+    Tries tries = {.patience = redis_patience(step->cache->target.site->config)};
+    while (!redis_walk_step(step->walk, redis, KEYS_A_STEP, found, &cause))
+        if (!crew_may_retry(step->reading->crew, &cause, &tries, error))
+            return false;
+    if (!redis_walk_is_done(step->walk)) {
+        pool_submit(step->reading->crew->pool, step_run, g_memdup2(step, sizeof *step), step_free);
+        step->walk = NULL;
+    }
+    while (!slice_read(step, redis, bytes_in(found), &cause))
+        if (!crew_may_retry(step->reading->crew, &cause, &tries, error))
+            return false;
+    return true;
+}
+
+/* The tables can still be repaired when Redis fails, so that only fails this reading. */
+static bool step_run(void *data, unsigned worker, GError **error)
+{
+    Step *step = data;
+    const Crew *crew = step->reading->crew;
+    g_autoptr(GError) cause = NULL;
+    if (step_try(step, worker_redis(&crew->workers[worker], &step->cache->target), &cause))
+        return true;
+    WITH_LOCK(&step->reading->mutex);
+    if (!step->reading->error)
+        step->reading->error = g_steal_pointer(&cause);
+    return crew->check(crew->run, 0, error);
+}
+
+void cache_scan(Target *target, Reading *reading)
+{
+    g_autoptr(GString) glob = g_string_new(NULL);
+    Step *step = g_new(Step, 1);
+    key_glob(&((Cache *)target)->key_format, glob);
+    *step = (Step){(Cache *)target, reading, redis_walk_new(bytes_in(glob))};
+    pool_submit(reading->crew->pool, step_run, step, step_free);
+}

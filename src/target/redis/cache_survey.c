@@ -1,0 +1,241 @@
+/* Does the configuration describe these keys? A sample of them answers. */
+#include "base/text.h"
+#include "target/redis/cache.h"
+#include "truth/lookup.h"
+
+enum { QUICK_KEYS = 40, QUICK_STEPS = 4, THOROUGH_KEYS = 200, LEAST_KEYS_FOR_MARKER = 5 };
+
+typedef struct {
+    const Cache *cache;
+    GArray *keys;
+    GHashTable *tally; /* from a member's GBytes to the number of keys that hold it */
+    size_t wrong_types, expiring;
+} Sample;
+
+/* With text ids, another family's keys may match: they must not speak for ours. */
+static bool keep_known_owners(const Cache *cache, Worker *worker, const KeyFormat *format,
+                              GArray *keys, GError **error)
+{
+    const Site *site = cache->target.site;
+    const Source *source = site->users ? site->users : site->follow;
+    if (format->kind == ID_INTEGER || keys->len == 0)
+        return true;
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql, "SELECT DISTINCT %s FROM %s WHERE %s IN (NULL", source->owner->quoted,
+                    source->table->quoted, source->owner->quoted);
+    for (size_t i = 0; i < keys->len; i++) {
+        Id owner;
+        key_decode(format, g_array_index(keys, Bytes, i), scratch, &owner);
+        if (!column_append_comparand(g_string_append_c(sql, ','), source->owner, owner))
+            g_string_append(sql, "NULL");
+    }
+    g_autoptr(Rows) known = db_query(worker->db, g_string_append_c(sql, ')')->str, error);
+    for (guint i = keys->len; known && i-- > 0;) {
+        Id owner;
+        key_decode(format, g_array_index(keys, Bytes, i), scratch, &owner);
+        size_t row = 0;
+        while (row < known->count && !bytes_equal(rows_bytes(known, row, 0), owner.text))
+            row++;
+        if (row == known->count)
+            g_array_remove_index_fast(keys, i);
+    }
+    return known != NULL;
+}
+
+/* Fills `keys` with Bytes that point into `storage`. */
+static bool sample_keys(const Cache *cache, Worker *worker, const KeyFormat *format, bool thorough,
+                        GStringChunk *storage, GArray *keys, GError **error)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    key_glob(format, scratch);
+    g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
+    size_t enough = thorough ? THOROUGH_KEYS : QUICK_KEYS;
+    for (unsigned step = 0;
+         keys->len < enough && !redis_walk_is_done(walk) && (thorough || step < QUICK_STEPS);
+         step++) {
+        g_autoptr(GString) found = g_string_new(NULL);
+        if (!redis_walk_step(walk, worker_redis(worker, &cache->target),
+                             (unsigned)enough << MIN(step, 4), found, error))
+            return false;
+        for (Bytes rest = bytes_in(found); rest.length > 0 && keys->len < enough;) {
+            Bytes key = unpack_bytes(&rest);
+            /* A walk may repeat a key, whose members would then seem to stand in several. */
+            bool repeated = false;
+            for (size_t i = 0; i < keys->len; i++)
+                repeated |= bytes_equal(key, g_array_index(keys, Bytes, i));
+            if (repeated || !key_decode(format, key, scratch, &(Id){0}))
+                continue;
+            key.data = g_string_chunk_insert_len(storage, key.data, (gssize)key.length);
+            g_array_append_val(keys, key);
+        }
+    }
+    return keep_known_owners(cache, worker, format, keys, error);
+}
+
+static void sample_member(void *data, size_t key, Bytes member)
+{
+    (void)key;
+    Sample *sample = data;
+    GBytes *bytes = g_bytes_new(member.data, member.length);
+    unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(sample->tally, bytes));
+    g_hash_table_insert(sample->tally, bytes, GUINT_TO_POINTER(count + 1));
+}
+
+static void sample_wrong_type(void *data, size_t key)
+{
+    (void)key;
+    ((Sample *)data)->wrong_types++;
+}
+
+static void sample_lifetime(const RedisValue *value, void *data)
+{
+    ((Sample *)data)->expiring += value->type == REDIS_INTEGER && value->integer >= 0;
+}
+
+static Bytes bytes_from(GBytes *bytes)
+{
+    gsize length;
+    const char *data = g_bytes_get_data(bytes, &length);
+    return (Bytes){data ? data : "", length};
+}
+
+static bool check_format(Cache *cache, const Sample *sample, GError **error)
+{
+    MemberFormat *format = &cache->member_format;
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    size_t formats[FORMAT_JACKSON + 1] = {0}, classes[JAVA_CLASSES] = {0}, unknown = 0;
+    GHashTableIter members;
+    void *key, *value;
+    for (g_hash_table_iter_init(&members, sample->tally);
+         g_hash_table_iter_next(&members, &key, &value);) {
+        Bytes member = bytes_from(key);
+        MemberFormat seen;
+        if (cache_is_marker(cache, member))
+            continue;
+        bool readable = member_decode(format, member, scratch, &(Id){0});
+        if (!member_recognise(format->kind, member, &seen)) {
+            *(readable ? &formats[format->format] : &unknown) += 1;
+            continue;
+        }
+        /* Any text is a plain id, so there a more particular format wins. */
+        bool ours = readable && (format->format != FORMAT_PLAIN || format->kind == ID_INTEGER);
+        formats[ours ? format->format : seen.format]++;
+        classes[seen.java_class] += seen.format == FORMAT_JDK;
+    }
+    for (JavaClass each = 0; each < JAVA_CLASSES; each++)
+        if (classes[each] > classes[format->java_class])
+            format->java_class = each;
+    pack_number(g_string_truncate(cache->target.layout, 0), format->java_class);
+    Format most = format->format;
+    for (Format each = 0; each < G_N_ELEMENTS(formats); each++)
+        if (formats[each] > formats[most])
+            most = each;
+    const char *title = cache->target.section->title;
+    if (most != format->format)
+        return fail(error, ERROR_CONFIG, "%s: its members are %s, not %s; set `member_format = %s`",
+                    title, FORMAT_NAMES[most], FORMAT_NAMES[format->format], FORMAT_NAMES[most]);
+    if (unknown > 1 && unknown > formats[most])
+        return fail(error, ERROR_CONFIG,
+                    "%s: most of its members are not user ids in any member_format; check `key`",
+                    title);
+    return true;
+}
+
+static bool is_user(const Cache *cache, Worker *worker, Id id, bool *found, GError **error)
+{
+    const Site *site = cache->target.site;
+    const Source *sources[] = {site->users, site->follow, site->follow};
+    *found = false;
+    for (size_t i = 0; !*found && i < G_N_ELEMENTS(sources); i++) {
+        if (!sources[i])
+            continue;
+        const Column *column = i < 2 ? sources[i]->owner : sources[i]->member;
+        g_autoptr(GString) value = g_string_new(NULL);
+        if (!column_append_comparand(value, column, id))
+            continue;
+        g_autoptr(Rows) rows =
+            db_queryf(worker->db, error, "SELECT 1 FROM %s WHERE %s = %s LIMIT 1",
+                      sources[i]->table->quoted, column->quoted, value->str);
+        if (!rows)
+            return false;
+        *found = rows->count > 0;
+    }
+    return true;
+}
+
+static bool check_markers(const Cache *cache, Worker *worker, const Sample *sample, GError **error)
+{
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    GHashTableIter members;
+    void *key, *value;
+    for (g_hash_table_iter_init(&members, sample->tally);
+         g_hash_table_iter_next(&members, &key, &value);) {
+        size_t count = GPOINTER_TO_UINT(value);
+        Bytes member = bytes_from(key);
+        if (count < LEAST_KEYS_FOR_MARKER || count * 2 <= sample->keys->len ||
+            cache_is_marker(cache, member))
+            continue;
+        Id id;
+        bool found = false, readable = member_decode(&cache->member_format, member, scratch, &id);
+        /* Beside an empty follow table nobody is a user; the guard has the better words for that.
+         */
+        g_autoptr(Rows) any = db_queryf(worker->db, error, "SELECT 1 FROM %s LIMIT 1",
+                                        cache->target.site->follow->table->quoted);
+        if (!any || (readable && !is_user(cache, worker, id, &found, error)))
+            return false;
+        if (found || any->count == 0)
+            continue;
+        g_autofree char *text = readable ? id_display(cache->member_format.kind, id)
+                                         : text_printable(member.data, MIN(member.length, 100));
+        return fail(error, ERROR_CONFIG,
+                    "%s: the member %s stands in %zu of %u sampled keys but is no user, so it "
+                    "looks like a marker; add `keep = %s`",
+                    cache->target.section->title, *text ? text : "\"\"", count, sample->keys->len,
+                    *text ? text : ",");
+    }
+    return true;
+}
+
+static bool check_key_format(const Cache *cache, Worker *worker, GStringChunk *storage,
+                             GError **error)
+{
+    KeyFormat other = cache->key_format;
+    other.format = other.format == FORMAT_PLAIN ? FORMAT_JDK : FORMAT_PLAIN;
+    g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    return sample_keys(cache, worker, &other, true, storage, keys, error) &&
+           (keys->len == 0 ||
+            fail(error, ERROR_CONFIG, "%s: its keys are %s; set `key_format = %s`",
+                 cache->target.section->title, FORMAT_NAMES[other.format],
+                 FORMAT_NAMES[other.format]));
+}
+
+bool cache_survey(Target *target, Worker *worker, bool thorough, GError **error)
+{
+    Cache *cache = (Cache *)target;
+    Redis *redis = worker_redis(worker, target);
+    g_autoptr(GStringChunk) storage = g_string_chunk_new(4096);
+    g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    if (!worker_db(worker, error) ||
+        !sample_keys(cache, worker, &cache->key_format, thorough, storage, keys, error))
+        return false;
+    if (keys->len == 0)
+        return !thorough || check_key_format(cache, worker, storage, error);
+
+    g_autoptr(GHashTable) tally =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    Sample sample = {.cache = cache, .keys = keys, .tally = tally};
+    MemberVisitor visitor = {sample_member, sample_wrong_type, NULL, &sample, true};
+    if (!cache_read_keys(cache, redis, keys, &visitor, error))
+        return false;
+    for (size_t i = 0; i < keys->len; i++)
+        redis_queue(redis, (Bytes[]){bytes_of("PTTL"), g_array_index(keys, Bytes, i)}, 2, 1);
+    if (!redis_flush(redis, sample_lifetime, &sample, error))
+        return false;
+    target->expires = sample.expiring * 2 > keys->len;
+    if (sample.wrong_types > 1 && sample.wrong_types * 2 > keys->len)
+        return fail(
+            error, ERROR_CONFIG, "%s: %zu of %u sampled keys are not a %s; check `type` and `key`",
+            target->section->title, sample.wrong_types, keys->len, cache->sorted ? "zset" : "set");
+    return check_format(cache, &sample, error) && check_markers(cache, worker, &sample, error);
+}

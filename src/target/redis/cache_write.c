@@ -1,0 +1,188 @@
+/* Changing sets: one script call for each key and piece, in one pipeline. */
+#include <inttypes.h>
+
+#include "target/redis/cache.h"
+#include "truth/lookup.h"
+
+/* ARGV: S or Z; the lifetime of a key that may be created (0: for ever; -1: it may not); how many
+ * words add; those; the members to remove. Adding comes first, as an emptied key loses its TTL.
+ * Returns whether it added, whether it removed, and any error. */
+static const char SCRIPT[] =
+    "local key, kind, life, last = KEYS[1], ARGV[1], ARGV[2], 3 + ARGV[3]\n"
+    "local existed = redis.call('EXISTS', key) == 1\n"
+    "if not existed and life == '-1' then return {0, 0} end\n"
+    "local failure\n"
+    "if last > 3 then\n"
+    "  local reply = redis.pcall(kind .. 'ADD', key, unpack(ARGV, 4, last))\n"
+    "  if type(reply) == 'table' then failure = reply.err\n"
+    "  elseif not existed and life ~= '0' then redis.call('PEXPIRE', key, life) end\n"
+    "end\n"
+    "local removes = #ARGV > last\n"
+    "if removes and failure then removes = redis.call(kind .. 'CARD', key) > #ARGV - last end\n"
+    "if removes then redis.call(kind .. 'REM', key, unpack(ARGV, last + 1)) end\n"
+    "return {failure and 0 or 1, removes and 1 or 0, failure}";
+
+typedef struct {
+    Entry *entry;
+    Bytes key, member, score;
+    bool adds;
+} Change;
+
+typedef struct {
+    const Batch *batch;
+    GArray *changes;
+    GArray *call_starts; /* of size_t, with the end of the last */
+} Writing;
+
+static void call_visit(const RedisValue *value, void *data)
+{
+    const Writing *writing = data;
+    const size_t *start = &g_array_index(writing->call_starts, size_t, value->command);
+    for (size_t i = start[0]; i < start[1]; i++) {
+        const Change *change = &g_array_index(writing->changes, Change, i);
+        if (value->type == REDIS_INTEGER && value->position == !change->adds)
+            change->entry->made = value->integer;
+        else if (value->type != REDIS_INTEGER && value->type != REDIS_NIL && !change->entry->made)
+            change->entry->problem = batch_keep(writing->batch, value->text).data;
+    }
+}
+
+static void call_queue(const Cache *cache, Redis *redis, const Change *changes, size_t count)
+{
+    g_autoptr(GArray) adds = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    g_autoptr(GArray) removes = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    int64_t lifetime = -1;
+    for (size_t i = 0; i < count; i++) {
+        const Change *change = &changes[i];
+        if (change->adds && change->entry->may_create)
+            lifetime = change->entry->lifetime;
+        /* NX: a member that the application added meanwhile keeps its score. */
+        if (change->adds && cache->sorted && adds->len == 0)
+            g_array_append_vals(adds, (Bytes[]){bytes_of("NX")}, 1);
+        if (change->adds && cache->sorted)
+            g_array_append_vals(adds, &change->score, 1);
+        g_array_append_vals(change->adds ? adds : removes, &change->member, 1);
+    }
+    char life[24], added[24];
+    g_snprintf(life, sizeof life, "%" PRId64, lifetime);
+    g_snprintf(added, sizeof added, "%u", adds->len);
+    const Bytes head[] = {bytes_of("EVAL"), {SCRIPT, sizeof SCRIPT - 1},         bytes_of("1"),
+                          changes->key,     bytes_of(cache->sorted ? "Z" : "S"), bytes_of(life),
+                          bytes_of(added)};
+    g_array_prepend_vals(adds, head, G_N_ELEMENTS(head));
+    g_array_append_vals(adds, removes->data, removes->len);
+    redis_queue(redis, (Bytes *)(void *)adds->data, adds->len, 3);
+}
+
+static bool changes_send(const Cache *cache, Worker *worker, const Batch *batch, GArray *changes,
+                         GError **error)
+{
+    Redis *redis = worker_redis(worker, &cache->target);
+    g_autoptr(GArray) call_starts = g_array_new(FALSE, FALSE, sizeof(size_t));
+    const Change *all = (Change *)(void *)changes->data;
+    size_t first = 0;
+    for (size_t end; first < changes->len; first = end) {
+        for (end = first + 1; end < MIN(changes->len, first + CACHE_PIECE) &&
+                              bytes_equal(all[end].key, all[first].key);)
+            end++;
+        g_array_append_val(call_starts, first);
+        call_queue(cache, redis, all + first, end - first);
+    }
+    g_array_append_val(call_starts, first);
+    return redis_flush(redis, call_visit, &(Writing){batch, changes, call_starts}, error);
+}
+
+static void changes_add_image(GArray *changes, Entry *entry, Bytes image, bool adds)
+{
+    while (image.length > 0) {
+        Change change = {.entry = entry, .adds = adds};
+        change.key = unpack_bytes(&image);
+        change.member = unpack_bytes(&image);
+        change.score = unpack_bytes(&image);
+        g_array_append_val(changes, change);
+    }
+}
+
+/* Gives each addition the score of its follow row; for friends, the greater of the two. */
+static bool changes_score(const Cache *cache, Worker *worker, const Batch *batch, GArray *changes,
+                          GError **error)
+{
+    const Section *section = cache->target.section;
+    g_autoptr(PairMap) places = pair_map_new(changes->len);
+    g_autoptr(GArray) pairs = pairs_new();
+    for (guint i = 0; i < changes->len; i++) {
+        Change *change = &g_array_index(changes, Change, i);
+        if (!change->adds)
+            continue;
+        *pair_map_at(places, change->entry->pair) = i + 1;
+        if (section->holds != HOLDS_FOLLOWERS)
+            pairs_add(pairs, change->entry->pair);
+        if (section->holds != HOLDS_FOLLOWING)
+            pairs_add(pairs, pair_reversed(change->entry->pair));
+    }
+    g_autofree char *score = g_strdup_printf("(%s) * 1e0", section->score);
+    g_autoptr(Found) found = found_new();
+    if (!lookup_rows(cache->target.site->follow, worker, &(Lookup){.columns = score}, pairs, found,
+                     error))
+        return false;
+    for (size_t i = 0; i < found->rows->len * 2; i++) {
+        const Row *row = &g_array_index(found->rows, Row, i / 2);
+        bool reversed = i % 2;
+        Bytes values = row->values, value = unpack_bytes(&values);
+        uint32_t place = pair_map_get(places, reversed ? pair_reversed(row->pair) : row->pair);
+        if (!place || !value.data || !(row->state & ROW_LIVE) ||
+            section->holds == (reversed ? HOLDS_FOLLOWING : HOLDS_FOLLOWERS))
+            continue;
+        Change *change = &g_array_index(changes, Change, place - 1);
+        value = batch_keep(batch, value);
+        if (!change->score.data ||
+            g_ascii_strtod(value.data, NULL) > g_ascii_strtod(change->score.data, NULL))
+            change->score = value;
+    }
+    for (guint i = 0; i < changes->len; i++)
+        if (!g_array_index(changes, Change, i).score.data)
+            g_array_index(changes, Change, i).score = bytes_of("0");
+    return true;
+}
+
+bool cache_write(Target *target, Worker *worker, const Batch *batch, GError **error)
+{
+    const Cache *cache = (Cache *)target;
+    Ids *ids = target->site->ids;
+    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(Change));
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    for (size_t i = 0; i < batch->count; i++) {
+        Entry *entry = batch->entries[i];
+        if (!entry_is_due(entry))
+            continue;
+        if (entry->want == 0) {
+            changes_add_image(changes, entry, entry->image, false);
+            continue;
+        }
+        Change change = {.entry = entry, .adds = true};
+        key_encode(&cache->key_format, ids_get(ids, entry->spelt.owner),
+                   g_string_truncate(scratch, 0));
+        change.key = batch_keep(batch, bytes_in(scratch));
+        member_encode(&cache->member_format, ids_get(ids, entry->spelt.member),
+                      g_string_truncate(scratch, 0));
+        change.member = batch_keep(batch, bytes_in(scratch));
+        g_array_append_val(changes, change);
+    }
+    return (!target->section->score || changes_score(cache, worker, batch, changes, error)) &&
+           changes_send(cache, worker, batch, changes, error);
+}
+
+bool cache_restore(Target *target, Worker *worker, const Batch *batch, GError **error)
+{
+    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(Change));
+    for (size_t first = 0, count; first < batch->count; first += count) {
+        count = cache_same_owner(batch, first);
+        for (size_t i = 0; i < 2 * count; i++) {
+            Entry *entry = batch->entries[first + (i < count ? i : i - count)];
+            bool adds = i < count;
+            if (entry_is_due(entry))
+                changes_add_image(changes, entry, adds ? entry->wanted_image : entry->image, adds);
+        }
+    }
+    return changes_send((Cache *)target, worker, batch, changes, error);
+}

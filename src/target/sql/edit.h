@@ -1,0 +1,40 @@
+/* Changing the rows of a RowTarget. We never wait for a lock while holding one, so the application
+ * cannot be chosen as a deadlock's victim on our account. */
+#pragma once
+
+#include "target/sql/rows.h"
+
+/* The statements of one short transaction. */
+typedef struct Edit Edit;
+
+/* With `assignments` NULL, these delete. Calls with the same assignments become one statement. */
+void edit_row(Edit *edit, const Row *row, const char *assignments);
+
+/* The entry's rows that have `state`, which the SQL `condition` also tells. */
+void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const char *assignments);
+
+/* Gives a row the packed values `wanted`. `only_row` says that no other of the entry's changes. */
+void edit_rewrite(Edit *edit, const Row *row, Bytes wanted, bool only_row);
+
+/* Picks the entries that a call is about; NULL picks all that are due. */
+typedef bool (*Choice)(const RowTarget *rows, const Entry *entry);
+
+/* The caller frees `entries`. */
+Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows);
+
+/* Says what to do for one entry. */
+typedef void (*EditPlan)(Edit *edit, const RowTarget *rows, const Entry *entry);
+
+/* Locks the entries' rows, and carries out `plan` for each whose image still holds. */
+bool edit_entries(const RowTarget *rows, Worker *worker, const Batch *batch, Choice choice,
+                  EditPlan plan, GError **error);
+
+/* Appends one or more "(value, ...)" for an entry, or sets its `problem`. */
+typedef void (*InsertPlan)(GString *sql, RowTarget *rows, Entry *entry);
+
+/* Inserts rows with the given `columns`. */
+bool edit_insert(RowTarget *rows, Worker *worker, const Batch *batch, Choice choice,
+                 const char *columns, InsertPlan plan, GError **error);
+
+/* Appends a value from an image. A TIMESTAMP comes out right only in a session on UTC. */
+void edit_append_value(GString *sql, const Column *column, Bytes value);

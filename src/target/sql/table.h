@@ -1,0 +1,17 @@
+/* Shared by table.c, which reads and writes a table of pairs, and table_vet.c. */
+#pragma once
+
+#include "target/sql/edit.h"
+
+typedef struct {
+    RowTarget rows;
+    GArray *inserts, *removes, *revives; /* of Assignment */
+    char *insert_columns;
+    char *remove, *revive; /* as SQL for UPDATE, or NULL */
+    const Column *snowflake;
+    bool vetted;
+} PairTable;
+
+/* TargetKind's `survey` and `prepare`. */
+bool table_survey(Target *target, Worker *worker, bool thorough, GError **error);
+bool table_vet(Target *target, Worker *worker, Intent intent, GError **error);

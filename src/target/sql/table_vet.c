@@ -1,0 +1,155 @@
+/* Would writing to this table, as configured, do harm? The server answers for an imagined row. */
+#include "store/mysql/sql.h"
+#include "target/sql/table.h"
+#include "truth/reciprocity.h"
+
+static const char *assigned_value(const GArray *assignments, const Column *column)
+{
+    for (size_t i = 0; i < assignments->len; i++) {
+        const Assignment *assignment = &g_array_index(assignments, Assignment, i);
+        if (g_ascii_strcasecmp(assignment->column, column->name) == 0)
+            return assignment->value;
+    }
+    return NULL;
+}
+
+static bool check_required_columns(const PairTable *table, GError **error)
+{
+    const Source *source = table->rows.target.source;
+    const Index *key = source->table->identity;
+    for (size_t i = 0; i < source->table->columns->len; i++) {
+        const Column *column = source->table->columns->pdata[i];
+        if (column->default_sql || column->auto_increment || column->generated ||
+            column == source->owner || column == source->member || column == table->snowflake ||
+            assigned_value(table->inserts, column))
+            continue;
+        bool row_id = column->type == COLUMN_INTEGER && key && key->columns->len == 1 &&
+                      key->columns->pdata[0] == column;
+        return fail(error, ERROR_CONFIG,
+                    "%s: a new row would lack `%s`, which has no default; add `%s%s%s`%s",
+                    source->section->title, column->name,
+                    row_id ? "snowflake = " : "insert = ", column->name, row_id ? "" : " = ...",
+                    row_id ? " and snowflake_worker, or give it a value in `insert`" : "");
+    }
+    return true;
+}
+
+/* Selects every column of a row: `from` (optional) after `assignments`, or else a new one. */
+static char *imagined_row(const PairTable *table, const GArray *assignments, const char *from)
+{
+    const Source *source = table->rows.target.source;
+    GString *sql = g_string_new("SELECT");
+    for (size_t i = 0; i < source->table->columns->len; i++) {
+        const Column *column = source->table->columns->pdata[i];
+        const char *value = assigned_value(assignments, column);
+        if (!value || g_ascii_strcasecmp(value, "DEFAULT") == 0)
+            value = from && !value ? column->quoted : column->default_sql;
+        bool is_id = column == source->owner || column == source->member;
+        g_string_append(sql, i ? ", (" : " (");
+        sql_append_filled(sql, value && !is_id && !column->auto_increment ? value : "'1'", "'1'",
+                          "'1'");
+        /* As a string, a BIT's value would compare as 0. */
+        g_string_append_printf(sql, ")%s AS %s",
+                               g_str_equal(column->data_type, "bit") ? " + 0" : "", column->quoted);
+    }
+    if (from) {
+        g_string_append_printf(sql, " FROM (%s) AS ", from);
+        sql_append_name(sql, source->table->name);
+    }
+    return g_string_free(sql, FALSE);
+}
+
+/* Only a `where` that is about the row's own, given values can be tried on an imagined row. */
+static bool where_is_predictable(const PairTable *table)
+{
+    const Source *source = table->rows.target.source;
+    for (size_t i = 0; i < source->table->columns->len; i++) {
+        const Column *column = source->table->columns->pdata[i];
+        const char *value = assigned_value(table->inserts, column);
+        bool varies = column->generated || column == source->owner || column == source->member ||
+                      (value && (sql_mentions(value, "SELECT") || strchr(value, '{')));
+        if (varies && sql_mentions(source->live, column->name))
+            return false;
+    }
+    return true;
+}
+
+static bool check_row(const PairTable *table, Db *db, const char *setting, const char *row,
+                      bool live, const char *complaint, GError **error)
+{
+    const Source *source = table->rows.target.source;
+    g_autofree char *name = sql_name(source->table->name);
+    g_autoptr(Rows) rows =
+        db_queryf(db, error, "SELECT %s FROM (%s) AS %s", source->live, row, name);
+    if (!rows) {
+        g_prefix_error(error, "%s %s: ", source->section->title, setting);
+        return false;
+    }
+    return rows_integer(rows, 0, 0) == live || !where_is_predictable(table) ||
+           fail(error, ERROR_CONFIG, "%s: %s by `where = %s`; change `%s`", source->section->title,
+                complaint, source->section->where, setting);
+}
+
+static bool check_life_of_a_row(const PairTable *table, Db *db, GError **error)
+{
+    const Source *source = table->rows.target.source;
+    if (!source->state && table->inserts->len == 0)
+        return true;
+    g_autoptr(GArray) nothing = sql_parse_assignments(NULL, NULL);
+    g_autofree char *blank = imagined_row(table, nothing, NULL);
+    g_autofree char *inserted = imagined_row(table, table->inserts, blank);
+    g_autofree char *removed = imagined_row(table, table->removes, inserted);
+    g_autofree char *revived = imagined_row(table, table->revives, removed);
+    return check_row(table, db, "insert", inserted, true, "a new row would not be live", error) &&
+           (!table->remove || check_row(table, db, "remove", removed, false,
+                                        "a removed row would still be live", error)) &&
+           (!table->revive || check_row(table, db, "revive", revived, true,
+                                        "a revived row would not be live", error));
+}
+
+static bool check_cascades(const Source *source, GError **error)
+{
+    for (size_t i = 0; !source->section->cascade && i < source->table->children->len; i++) {
+        const Reference *child = source->table->children->pdata[i];
+        if (child->cascades)
+            return fail(error, ERROR_REFUSED,
+                        "%s: deleting from `%s` would cascade to `%s`, which undo cannot bring "
+                        "back; set `cascade = yes` to allow it, or retire rows with `remove`",
+                        source->section->title, source->table->name, child->table);
+    }
+    return true;
+}
+
+bool table_vet(Target *target, Worker *worker, Intent intent, GError **error)
+{
+    PairTable *table = (PairTable *)target;
+    Db *db = worker_db(worker, error);
+    if (!db)
+        return false;
+    if (!table->vetted)
+        table->vetted =
+            check_required_columns(table, error) && check_life_of_a_row(table, db, error);
+    if (!table->vetted)
+        return false;
+    bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);
+    if (!deletes && db_is_mariadb(db))
+        return true;
+    return table_read_references(target->source->table, db, error) &&
+           (!deletes || check_cascades(target->source, error));
+}
+
+/* With `rows = pair`, half of a table that has a row each way would pass for repeats. */
+bool table_survey(Target *target, Worker *worker, bool thorough, GError **error)
+{
+    const Source *source = target->source;
+    if (target->shape != SHAPE_UNORDERED || !(thorough || source->pair_index))
+        return true;
+    Reciprocity live;
+    if (!reciprocity_sample(source, worker, source->live, &live, error))
+        return false;
+    return !reciprocity_is_usual(live) ||
+           fail(error, ERROR_CONFIG,
+                "%s: %u of %u sampled rows also stand the other way round, so a friendship has "
+                "two; set `rows = both`",
+                target->section->title, live.returned, live.sampled);
+}

@@ -1,0 +1,344 @@
+#include "truth/lookup.h"
+
+#include "store/mysql/sql.h"
+#include "truth/collation.h"
+
+/* The server tests each row against the whole condition, so long ones cost more than they save. */
+enum {
+    PAIRS_AN_OR = 100,
+    ITEMS_A_LIST = 500,
+    MOST_PAIRS_BEFORE_STREAM = 2000,
+    MOST_PAIRS_IN_SCAN = 20000
+};
+
+Found *found_new(void)
+{
+    Found *found = g_new(Found, 1);
+    *found = (Found){g_array_new(FALSE, FALSE, sizeof(Row)), g_string_chunk_new(16384)};
+    return found;
+}
+
+void found_free(Found *found)
+{
+    g_array_unref(found->rows);
+    g_string_chunk_free(found->storage);
+    g_free(found);
+}
+
+void lookup_append_table(GString *sql, const Source *source, const Index *index)
+{
+    g_string_append(sql, source->table->quoted);
+    if (index)
+        g_string_append_printf(sql, " FORCE INDEX (%s)", index->quoted);
+}
+
+/* Every spelling, since this column may compare more strictly than the follow table's. */
+static void append_spellings(GString *sql, size_t start, const Column *column, Ids *ids, User user)
+{
+    for (; user != NO_USER; user = ids_next_spelling(ids, user)) {
+        size_t before = sql->len;
+        sql_separate(sql, start, ",");
+        if (!column_append_comparand(sql, column, ids_get(ids, user)))
+            g_string_truncate(sql, before);
+    }
+}
+
+/* Appends "column IN (...)" for one end of the pairs; false, with debris, if no id fits. */
+static bool append_list(GString *sql, const Column *column, Ids *ids, const Pair *pairs,
+                        size_t count, bool members)
+{
+    g_string_append(sql, column->quoted);
+    g_string_append(sql, " IN (");
+    size_t start = sql->len;
+    for (size_t i = 0; i < count; i++)
+        if (members || i == 0 || pairs[i].owner != pairs[i - 1].owner)
+            append_spellings(sql, start, column, ids, members ? pairs[i].member : pairs[i].owner);
+    bool any = sql->len > start;
+    g_string_append_c(sql, ')');
+    return any;
+}
+
+void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pair *pairs,
+                         size_t count)
+{
+    size_t start = sql->len;
+    if (!append_list(sql, column, ids, pairs, count, false))
+        g_string_append(g_string_truncate(sql, start), "FALSE");
+}
+
+static void append_groups(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+                          size_t count)
+{
+    size_t start = sql->len;
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && pairs[end].owner == pairs[first].owner;)
+            end++;
+        size_t before = sql->len;
+        sql_separate(sql, start, " OR ");
+        bool any = append_list(sql, source->owner, ids, pairs + first, 1, false);
+        g_string_append(sql, " AND ");
+        if (!append_list(sql, source->member, ids, pairs + first, end - first, true) || !any)
+            g_string_truncate(sql, before);
+    }
+}
+
+/* The server searches a list of tuples by halves, but an OR from end to end. */
+static void append_tuples(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+                          size_t count)
+{
+    size_t empty = sql->len;
+    g_string_append_printf(sql, "(%s,%s) IN (", source->owner->quoted, source->member->quoted);
+    size_t start = sql->len;
+    for (size_t i = 0; i < count; i++) {
+        for (User a = pairs[i].owner; a != NO_USER; a = ids_next_spelling(ids, a)) {
+            for (User b = pairs[i].member; b != NO_USER; b = ids_next_spelling(ids, b)) {
+                size_t before = sql->len;
+                g_string_append(sql, before > start ? ",(" : "(");
+                bool fits = column_append_comparand(sql, source->owner, ids_get(ids, a));
+                g_string_append_c(sql, ',');
+                fits &= column_append_comparand(sql, source->member, ids_get(ids, b));
+                g_string_append_c(sql, ')');
+                if (!fits)
+                    g_string_truncate(sql, before);
+            }
+        }
+    }
+    if (sql->len > start)
+        g_string_append_c(sql, ')');
+    else
+        g_string_truncate(sql, empty);
+}
+
+static void append_condition(GString *sql, const Source *source, Ids *ids, LookupKind kind,
+                             bool tuples, const Pair *pairs, size_t count)
+{
+    size_t start = sql->len;
+    if (kind != LOOKUP_PAIRS || !source->member) {
+        const Column *column = kind == LOOKUP_MEMBERS ? source->member : source->owner;
+        lookup_append_users(sql, column, ids, pairs, count);
+    } else if (!tuples) {
+        append_groups(sql, source, ids, pairs, count);
+    } else {
+        append_tuples(sql, source, ids, pairs, count);
+    }
+    if (sql->len == start)
+        g_string_append(sql, "FALSE");
+}
+
+void lookup_append_pairs(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+                         size_t count)
+{
+    append_condition(sql, source, ids, LOOKUP_PAIRS, !source->pair_index, pairs, count);
+}
+
+/* Rows on their way into a Found, until their ids have been numbered together. */
+typedef struct {
+    const Source *source;
+    Ids *ids;
+    Found *found;
+    const PairMap *wanted; /* optional */
+    bool wanted_by_member;
+    GString *scratch;
+    GStringChunk *texts;
+    size_t count;
+    Id owners[256], members[256];
+    Row rows[256];
+} Intake;
+
+static void intake_flush(Intake *intake)
+{
+    const Source *source = intake->source;
+    User owners[G_N_ELEMENTS(intake->rows)], members[G_N_ELEMENTS(intake->rows)];
+    /* Only live rows may mark a user as one of the users. */
+    unsigned seen = source->member ? source->owner_seen : SEEN_IN_TABLE;
+    ids_number(intake->ids, intake->owners, intake->count, seen, owners);
+    if (source->member)
+        ids_number(intake->ids, intake->members, intake->count, source->member_seen, members);
+    for (size_t i = 0; i < intake->count; i++) {
+        Row *row = &intake->rows[i];
+        row->pair = (Pair){owners[i], source->member ? members[i] : NO_USER};
+        if (!source->member && source->kind == ID_TEXT && (row->state & ROW_LIVE))
+            ids_number_one(intake->ids, intake->owners[i], source->owner_seen);
+        User end = intake->wanted_by_member ? row->pair.member : row->pair.owner;
+        if (intake->wanted && !pair_map_get(intake->wanted, (Pair){end, NO_USER}))
+            continue;
+        if (row->values.data)
+            row->values.data = g_string_chunk_insert_len(intake->found->storage, row->values.data,
+                                                         (gssize)row->values.length);
+        g_array_append_vals(intake->found->rows, row, 1);
+    }
+    intake->count = 0;
+    g_string_chunk_clear(intake->texts);
+}
+
+static Bytes intake_keep(Intake *intake, Bytes bytes)
+{
+    if (bytes.data)
+        bytes.data = g_string_chunk_insert_len(intake->texts, bytes.data, (gssize)bytes.length);
+    return bytes;
+}
+
+static bool intake_id(Intake *intake, const Field *field, Id *id)
+{
+    if (!field_to_id(intake->source->kind, field, intake->scratch, id))
+        return false;
+    id->text = intake_keep(intake, id->text);
+    return true;
+}
+
+static void intake_add(Intake *intake, const Field *ends, unsigned state, Bytes values)
+{
+    size_t at = intake->count;
+    if (!intake_id(intake, &ends[0], &intake->owners[at]) ||
+        (intake->source->member && !intake_id(intake, &ends[1], &intake->members[at])))
+        return;
+    intake->rows[at] = (Row){.state = state, .values = intake_keep(intake, values)};
+    if (++intake->count == G_N_ELEMENTS(intake->rows))
+        intake_flush(intake);
+}
+
+static bool intake_streamed(const Field *row, void *data, GError **error)
+{
+    (void)error;
+    Intake *intake = data;
+    unsigned state = intake->source->state ? (unsigned)row[2].value : ROW_LIVE;
+    intake_add(intake, row, state, (Bytes){0});
+    return true;
+}
+
+static void intake_rows(Intake *intake, const Rows *rows)
+{
+    g_autoptr(GString) values = g_string_new(NULL);
+    bool has_state = intake->source->state != NULL;
+    for (size_t i = 0; i < rows->count; i++) {
+        Field ends[2] = {{.text = rows_bytes(rows, i, 0)}, {.text = rows_bytes(rows, i, 1)}};
+        ends[0].null = !ends[0].text.data;
+        ends[1].null = !ends[1].text.data;
+        g_string_truncate(values, 0);
+        for (size_t column = 2 + has_state; column < rows->columns; column++)
+            pack_bytes(values, rows_bytes(rows, i, column));
+        intake_add(intake, ends, has_state ? (unsigned)rows_integer(rows, i, 2) : ROW_LIVE,
+                   values->len ? bytes_in(values) : (Bytes){0});
+    }
+}
+
+/* As text, a ZEROFILL column would come padded. */
+static void append_id_column(GString *sql, const Column *column)
+{
+    g_string_append(sql, column ? column->quoted : "0");
+    if (column && strstr(column->full_type, "zerofill"))
+        g_string_append(sql, " + 0");
+}
+
+static bool lookup_run(const Source *source, Worker *worker, const Lookup *lookup,
+                       const Index *index, const char *condition, const PairMap *wanted,
+                       Found *found, GError **error)
+{
+    /* Reconnecting here would put the read outside its caller's transaction. */
+    Db *db = worker->db;
+    g_autoptr(GString) sql = g_string_new("SELECT ");
+    append_id_column(sql, source->owner);
+    g_string_append_c(sql, ',');
+    append_id_column(sql, source->member);
+    /* Selected, not filtered on: the lock must also meet a row that is just becoming live. */
+    if (source->state)
+        g_string_append_printf(sql, ",%s", source->state);
+    if (lookup->columns)
+        g_string_append_printf(sql, ",%s", lookup->columns);
+    g_string_append(sql, " FROM ");
+    lookup_append_table(sql, source, index);
+    g_string_append(sql, " WHERE ");
+    g_string_append(sql, condition);
+    if (source->table->row_locks && lookup->lock == LOCK_UPDATE)
+        g_string_append(sql, " FOR UPDATE NOWAIT");
+    else if (source->table->row_locks && lookup->lock == LOCK_SHARE && index)
+        g_string_append(sql, db_share_lock(db));
+
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(16384);
+    Ids *ids = worker->site->ids;
+    Intake intake = {.source = source,
+                     .ids = ids,
+                     .found = found,
+                     .wanted = wanted,
+                     .wanted_by_member = lookup->kind == LOOKUP_MEMBERS,
+                     .scratch = scratch,
+                     .texts = texts};
+    size_t first = found->rows->len;
+    if (!lookup->columns && (lookup->kind != LOOKUP_PAIRS || !index)) {
+        if (!db_stream(db, sql->str, intake_streamed, &intake, error))
+            return false;
+    } else {
+        g_autoptr(Rows) rows = db_query(db, sql->str, error);
+        if (!rows)
+            return false;
+        intake_rows(&intake, rows);
+    }
+    intake_flush(&intake);
+    if (!collation_join(worker, error))
+        return false;
+    for (size_t i = first; worker->site->collation && i < found->rows->len; i++) {
+        Row *row = &g_array_index(found->rows, Row, i);
+        row->pair = pair_canonical(ids, row->pair);
+    }
+    return true;
+}
+
+bool lookup_where(const Source *source, Worker *worker, const Lookup *lookup, const Index *index,
+                  const char *condition, Found *found, GError **error)
+{
+    return lookup_run(source, worker, lookup, index, condition, NULL, found, error);
+}
+
+/* One scan: the server filters if the list fits a statement, and we do otherwise. */
+static bool lookup_by_scan(const Source *source, Worker *worker, const Lookup *lookup,
+                           const Pair *pairs, size_t count, Found *found, GError **error)
+{
+    g_autoptr(GString) condition = g_string_new(NULL);
+    /* Streaming bare ids costs the server less than searching a long list for each row. */
+    bool streams = !lookup->columns && !worker->site->collation;
+    if (count <= (streams ? MOST_PAIRS_BEFORE_STREAM : MOST_PAIRS_IN_SCAN) ||
+        lookup->lock == LOCK_UPDATE)
+        append_condition(condition, source, worker->site->ids, lookup->kind, true, pairs, count);
+    if (lookup->lock == LOCK_UPDATE ||
+        (condition->len > 0 && condition->len < db_max_statement(worker->db) / 2))
+        return lookup_run(source, worker, lookup, NULL, condition->str, NULL, found, error);
+    /* A new spelling cannot be told from an unwanted user before the scan ends. */
+    g_autoptr(PairMap) wanted = worker->site->collation ? NULL : pair_map_new(count);
+    for (size_t i = 0; wanted && i < count; i++)
+        *pair_map_at(wanted, (Pair){pairs[i].owner, NO_USER}) = 1;
+    return lookup_run(source, worker, lookup, NULL, "TRUE", wanted, found, error);
+}
+
+bool lookup_rows(const Source *source, Worker *worker, const Lookup *lookup, GArray *list,
+                 Found *found, GError **error)
+{
+    bool by_user = lookup->kind != LOOKUP_PAIRS || !source->member;
+    for (size_t i = 0; by_user && i < list->len; i++)
+        g_array_index(list, Pair, i).member = NO_USER;
+    pairs_sort_unique(list);
+    const Pair *pairs = (const Pair *)(void *)list->data;
+    const Index *index = lookup->kind == LOOKUP_MEMBERS  ? source->member_index
+                         : lookup->kind == LOOKUP_OWNERS ? source->owner_index
+                                                         : source->pair_index;
+    if (!index)
+        return list->len == 0 ||
+               lookup_by_scan(source, worker, lookup, pairs, list->len, found, error);
+    g_autoptr(GString) condition = g_string_new(NULL);
+    /* MariaDB finds tuples of integers through the index, and sooner than an OR; MySQL later. */
+    bool tuples = !by_user && db_is_mariadb(worker->db) && source->owner->type == COLUMN_INTEGER &&
+                  source->member->type == COLUMN_INTEGER;
+    size_t most = by_user || tuples ? ITEMS_A_LIST : PAIRS_AN_OR;
+    for (size_t first = 0, count; first < list->len; first += count) {
+        count = MIN(list->len - first, most);
+        append_condition(g_string_truncate(condition, 0), source, worker->site->ids, lookup->kind,
+                         tuples && count > 1, pairs + first, count);
+        if (count > 1 && condition->len > db_max_statement(worker->db) / 2) {
+            most = count / 2;
+            count = 0;
+        } else if (!lookup_run(source, worker, lookup, index, condition->str, NULL, found, error)) {
+            return false;
+        }
+    }
+    return true;
+}

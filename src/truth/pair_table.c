@@ -1,0 +1,216 @@
+#include "truth/pair_table.h"
+
+#include "store/mysql/sql.h"
+
+static void blame(GError **error, const Section *section, const char *setting)
+{
+    if (error && error_is(*error, ERROR_CONFIG))
+        g_prefix_error(error, "%s %s: ", section->title, setting);
+}
+
+const Column *source_column(const Source *source, const char *setting, const char *name,
+                            GError **error)
+{
+    const Column *column = table_column(source->table, name, error);
+    blame(error, source->section, setting);
+    return column;
+}
+
+bool source_try(const Source *source, Db *db, const char *setting, const char *expression,
+                GError **error)
+{
+    g_autoptr(Rows) rows =
+        db_queryf(db, error, "SELECT (%s) FROM %s LIMIT 0", expression, source->table->quoted);
+    blame(error, source->section, setting);
+    return rows != NULL;
+}
+
+static IdKind column_id_kind(const Column *column)
+{
+    if (column->type == COLUMN_INTEGER)
+        return ID_INTEGER;
+    return column->type == COLUMN_TEXT ? ID_TEXT : ID_BINARY;
+}
+
+static const Column *id_column(Source *source, const Site *site, const char *setting,
+                               const char *name, GError **error)
+{
+    const Column *column = source_column(source, setting, name, error);
+    if (!column)
+        return NULL;
+    const Column *model = site->follow ? site->follow->owner : source->owner;
+    model = model ? model : column;
+    source->kind = column_id_kind(model);
+    if (column->type > COLUMN_BINARY)
+        fail(error, ERROR_CONFIG, "%s %s: `%s` is %s, but ids must be integers, text or binary",
+             source->section->title, setting, column->name, column->full_type);
+    else if ((column->type == COLUMN_BINARY) != (source->kind == ID_BINARY))
+        fail(error, ERROR_CONFIG, "%s %s: `%s` is %s, which cannot hold the follow table's %s ids",
+             source->section->title, setting, column->name, column->full_type, model->full_type);
+    else
+        return column;
+    return NULL;
+}
+
+static void source_choose_indexes(Source *source)
+{
+    const Table *table = source->table;
+    const Column *owner = source->owner, *member = source->member;
+    const Index *forward = table_index(table, owner, member);
+    const Index *backward = member ? table_index(table, member, owner) : NULL;
+    source->owner_index = forward ? forward : table_index(table, owner, NULL);
+    if (member)
+        source->member_index = backward ? backward : table_index(table, member, NULL);
+    source->pair_index =
+        (!forward && backward) || !source->owner_index ? source->member_index : source->owner_index;
+}
+
+bool source_define_state(Source *source, Db *db, const char *live, const char *veto,
+                         const char *retired, GError **error)
+{
+    GString *state = g_string_new(NULL);
+    g_string_printf(state, "((%s) IS TRUE)", live);
+    char *condition = g_strdup(state->str);
+    if (veto)
+        g_string_append_printf(state, " + %d * ((%s) IS TRUE)", ROW_VETO, veto);
+    if (retired)
+        g_string_append_printf(state, " + %d * ((%s) IS TRUE)", ROW_RETIRED, retired);
+    g_free(source->live);
+    g_free(source->state);
+    source->live = condition;
+    source->state = g_string_free(state, FALSE);
+    source->vetoes = veto != NULL;
+    return source_try(source, db, veto ? "veto" : "where", source->state, error);
+}
+
+static bool source_bind(Source *source, const Site *site, const Section *layout, Db *db,
+                        GError **error)
+{
+    source->table = table_read(db, layout->table, error);
+    blame(error, layout, "table");
+    if (!source->table)
+        return false;
+    bool from_to = layout->kind == SECTION_FOLLOW || layout->kind == SECTION_EXCLUDE;
+    const char *owner_setting = from_to ? "from" : layout->kind == SECTION_USERS ? "id" : "owner";
+    source->owner = id_column(source, site, owner_setting, layout->owner, error);
+    if (!source->owner)
+        return false;
+    if (layout->member) {
+        source->member = id_column(source, site, from_to ? "to" : "member", layout->member, error);
+        if (!source->member)
+            return false;
+    }
+    if (source->member == source->owner)
+        return fail(error, ERROR_CONFIG, "%s names `%s` for both ends of a pair; change one",
+                    layout->title, source->owner->name);
+    source_choose_indexes(source);
+    return !layout->where || g_ascii_strcasecmp(layout->where, "TRUE") == 0 ||
+           source_define_state(source, db, layout->where, NULL, NULL, error);
+}
+
+static Source *source_new(const Site *site, const Section *layout, const Section *section, Db *db,
+                          GError **error)
+{
+    Source *source = g_new0(Source, 1);
+    source->section = section;
+    source->owner_seen = source->member_seen = SEEN_IN_TABLE;
+    source->live = g_strdup("TRUE");
+    if (!source_bind(source, site, layout, db, error))
+        g_clear_pointer(&source, source_free);
+    return source;
+}
+
+Source *source_open(const Site *site, const Section *section, Db *db, GError **error)
+{
+    return source_new(site, section, section, db, error);
+}
+
+Source *source_reopen(const Site *site, const Source *source, const Section *section, Db *db,
+                      GError **error)
+{
+    return source_new(site, source->section, section, db, error);
+}
+
+void source_free(Source *source)
+{
+    if (!source)
+        return;
+    table_free(source->table);
+    g_free(source->live);
+    g_free(source->state);
+    g_free(source);
+}
+
+bool source_require_where(const Source *source, GError **error)
+{
+    const GPtrArray *columns = source->table->columns;
+    for (size_t i = 0; !source->section->where && i < columns->len; i++) {
+        const Column *column = columns->pdata[i];
+        if (column != source->owner && column != source->member && column_looks_like_status(column))
+            return fail(error, ERROR_CONFIG,
+                        "%s: column `%s` of `%s` looks like a status or a soft delete. Set `where` "
+                        "to the rows that are live, or `where = TRUE` if all are",
+                        source->section->title, column->name, source->table->name);
+    }
+    return true;
+}
+
+bool source_is_covered(const Source *source, const Index *index)
+{
+    for (size_t i = 0; index && !index->primary && i < source->table->columns->len; i++) {
+        Column *column = source->table->columns->pdata[i];
+        bool needed = column == source->owner || column == source->member ||
+                      sql_mentions(source->state, column->name);
+        /* InnoDB's other indexes end with the primary key. */
+        const Index *key = source->table->row_locks ? source->table->identity : NULL;
+        if (needed && !g_ptr_array_find(index->columns, column, NULL) &&
+            !(key && key->primary && g_ptr_array_find(key->columns, column, NULL)))
+            return false;
+    }
+    return index != NULL;
+}
+
+static bool integer_fits(const Column *column, Id id)
+{
+    if (id.negative)
+        return !column->is_unsigned && ~id.value <= column->greatest;
+    return id.value <= column->greatest;
+}
+
+bool column_append_id(GString *sql, const Column *column, Id id)
+{
+    if (column->type == COLUMN_INTEGER) {
+        if ((id.text.data && !id_from_bytes(ID_INTEGER, id.text, &id)) || !integer_fits(column, id))
+            return false;
+        id_append(sql, id);
+    } else if (!id.text.data) {
+        g_string_append_c(sql, '\'');
+        id_append(sql, id);
+        g_string_append_c(sql, '\'');
+    } else if (column->type == COLUMN_BINARY) {
+        bool padded = id.text.length < column->length && g_str_equal(column->data_type, "binary");
+        if (id.text.length > column->length || padded)
+            return false;
+        sql_append_binary(sql, id.text);
+    } else {
+        /* Even strict mode would clip trailing spaces in silence. */
+        if (column->length && id.text.length > column->length &&
+            (uint64_t)g_utf8_strlen(id.text.data, (gssize)id.text.length) > column->length)
+            return false;
+        sql_append_text(sql, id.text);
+    }
+    return true;
+}
+
+bool column_append_comparand(GString *sql, const Column *column, Id id)
+{
+    size_t start = sql->len;
+    if (!column_append_id(sql, column, id))
+        return false;
+    if (column->charset && !g_str_equal(column->charset, "utf8mb4") &&
+        !g_str_is_ascii(sql->str + start)) {
+        g_string_insert(sql, (gssize)start, "CONVERT(");
+        g_string_append_printf(sql, " USING %s) COLLATE %s", column->charset, column->collation);
+    }
+    return true;
+}

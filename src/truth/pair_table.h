@@ -1,0 +1,69 @@
+/* A table of pairs, or of single users, bound to its schema. */
+#pragma once
+
+#include "store/mysql/table.h"
+#include "truth/schema.h"
+
+/* What a row means, as bits. */
+typedef enum { ROW_LIVE = 1, ROW_VETO = 2, ROW_RETIRED = 4 } RowState;
+
+struct Source {
+    const Section *section;
+    IdKind kind;
+    Table *table;
+    const Column *owner;
+    const Column *member; /* NULL if rows are about one user */
+    unsigned owner_seen, member_seen;
+    char *live;  /* a condition */
+    char *state; /* an expression that gives RowState; NULL if every row is live */
+    bool vetoes;
+    const Index *pair_index; /* the best for finding a pair; NULL if that takes a scan */
+    const Index *owner_index, *member_index;
+};
+
+/* Binds `section`'s table, owner, member and where. */
+Source *source_open(const Site *site, const Section *section, Db *db, GError **error);
+
+/* A second view of the same table, for `section`. */
+Source *source_reopen(const Site *site, const Source *source, const Section *section, Db *db,
+                      GError **error);
+void source_free(Source *source);
+
+/* Replaces what rows mean, by conditions (`veto` and `retired` optional) that the server vets. */
+bool source_define_state(Source *source, Db *db, const char *live, const char *veto,
+                         const char *retired, GError **error);
+
+/* Fails if a column looks like a status while no `where` says which rows are live. */
+bool source_require_where(const Source *source, GError **error);
+
+/* A column that `setting` names; errors say which setting. */
+const Column *source_column(const Source *source, const char *setting, const char *name,
+                            GError **error);
+
+/* Asks the server whether `expression`, from `setting`, makes sense on the table's rows. */
+bool source_try(const Source *source, Db *db, const char *setting, const char *expression,
+                GError **error);
+
+/* Whether `index` (optional) holds the pair and all that decides a row's state. */
+bool source_is_covered(const Source *source, const Index *index);
+
+/* Appends `id` as a value for `column`. False, with nothing appended, if it does not fit. */
+bool column_append_id(GString *sql, const Column *column, Id id);
+
+/* The same for a comparison, which must not fail on characters that the column cannot hold. */
+bool column_append_comparand(GString *sql, const Column *column, Id id);
+
+/* False for NULL, and for a value that is no id of this kind. `id` may point into `scratch`. */
+static inline bool field_to_id(IdKind kind, const Field *field, GString *scratch, Id *id)
+{
+    if (field->null)
+        return false;
+    if (field->text.data)
+        return id_from_bytes(kind, field->text, id);
+    *id = (Id){.value = field->value, .negative = field->negative};
+    if (kind != ID_INTEGER) {
+        id_append(g_string_truncate(scratch, 0), *id);
+        *id = (Id){.text = bytes_in(scratch)};
+    }
+    return true;
+}

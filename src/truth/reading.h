@@ -1,0 +1,53 @@
+/* A bulk read of one table or family of keys, done on a pool. */
+#pragma once
+
+#include "base/pool.h"
+#include "graph/edges.h"
+#include "truth/pair_table.h"
+
+/* What the run lends to those who read. */
+typedef struct {
+    Pool *pool;
+    Worker *workers;
+    void *run;
+    /* Counts `rows` as done, waits `seconds`, then waits out any pause or throttle. */
+    bool (*wait)(void *run, uint64_t rows, double seconds, GError **error);
+    /* The same without waiting, for use while a result is open. */
+    bool (*check)(void *run, uint64_t rows, GError **error);
+} Crew;
+
+typedef struct {
+    const Crew *crew;
+    Spool *edges;  /* the live rows; in a family of keys, NO_USER stands for the key itself */
+    Spool *vetoes; /* the rows that forbid adding their pair */
+    _Atomic uint64_t rows, nulls, strangers;
+    GError *error; /* set by a reader whose failure need not stop the others */
+    pthread_mutex_t mutex;
+    GPtrArray *owned; /* memory that its tasks share */
+} Reading;
+
+Reading *reading_new(const Crew *crew, Allowance *allowance);
+void reading_free(Reading *reading);
+
+/* Submits the tasks that read all of `source` in short statements. With `value`, that column's
+ * number stands in for the member, and a negative one as NO_USER. */
+void reading_start_table(Reading *reading, const Source *source, const Column *value);
+
+/* The tries at one piece of reading. */
+typedef struct {
+    double patience; /* for how many seconds after the first failure more are made */
+    unsigned failures;
+    double first_failure;
+} Tries;
+
+/* Long enough for the end of an ALTER TABLE. */
+#define MYSQL_PATIENCE 3.0
+
+/* Long enough for a cluster or sentinels to replace a master. */
+static inline double redis_patience(const Config *config)
+{
+    return MIN(config->redis.timeout, 20);
+}
+
+/* Decides whether to try again after `*cause`, and waits if so. */
+bool crew_may_retry(const Crew *crew, GError **cause, Tries *tries, GError **error);

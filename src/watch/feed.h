@@ -1,0 +1,39 @@
+/* A thread that reads the binary log into a bounded queue of clues, where like ones merge. */
+#pragma once
+
+#include "store/binlog/binlog.h"
+#include "watch/repair.h"
+
+typedef struct Feed Feed;
+
+/* `missed` is called before the position passes what was missed. */
+Feed *feed_new(Config *config, HealHooks hooks);
+void feed_free(Feed *feed);
+
+/* For connections that feed_interrupt is to cut. */
+Breaker *feed_breaker(Feed *feed);
+
+void feed_start(Feed *feed, const BinlogPosition *from);
+
+/* Ends the reading and every wait. For any thread. */
+void feed_interrupt(Feed *feed);
+
+/* Interrupts, and waits for the thread. */
+void feed_stop(Feed *feed);
+
+/* Waits for `least` seconds, then until there are clues or `most` have passed, and takes some.
+ * NULL once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next. */
+GPtrArray *feed_take(Feed *feed, double least, double most, GError **error);
+
+/* Whether a table was altered since the last call. */
+bool feed_take_altered(Feed *feed);
+
+typedef struct {
+    bool reading;
+    BinlogPosition position; /* the clues before it came at `now` or earlier */
+    uint32_t now, oldest;    /* by suspect_clock; `oldest` is of the clues, if there are any */
+    size_t clues;
+    double lag;
+} FeedView;
+
+FeedView feed_view(Feed *feed);

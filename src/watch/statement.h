@@ -1,0 +1,10 @@
+/* What a statement in the binary log may have done to a table. It errs towards a gap. */
+#pragma once
+
+#include "watch/tables.h"
+
+/* Whether it only marks a transaction: the common case, told quickly. */
+bool statement_is_marker(Bytes text);
+
+/* Effect bits; with EFFECT_GAP, `why` is set. */
+unsigned statement_effect(const BinlogEvent *event, const Table *table, GString *why);

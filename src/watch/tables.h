@@ -1,0 +1,25 @@
+/* What the binary log's events mean for the tables that the configuration names. */
+#pragma once
+
+#include "store/binlog/binlog.h"
+#include "truth/schema.h"
+
+typedef struct Tables Tables;
+
+typedef enum {
+    EFFECT_GAP = 1,     /* data may have changed, and we cannot tell which */
+    EFFECT_ALTERED = 2, /* the schema has changed */
+} Effect;
+
+/* Gets a packed Clue. */
+typedef void (*ClueVisit)(Bytes packed, void *data);
+
+/* Reads the schema, on a connection of its own. */
+Tables *tables_read(Config *config, Breaker *breaker, GError **error);
+void tables_free(Tables *tables);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tables, tables_free)
+
+/* Visits the clues in an event, and returns its Effect bits. With EFFECT_GAP, `why` is set. After
+ * EFFECT_ALTERED, read the tables anew. */
+unsigned tables_interpret(Tables *tables, const BinlogEvent *event, ClueVisit visit, void *data,
+                          GString *why);
