@@ -7,7 +7,7 @@ typedef struct {
     Task task;
     void *data;
     GDestroyNotify release;
-} Job;
+} QueuedTask;
 
 struct Pool {
     pthread_mutex_t mutex;
@@ -25,7 +25,7 @@ static void *pool_work(void *data)
     WITH_LOCK(&pool->mutex);
     unsigned worker = pool->started++;
     while (!pool->stopping) {
-        Job *job = (Job *)g_queue_pop_head_link(&pool->jobs);
+        QueuedTask *job = (QueuedTask *)g_queue_pop_head_link(&pool->jobs);
         if (!job) {
             pthread_cond_wait(&pool->submitted, &pool->mutex);
             continue;
@@ -81,8 +81,8 @@ unsigned pool_size(const Pool *pool)
 
 void pool_submit(Pool *pool, Task task, void *data, GDestroyNotify release)
 {
-    Job *job = g_new(Job, 1);
-    *job = (Job){.task = task, .data = data, .release = release};
+    QueuedTask *job = g_new(QueuedTask, 1);
+    *job = (QueuedTask){.task = task, .data = data, .release = release};
     WITH_LOCK(&pool->mutex);
     g_queue_push_tail_link(&pool->jobs, &job->link);
     pthread_cond_signal(&pool->submitted);

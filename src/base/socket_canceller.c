@@ -6,59 +6,59 @@
 
 #include "base/thread.h"
 
-struct Breaker {
+struct SocketCanceller {
     pthread_mutex_t mutex;
     GSList *handles;
-    bool tripped;
+    bool cancelled;
 };
 
-Breaker *breaker_new(void)
+SocketCanceller *canceller_new(void)
 {
-    Breaker *breaker = g_new0(Breaker, 1);
-    pthread_mutex_init(&breaker->mutex, NULL);
-    return breaker;
+    SocketCanceller *canceller = g_new0(SocketCanceller, 1);
+    pthread_mutex_init(&canceller->mutex, NULL);
+    return canceller;
 }
 
-void breaker_free(Breaker *breaker)
+void canceller_free(SocketCanceller *canceller)
 {
-    g_free(breaker);
+    g_free(canceller);
 }
 
-int breaker_add(Breaker *breaker, int socket)
+int canceller_add(SocketCanceller *canceller, int socket)
 {
-    if (!breaker)
+    if (!canceller)
         return -1;
-    WITH_LOCK(&breaker->mutex);
-    if (breaker->tripped)
+    WITH_LOCK(&canceller->mutex);
+    if (canceller->cancelled)
         shutdown(socket, SHUT_RDWR);
     /* A copy, since client libraries close a failed socket and its number is soon reused. */
     int handle = fcntl(socket, F_DUPFD_CLOEXEC, 0);
     if (handle >= 0)
-        breaker->handles = g_slist_prepend(breaker->handles, GINT_TO_POINTER(handle));
+        canceller->handles = g_slist_prepend(canceller->handles, GINT_TO_POINTER(handle));
     return handle;
 }
 
-void breaker_remove(Breaker *breaker, int handle)
+void canceller_remove(SocketCanceller *canceller, int handle)
 {
-    if (!breaker || handle < 0)
+    if (!canceller || handle < 0)
         return;
-    WITH_LOCK(&breaker->mutex);
-    breaker->handles = g_slist_remove(breaker->handles, GINT_TO_POINTER(handle));
+    WITH_LOCK(&canceller->mutex);
+    canceller->handles = g_slist_remove(canceller->handles, GINT_TO_POINTER(handle));
     close(handle);
 }
 
-void breaker_trip(Breaker *breaker)
+void canceller_cancel(SocketCanceller *canceller)
 {
-    WITH_LOCK(&breaker->mutex);
-    breaker->tripped = true;
-    for (GSList *each = breaker->handles; each; each = each->next)
+    WITH_LOCK(&canceller->mutex);
+    canceller->cancelled = true;
+    for (GSList *each = canceller->handles; each; each = each->next)
         shutdown(GPOINTER_TO_INT(each->data), SHUT_RDWR);
 }
 
-bool breaker_is_tripped(Breaker *breaker)
+bool canceller_is_cancelled(SocketCanceller *canceller)
 {
-    if (!breaker)
+    if (!canceller)
         return false;
-    WITH_LOCK(&breaker->mutex);
-    return breaker->tripped;
+    WITH_LOCK(&canceller->mutex);
+    return canceller->cancelled;
 }

@@ -3,16 +3,17 @@
 
 #include "base/error.h"
 
-typedef struct Breaker Breaker;
+typedef struct SocketCanceller SocketCanceller;
 
-Breaker *breaker_new(void);
-void breaker_free(Breaker *breaker);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Breaker, breaker_free)
+SocketCanceller *canceller_new(void);
+void canceller_free(SocketCanceller *canceller);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SocketCanceller, canceller_free)
 
-/* Returns a handle to pass to breaker_remove when the connection ends. NULL breakers do nothing. */
-int breaker_add(Breaker *breaker, int socket);
-void breaker_remove(Breaker *breaker, int handle);
+/* Returns a handle to pass to canceller_remove when the connection ends. NULL breakers do nothing.
+ */
+int canceller_add(SocketCanceller *canceller, int socket);
+void canceller_remove(SocketCanceller *canceller, int handle);
 
 /* Shuts down every socket, now and from now on. */
-void breaker_trip(Breaker *breaker);
-bool breaker_is_tripped(Breaker *breaker);
+void canceller_cancel(SocketCanceller *canceller);
+bool canceller_is_cancelled(SocketCanceller *canceller);

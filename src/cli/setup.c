@@ -11,11 +11,11 @@ typedef struct {
     SectionKind kind;
     const Option *option;
     char *flag, *help, *value;
-} Flag;
+} CommandOption;
 
 static void flag_free(void *data)
 {
-    Flag *flag = data;
+    CommandOption *flag = data;
     g_free(flag->flag);
     g_free(flag->help);
     g_free(flag->value);
@@ -29,10 +29,11 @@ static GPtrArray *flags_new(void)
         for (const Option *option = OPTIONS; option->name; option++) {
             if (!option_belongs(option, kind) || option->type == OPTION_SQL)
                 continue;
-            Flag *flag = g_new(Flag, 1);
+            CommandOption *flag = g_new(CommandOption, 1);
             char *name = g_strconcat(kind == SECTION_REDIS ? "redis-" : "", option->name, NULL);
-            *flag = (Flag){kind, option, g_strdelimit(name, "_", '-'),
-                           g_strdup_printf("[%s] %s", SECTION_NAMES[kind], option->name), NULL};
+            *flag = (CommandOption){kind, option, g_strdelimit(name, "_", '-'),
+                                    g_strdup_printf("[%s] %s", SECTION_NAMES[kind], option->name),
+                                    NULL};
             g_ptr_array_add(flags, flag);
         }
     }
@@ -47,7 +48,7 @@ static bool refuse_secrets(const Invocation *invocation, const GPtrArray *flags,
         g_autofree char *name = g_str_has_prefix(word, "-p") ? g_strdup("--password")
                                                              : g_strndup(word, strcspn(word, "="));
         for (size_t j = 0; j < flags->len && g_str_has_prefix(name, "--"); j++) {
-            const Flag *flag = flags->pdata[j];
+            const CommandOption *flag = flags->pdata[j];
             if (flag->option->type == OPTION_SECRET && g_str_equal(name + 2, flag->flag))
                 return fail(error, ERROR_CONFIG,
                             "other users can read a command line, so it takes no password; put it "
@@ -62,7 +63,7 @@ static bool flags_parse(Invocation *invocation, const GPtrArray *flags, GError *
 {
     g_autoptr(GArray) entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (size_t i = 0; i < flags->len; i++) {
-        Flag *flag = flags->pdata[i];
+        CommandOption *flag = flags->pdata[i];
         GOptionEntry entry = {flag->flag,   0,          0,      G_OPTION_ARG_FILENAME,
                               &flag->value, flag->help, "VALUE"};
         if (flag->option->type != OPTION_SECRET)
@@ -73,7 +74,7 @@ static bool flags_parse(Invocation *invocation, const GPtrArray *flags, GError *
 }
 
 /* Files get their whole path, since the configuration may be saved anywhere. */
-static bool flag_apply(const Flag *flag, Part *part, GError **error)
+static bool flag_apply(const CommandOption *flag, DraftSection *part, GError **error)
 {
     const Option *option = flag->option;
     bool is_file = option->type == OPTION_PATH || g_str_has_suffix(option->name, "_file");
@@ -98,9 +99,9 @@ ExitStatus command_init(Invocation *invocation, GError **error)
     g_autoptr(Draft) draft = draft_new();
     if (!flags_parse(invocation, flags, error))
         return EXIT_USAGE;
-    Part *part = draft_add(draft, SECTION_MYSQL, NULL);
+    DraftSection *part = draft_add(draft, SECTION_MYSQL, NULL);
     for (size_t i = 0; i < flags->len; i++) {
-        const Flag *flag = flags->pdata[i];
+        const CommandOption *flag = flags->pdata[i];
         if (flag->value && flag->kind != part->kind)
             part = draft_add(draft, flag->kind, NULL);
         if (flag->value && !flag_apply(flag, part, error))

@@ -22,9 +22,9 @@ static void run(Daemon *daemon, ClientId client, const Request *request)
     const char *fate = NULL;
     if (!request->wait || admin_let_wait(daemon->admin, client, &error))
         fate = dispatch_submit(daemon->dispatch,
-                               order_new(request->check ? RUN_CHECK : RUN_REPAIR,
-                                         client ? "admin" : "signal", request->force,
-                                         request->users, request->wait ? client : 0),
+                               queued_run_new(request->check ? RUN_CHECK : RUN_REPAIR,
+                                              client ? "admin" : "signal", request->force,
+                                              request->users, request->wait ? client : 0),
                                &error);
     if (!fate)
         admin_fail(daemon->admin, client, error);
@@ -64,7 +64,7 @@ static void end_pause(Daemon *daemon, void *data, const GError *error)
 static void end_resume(Daemon *daemon, void *data, const GError *error)
 {
     g_autofree ClientId *client = data;
-    if (error && daemon->memo.paused) {
+    if (error && daemon->snapshot.paused) {
         admin_fail(daemon->admin, *client, error);
         return;
     }
@@ -128,7 +128,7 @@ static void end_reload(void *data)
 static void reload(Daemon *daemon, ClientId client)
 {
     Reload errand = {.daemon = daemon, .client = client, .old = config_ref(daemon->config)};
-    desk_errand(daemon, load, end_reload, g_memdup2(&errand, sizeof errand));
+    state_writer_errand(daemon, load, end_reload, g_memdup2(&errand, sizeof errand));
 }
 
 void commands_handle(void *daemon, ClientId client, const Request *request)
@@ -142,10 +142,11 @@ void commands_handle(void *daemon, ClientId client, const Request *request)
         break;
     case REQUEST_PAUSE:
         hold(daemon, true);
-        desk_set_paused(daemon, PAUSED_BY_ADMIN, end_pause, g_memdup2(&client, sizeof client));
+        state_writer_set_paused(daemon, PAUSED_BY_ADMIN, end_pause,
+                                g_memdup2(&client, sizeof client));
         break;
     case REQUEST_RESUME:
-        desk_set_paused(daemon, NULL, end_resume, g_memdup2(&client, sizeof client));
+        state_writer_set_paused(daemon, NULL, end_resume, g_memdup2(&client, sizeof client));
         break;
     case REQUEST_RELOAD:
         reload(daemon, client);

@@ -1,5 +1,5 @@
 /* What the parts of the daemon share. The loop thread owns all of it, and never blocks: the disk is
- * for the desk's thread, and servers are for the survey's, the watch's and the lanes'. */
+ * for the state writer's thread, and servers are for the survey's, the watch's and the lanes'. */
 #pragma once
 
 #include "daemon/admin.h"
@@ -7,18 +7,18 @@
 #include "daemon/mailbox.h"
 #include "run/lease.h"
 
-typedef struct Desk Desk;
+typedef struct StateWriter StateWriter;
 typedef struct Dispatch Dispatch;
 typedef struct Survey Survey;
 typedef struct Status Status;
 typedef struct Watch Watch;
 
-/* What the state database held when the desk last looked. Other processes change it too. */
+/* What the state database held when the state writer last looked. Other processes change it too. */
 typedef struct {
     char *paused;                                    /* the reason, or NULL */
     json_t *last_run, *last_full_run, *last_success; /* reports, or NULL */
     int64_t retries, first_retry;
-} Memo;
+} StateSnapshot;
 
 typedef struct {
     struct ev_loop *loop;
@@ -26,13 +26,13 @@ typedef struct {
     Config *config; /* replaced by a reload: other threads take their own reference */
     Lease *lease;
     Agenda agenda;
-    Memo memo;
+    StateSnapshot snapshot;
     bool pause_unsaved, reload_failed, stopping;
     char *standby;     /* why the server may not be repaired, or NULL */
     char *unreachable; /* why the last survey could not tell, or NULL */
 
     Admin *admin;
-    Desk *desk;
+    StateWriter *writer;
     Dispatch *dispatch;
     Survey *survey;
     Status *status;
@@ -44,5 +44,5 @@ typedef struct {
 /* Why unattended work is paused, or NULL. */
 static inline const char *daemon_paused(const Daemon *daemon)
 {
-    return daemon->pause_unsaved ? PAUSED_BY_ADMIN : daemon->memo.paused;
+    return daemon->pause_unsaved ? PAUSED_BY_ADMIN : daemon->snapshot.paused;
 }

@@ -99,7 +99,7 @@ static void serve(Daemon *daemon)
     daemon->dispatch = dispatch_new(daemon);
     daemon->survey = survey_new(daemon);
     daemon->status = status_new(daemon);
-    desk_sync(daemon, NULL, NULL);
+    state_writer_sync(daemon, NULL, NULL);
     watch_start(daemon->watch);
     announce(daemon);
     while (!daemon->stopping || !mailbox_is_idle(daemon->mailbox))
@@ -122,13 +122,13 @@ bool daemon_serve(Config *config, GError **error)
     Watchers watchers;
     start_watchers(daemon.loop, &watchers);
     daemon.admin = admin_open(daemon.loop, config->admin_socket, commands_handle, &daemon, error);
-    if (daemon.admin && desk_open(&daemon, error))
+    if (daemon.admin && state_writer_open(&daemon, error))
         daemon.watch = watch_new(&daemon, error);
     bool started = daemon.watch != NULL;
     if (started)
         serve(&daemon);
     if (daemon.admin) {
-        desk_close(&daemon);
+        state_writer_close(&daemon);
         admin_close(daemon.admin);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(SIGNALS); i++)

@@ -17,7 +17,7 @@ typedef struct Lane Lane;
 typedef struct {
     Daemon *daemon;
     Lane *lane;
-    Order *order;
+    QueuedRun *wanted;
     Config *config;
     Control *control;
     int64_t slot; /* the one that it serves, or CRON_NEVER */
@@ -37,7 +37,7 @@ struct Dispatch {
     Lane lanes[LANES];
     ev_timer progress;
     Backoff retry;
-    unsigned winding_up; /* runs that have ended, but whose effects the memo may not show yet */
+    unsigned winding_up; /* runs that have ended, but whose effects the snapshot may not show yet */
     json_int_t counts[OUTCOMES];
     json_t *unrecorded;
 };
@@ -47,23 +47,23 @@ static json_t *describe_run(const Run *run)
     Progress now = control_progress(run->control);
     return json_pack("{s:o, s:s, s:s, s:i, s:b, s:s, s:I, s:I, s:f, s:o, s:o}", "run",
                      now.run ? json_integer(now.run) : json_null(), "kind",
-                     RUN_KIND_NAMES[run->order->kind], "trigger", run->order->trigger, "users",
-                     run->order->users, "held", run->held, "phase", PHASE_NAMES[now.phase], "done",
+                     RUN_KIND_NAMES[run->wanted->kind], "trigger", run->wanted->trigger, "users",
+                     run->wanted->users, "held", run->held, "phase", PHASE_NAMES[now.phase], "done",
                      (json_int_t)now.done, "total", (json_int_t)now.total, "seconds", now.seconds,
                      "seconds_left",
                      now.seconds_left >= 0 ? json_real(now.seconds_left) : json_null(), "throttled",
                      *now.throttled ? report_text(now.throttled) : json_null());
 }
 
-static ClientId waiter_at(const Order *order, unsigned index)
+static ClientId waiter_at(const QueuedRun *wanted, unsigned index)
 {
-    return g_array_index(order->parts, Part, index).waiter;
+    return g_array_index(wanted->requesters, Requester, index).waiter;
 }
 
-static void send_progress(Admin *admin, const Order *order, json_t *progress)
+static void send_progress(Admin *admin, const QueuedRun *wanted, json_t *progress)
 {
-    for (unsigned i = 0; i < order->parts->len; i++)
-        admin_send_progress(admin, waiter_at(order, i), progress);
+    for (unsigned i = 0; i < wanted->requesters->len; i++)
+        admin_send_progress(admin, waiter_at(wanted, i), progress);
 }
 
 /* Queued waiters hear from us too: that is how each side finds out that the other has gone. */
@@ -75,7 +75,7 @@ static void on_progress(struct ev_loop *loop, ev_timer *timer, int events G_GNUC
         if (!lane->run)
             continue;
         g_autoptr(json_t) progress = describe_run(lane->run);
-        send_progress(dispatch->daemon->admin, lane->run->order, progress);
+        send_progress(dispatch->daemon->admin, lane->run->wanted, progress);
         json_object_set(progress, "ahead", json_true());
         for (GList *link = lane->queue.head; link; link = link->next)
             send_progress(dispatch->daemon->admin, link->data, progress);
@@ -106,14 +106,14 @@ void dispatch_free(Dispatch *dispatch)
 static void perform(void *data)
 {
     Run *run = data;
-    g_auto(GStrv) users = order_users(run->order);
+    g_auto(GStrv) users = queued_run_users(run->wanted);
     RunRequest request = {
-        .kind = run->order->kind,
-        .trigger = run->order->trigger,
-        .rolling = run->order->unattended && g_str_equal(run->order->trigger, ORDER_GAP),
+        .kind = run->wanted->kind,
+        .trigger = run->wanted->trigger,
+        .rolling = run->wanted->unattended && g_str_equal(run->wanted->trigger, TRIGGER_GAP),
         .users = users,
-        .force = run->order->force,
-        .unattended = run->order->unattended,
+        .force = run->wanted->force,
+        .unattended = run->wanted->unattended,
         .recorded = true,
     };
     run->report = run_perform(run->config, &request, run->control, run->daemon->lease);
@@ -128,14 +128,14 @@ static void on_grace_over(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
 
 static void end_run(void *data);
 
-static void start_run(Daemon *daemon, Lane *lane, Order *order)
+static void start_run(Daemon *daemon, Lane *lane, QueuedRun *wanted)
 {
     Run *run = lane->run = g_new(Run, 1);
-    bool serves_schedule = order->kind == RUN_REPAIR && !order->users;
+    bool serves_schedule = wanted->kind == RUN_REPAIR && !wanted->users;
     *run = (Run){
         .daemon = daemon,
         .lane = lane,
-        .order = order,
+        .wanted = wanted,
         .config = config_ref(daemon->config),
         .control = control_new(),
         .slot = serves_schedule ? agenda_owed(&daemon->agenda, clock_wall()) : CRON_NEVER,
@@ -149,9 +149,9 @@ static void start_run(Daemon *daemon, Lane *lane, Order *order)
 static void answer_waiters(void *data)
 {
     g_autofree Run *run = data;
-    for (unsigned i = 0; i < run->order->parts->len; i++)
-        admin_answer(run->daemon->admin, waiter_at(run->order, i), "report", run->report);
-    order_free(run->order);
+    for (unsigned i = 0; i < run->wanted->requesters->len; i++)
+        admin_answer(run->daemon->admin, waiter_at(run->wanted, i), "report", run->report);
+    queued_run_free(run->wanted);
     config_unref(run->config);
     control_free(run->control);
     json_decref(run->report);
@@ -162,7 +162,7 @@ static void publish_run(Daemon *daemon, void *run, const GError *error G_GNUC_UN
 {
     daemon->dispatch->winding_up--;
     status_publish(daemon->status);
-    desk_errand(daemon, NULL, answer_waiters, run);
+    state_writer_errand(daemon, NULL, answer_waiters, run);
 }
 
 /* Whether it was refused for what it found, and not for want of the primary or the lock. */
@@ -183,7 +183,7 @@ static bool invites_another_try(const Run *run)
 
 static void plan_next_try(Dispatch *dispatch, const Run *run)
 {
-    if (run->order->kind == RUN_RETRY) {
+    if (run->wanted->kind == RUN_RETRY) {
         if (outcome_did_the_work(run->report))
             dispatch->retry.wait = 0;
         backoff_fail(&dispatch->retry, clock_monotonic(), FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT);
@@ -200,7 +200,7 @@ static void plan_next_try(Dispatch *dispatch, const Run *run)
 static bool should_split(const Run *run)
 {
     ExitStatus status = report_exit_status(run->report);
-    return run->order->users && run->order->parts->len > 1 && !run->cancelled &&
+    return run->wanted->users && run->wanted->requesters->len > 1 && !run->cancelled &&
            (status == EXIT_USAGE || was_guarded(run));
 }
 
@@ -211,39 +211,39 @@ static void end_run(void *data)
     Dispatch *dispatch = daemon->dispatch;
     ev_timer_stop(daemon->loop, &run->grace);
     g_autofree char *line = report_line(run->report);
-    log_line(outcome_priority(run->report), "%s: %s", run->order->trigger, line);
+    log_line(outcome_priority(run->report), "%s: %s", run->wanted->trigger, line);
     dispatch->counts[outcome_of(run->report)]++;
-    if (run->order->kind != RUN_RETRY) {
+    if (run->wanted->kind != RUN_RETRY) {
         json_decref(dispatch->unrecorded);
         bool recorded = json_is_integer(json_object_get(run->report, "run"));
         dispatch->unrecorded = recorded ? NULL : json_incref(run->report);
     }
     plan_next_try(dispatch, run);
     if (should_split(run)) {
-        orders_split(&run->lane->queue, run->order);
-        g_array_set_size(run->order->parts, 0);
+        run_queue_split(&run->lane->queue, run->wanted);
+        g_array_set_size(run->wanted->requesters, 0);
     }
     run->lane->run = NULL;
     dispatch->winding_up++;
-    desk_sync(daemon, publish_run, run);
+    state_writer_sync(daemon, publish_run, run);
     if (run->lane->queue.length > 0)
         start_run(daemon, run->lane, g_queue_pop_head(&run->lane->queue));
 }
 
-const char *dispatch_submit(Dispatch *dispatch, Order *order, GError **error)
+const char *dispatch_submit(Dispatch *dispatch, QueuedRun *wanted, GError **error)
 {
-    Lane *lane = &dispatch->lanes[order->users ? LANE_USERS : LANE_FULL];
+    Lane *lane = &dispatch->lanes[wanted->users ? LANE_USERS : LANE_FULL];
     if (dispatch->daemon->stopping) {
-        order_free(order);
+        queued_run_free(wanted);
         fail(error, ERROR_FAILED, "the daemon is stopping");
         return NULL;
     }
     if (!lane->run) {
-        start_run(dispatch->daemon, lane, order);
+        start_run(dispatch->daemon, lane, wanted);
         status_publish(dispatch->daemon->status);
         return "started";
     }
-    if (!orders_add(&lane->queue, order, error))
+    if (!run_queue_add(&lane->queue, wanted, error))
         return NULL;
     ev_invoke(dispatch->daemon->loop, &dispatch->progress, EV_TIMER);
     return lane->run->held ? "queued behind a paused run; resume that, or cancel and ask again"
@@ -266,7 +266,7 @@ bool dispatch_has_unattended(const Dispatch *dispatch)
     if (daemon->stopping || daemon->standby || daemon_paused(daemon) || dispatch_is_busy(dispatch))
         return false;
     return schedule_is_due(daemon) ||
-           (daemon->memo.retries > 0 && daemon->memo.first_retry <= clock_wall() &&
+           (daemon->snapshot.retries > 0 && daemon->snapshot.first_retry <= clock_wall() &&
             clock_monotonic() >= dispatch->retry.not_before && !dispatch->lanes[LANE_USERS].run);
 }
 
@@ -282,10 +282,11 @@ void dispatch_start_unattended(Dispatch *dispatch)
     }
     if (!dispatch_has_unattended(dispatch))
         return;
-    Order *order = schedule_is_due(daemon) ? order_new(RUN_REPAIR, "schedule", false, NULL, 0)
-                                           : order_new(RUN_RETRY, "retry", false, NULL, 0);
-    order->unattended = true;
-    start_run(daemon, &dispatch->lanes[LANE_FULL], order);
+    QueuedRun *wanted = schedule_is_due(daemon)
+                            ? queued_run_new(RUN_REPAIR, "schedule", false, NULL, 0)
+                            : queued_run_new(RUN_RETRY, "retry", false, NULL, 0);
+    wanted->unattended = true;
+    start_run(daemon, &dispatch->lanes[LANE_FULL], wanted);
 }
 
 unsigned dispatch_cancel(Dispatch *dispatch, const char *reason)
@@ -295,9 +296,9 @@ unsigned dispatch_cancel(Dispatch *dispatch, const char *reason)
     unsigned count = 0;
     for (Lane *lane = dispatch->lanes; lane < dispatch->lanes + LANES; lane++) {
         for (; lane->queue.length > 0; count++) {
-            g_autoptr(Order) order = g_queue_pop_head(&lane->queue);
-            for (unsigned i = 0; i < order->parts->len; i++)
-                admin_fail(dispatch->daemon->admin, waiter_at(order, i), error);
+            g_autoptr(QueuedRun) wanted = g_queue_pop_head(&lane->queue);
+            for (unsigned i = 0; i < wanted->requesters->len; i++)
+                admin_fail(dispatch->daemon->admin, waiter_at(wanted, i), error);
         }
         if (lane->run) {
             lane->run->cancelled = true;

@@ -8,10 +8,11 @@
 Dispatch *dispatch_new(Daemon *daemon);
 void dispatch_free(Dispatch *dispatch);
 
-/* Takes a person's order, which goes ahead even in a pause. Returns what became of it, in words. */
-const char *dispatch_submit(Dispatch *dispatch, Order *order, GError **error);
+/* Takes a run that a person wants, which goes ahead even in a pause. Returns what became of it, in
+ * words. */
+const char *dispatch_submit(Dispatch *dispatch, QueuedRun *wanted, GError **error);
 
-/* Whether a full run or a retry is under way, or has ended and the memo may not show it yet. */
+/* Whether a full run or a retry is under way, or has ended and the snapshot may not show it yet. */
 bool dispatch_is_busy(const Dispatch *dispatch);
 
 /* Whether a scheduled run or a retry could start now, as far as the daemon knows. */

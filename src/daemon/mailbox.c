@@ -11,13 +11,13 @@ struct Mailbox {
 };
 
 typedef struct {
-    Step step;
+    Callback step;
     void *data;
 } Letter;
 
 typedef struct {
     Mailbox *mailbox;
-    Step work, done;
+    Callback work, done;
     void *data;
 } Errand;
 
@@ -50,7 +50,7 @@ void mailbox_free(Mailbox *mailbox)
     g_free(mailbox);
 }
 
-void mailbox_post(Mailbox *mailbox, Step step, void *data)
+void mailbox_post(Mailbox *mailbox, Callback step, void *data)
 {
     WITH_LOCK(&mailbox->mutex);
     g_queue_push_tail(&mailbox->letters, g_memdup2(&(Letter){step, data}, sizeof(Letter)));
@@ -73,7 +73,7 @@ static bool do_errand(void *data, unsigned worker G_GNUC_UNUSED, GError **error 
     return true;
 }
 
-void mailbox_errand(Mailbox *mailbox, Pool *pool, Step work, Step done, void *data)
+void mailbox_errand(Mailbox *mailbox, Pool *pool, Callback work, Callback done, void *data)
 {
     mailbox->errands++;
     pool_submit(pool, do_errand, g_memdup2(&(Errand){mailbox, work, done, data}, sizeof(Errand)),

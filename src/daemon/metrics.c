@@ -5,38 +5,38 @@
 typedef struct {
     GString *text;
     const char *family;
-} Page;
+} MetricsText;
 
-static void begin(Page *page, const char *family, const char *help)
+static void begin(MetricsText *out, const char *family, const char *help)
 {
-    page->family = family;
+    out->family = family;
     const char *type = g_str_has_suffix(family, "_total")           ? "counter"
                        : g_str_equal(family, "watch_drift_seconds") ? "histogram"
                                                                     : "gauge";
-    g_string_append_printf(page->text, "# HELP mutuald_%s %s\n# TYPE mutuald_%s %s\n", family, help,
+    g_string_append_printf(out->text, "# HELP mutuald_%s %s\n# TYPE mutuald_%s %s\n", family, help,
                            family, type);
 }
 
 /* `label` is optional. */
-static void add(Page *page, const char *label, const char *name, double value)
+static void add(MetricsText *out, const char *label, const char *name, double value)
 {
-    g_string_append_printf(page->text, "mutuald_%s", page->family);
+    g_string_append_printf(out->text, "mutuald_%s", out->family);
     if (label) {
-        g_string_append_printf(page->text, "{%s=\"", label);
+        g_string_append_printf(out->text, "{%s=\"", label);
         for (; *name; name++) {
             if (strchr("\\\"\n", *name))
-                g_string_append_c(page->text, '\\');
-            g_string_append_c(page->text, *name == '\n' ? 'n' : *name);
+                g_string_append_c(out->text, '\\');
+            g_string_append_c(out->text, *name == '\n' ? 'n' : *name);
         }
-        g_string_append(page->text, "\"}");
+        g_string_append(out->text, "\"}");
     }
-    g_string_append_printf(page->text, " %.15g\n", value);
+    g_string_append_printf(out->text, " %.15g\n", value);
 }
 
-static void single(Page *page, const char *family, const char *help, double value)
+static void single(MetricsText *out, const char *family, const char *help, double value)
 {
-    begin(page, family, help);
-    add(page, NULL, NULL, value);
+    begin(out, family, help);
+    add(out, NULL, NULL, value);
 }
 
 static double number_at(const json_t *object, const char *key)
@@ -49,20 +49,20 @@ static bool has_text(const json_t *object, const char *key)
     return json_is_string(json_object_get(object, key));
 }
 
-static void add_each(Page *page, const char *label, json_t *numbers)
+static void add_each(MetricsText *out, const char *label, json_t *numbers)
 {
     const char *name;
     json_t *number;
     json_object_foreach (numbers, name, number)
-        add(page, label, name, json_number_value(number));
+        add(out, label, name, json_number_value(number));
 }
 
-static void add_one_of(Page *page, const char *label, const char *const *names, size_t count,
+static void add_one_of(MetricsText *out, const char *label, const char *const *names, size_t count,
                        const json_t *object)
 {
     const char *chosen = json_string_value(json_object_get(object, label));
     for (size_t i = 0; i < count; i++)
-        add(page, label, names[i], g_strcmp0(chosen, names[i]) == 0);
+        add(out, label, names[i], g_strcmp0(chosen, names[i]) == 0);
 }
 
 static double end_of(const json_t *report)
@@ -70,31 +70,31 @@ static double end_of(const json_t *report)
     return (double)(int64_t)(number_at(report, "started") + number_at(report, "seconds"));
 }
 
-static void add_daemon(Page *page, const json_t *status, int64_t now)
+static void add_daemon(MetricsText *out, const json_t *status, int64_t now)
 {
     static const char *const states[] = {"idle", "running", "paused", "throttled", "standby"};
-    single(page, "heartbeat_timestamp_seconds", "When this was written, to the minute.",
+    single(out, "heartbeat_timestamp_seconds", "When this was written, to the minute.",
            (double)(now - now % 60));
-    begin(page, "state", "1 for the daemon's present state.");
-    add_one_of(page, "state", states, G_N_ELEMENTS(states), status);
-    single(page, "paused", "Whether unattended runs are paused.", has_text(status, "paused"));
-    single(page, "standby", "Whether the server is not the primary.", has_text(status, "standby"));
-    single(page, "database_up", "Whether the server answered when last asked.",
+    begin(out, "state", "1 for the daemon's present state.");
+    add_one_of(out, "state", states, G_N_ELEMENTS(states), status);
+    single(out, "paused", "Whether unattended runs are paused.", has_text(status, "paused"));
+    single(out, "standby", "Whether the server is not the primary.", has_text(status, "standby"));
+    single(out, "database_up", "Whether the server answered when last asked.",
            !has_text(status, "unreachable"));
-    single(page, "reload_failed", "Whether the last reload was rejected.",
+    single(out, "reload_failed", "Whether the last reload was rejected.",
            json_is_true(json_object_get(status, "reload_failed")));
-    single(page, "retry_queue_length", "Entries that wait for another try.",
+    single(out, "retry_queue_length", "Entries that wait for another try.",
            number_at(json_object_get(status, "retry_queue"), "length"));
-    begin(page, "runs_total", "Runs since the daemon started.");
-    add_each(page, "outcome", json_object_get(status, "runs"));
+    begin(out, "runs_total", "Runs since the daemon started.");
+    add_each(out, "outcome", json_object_get(status, "runs"));
     const char *next = json_string_value(json_object_get(status, "next_run"));
     g_autoptr(GDateTime) moment = next ? g_date_time_new_from_iso8601(next, NULL) : NULL;
     if (moment)
-        single(page, "next_run_timestamp_seconds", "When the schedule next calls for a run.",
+        single(out, "next_run_timestamp_seconds", "When the schedule next calls for a run.",
                (double)g_date_time_to_unix(moment));
 }
 
-static void add_full_run(Page *page, const json_t *report)
+static void add_full_run(MetricsText *out, const json_t *report)
 {
     static const struct {
         const char *family, *help, *count, *and_count;
@@ -104,59 +104,59 @@ static void add_full_run(Page *page, const json_t *report)
         {"fixed", "Differences that the last full run repaired.", "fixed", ""},
         {"left", "Differences that the last full run left.", "left", ""},
     };
-    single(page, "last_run_timestamp_seconds", "When the last full run ended.", end_of(report));
-    single(page, "last_run_duration_seconds", "How long it took.", number_at(report, "seconds"));
-    begin(page, "last_run_outcome", "1 for the last full run's outcome.");
-    add_one_of(page, "outcome", OUTCOME_WORDS, OUTCOMES, report);
-    begin(page, "phase_duration_seconds", "Time in each phase of the last full run.");
-    add_each(page, "phase", json_object_get(report, "phases"));
-    single(page, "follow_rows", "Follows that the last full run read.",
+    single(out, "last_run_timestamp_seconds", "When the last full run ended.", end_of(report));
+    single(out, "last_run_duration_seconds", "How long it took.", number_at(report, "seconds"));
+    begin(out, "last_run_outcome", "1 for the last full run's outcome.");
+    add_one_of(out, "outcome", OUTCOME_WORDS, OUTCOMES, report);
+    begin(out, "phase_duration_seconds", "Time in each phase of the last full run.");
+    add_each(out, "phase", json_object_get(report, "phases"));
+    single(out, "follow_rows", "Follows that the last full run read.",
            number_at(report, "follow_rows"));
     for (size_t i = 0; i < G_N_ELEMENTS(BY_TARGET); i++) {
-        begin(page, BY_TARGET[i].family, BY_TARGET[i].help);
+        begin(out, BY_TARGET[i].family, BY_TARGET[i].help);
         const char *name;
         json_t *target;
         json_object_foreach (json_object_get(report, "targets"), name, target)
-            add(page, "target", name,
+            add(out, "target", name,
                 number_at(target, BY_TARGET[i].count) + number_at(target, BY_TARGET[i].and_count));
     }
 }
 
-static void add_watch(Page *page, const json_t *watch)
+static void add_watch(MetricsText *out, const json_t *watch)
 {
     static const char *const states[] = {"starting", "following", "throttled", "failing",
                                          "held",     "paused",    "standby"};
-    begin(page, "watch_state", "1 for the watch's present state; all 0 if it is not enabled.");
-    add_one_of(page, "state", states, G_N_ELEMENTS(states), watch);
-    single(page, "watch_lag_seconds", "How far the watch is behind the binary log.",
+    begin(out, "watch_state", "1 for the watch's present state; all 0 if it is not enabled.");
+    add_one_of(out, "state", states, G_N_ELEMENTS(states), watch);
+    single(out, "watch_lag_seconds", "How far the watch is behind the binary log.",
            number_at(watch, "lag_seconds"));
-    single(page, "watch_queue_length", "Changes and differences that wait in the watch.",
+    single(out, "watch_queue_length", "Changes and differences that wait in the watch.",
            number_at(watch, "queue"));
-    single(page, "watch_gap", "Whether the watch missed changes that no full run has covered yet.",
+    single(out, "watch_gap", "Whether the watch missed changes that no full run has covered yet.",
            has_text(watch, "gap"));
-    single(page, "watch_gaps_total", "Gaps since the daemon started.", number_at(watch, "gaps"));
+    single(out, "watch_gaps_total", "Gaps since the daemon started.", number_at(watch, "gaps"));
     const json_t *healed = json_object_get(watch, "healed");
     if (!healed)
         return;
-    begin(page, "watch_drift_seconds", "From reading a change to healing the drift that it left.");
-    page->family = "watch_drift_seconds_bucket";
-    add_each(page, "le", json_object_get(healed, "buckets"));
-    add(page, "le", "+Inf", number_at(healed, "count"));
-    page->family = "watch_drift_seconds_sum";
-    add(page, NULL, NULL, number_at(healed, "seconds"));
-    page->family = "watch_drift_seconds_count";
-    add(page, NULL, NULL, number_at(healed, "count"));
+    begin(out, "watch_drift_seconds", "From reading a change to healing the drift that it left.");
+    out->family = "watch_drift_seconds_bucket";
+    add_each(out, "le", json_object_get(healed, "buckets"));
+    add(out, "le", "+Inf", number_at(healed, "count"));
+    out->family = "watch_drift_seconds_sum";
+    add(out, NULL, NULL, number_at(healed, "seconds"));
+    out->family = "watch_drift_seconds_count";
+    add(out, NULL, NULL, number_at(healed, "count"));
 }
 
 char *metrics_format(const json_t *status, int64_t now)
 {
-    Page page = {.text = g_string_new(NULL)};
-    add_daemon(&page, status, now);
-    add_watch(&page, json_object_get(status, "watch"));
-    single(&page, "last_success_timestamp_seconds",
+    MetricsText out = {.text = g_string_new(NULL)};
+    add_daemon(&out, status, now);
+    add_watch(&out, json_object_get(status, "watch"));
+    single(&out, "last_success_timestamp_seconds",
            "When a full run last ended clean or repaired; 0 if none has.",
            end_of(json_object_get(status, "last_success")));
     if (json_is_object(json_object_get(status, "last_full_run")))
-        add_full_run(&page, json_object_get(status, "last_full_run"));
-    return g_string_free(page.text, FALSE);
+        add_full_run(&out, json_object_get(status, "last_full_run"));
+    return g_string_free(out.text, FALSE);
 }

@@ -1,88 +1,89 @@
 #include "daemon/queued_run.h"
 
-static void part_clear(void *part)
+static void requester_clear(void *requester)
 {
-    g_strfreev(((Part *)part)->users);
+    g_strfreev(((Requester *)requester)->users);
 }
 
-static void add_part(Order *order, char **users, ClientId waiter)
+static void add_requester(QueuedRun *wanted, char **users, ClientId waiter)
 {
     if (!users && !waiter)
         return;
-    g_array_append_vals(order->parts, &(Part){g_strdupv(users), waiter}, 1);
-    order->users += users ? g_strv_length(users) : 0;
+    g_array_append_vals(wanted->requesters, &(Requester){g_strdupv(users), waiter}, 1);
+    wanted->users += users ? g_strv_length(users) : 0;
 }
 
-Order *order_new(RunKind kind, const char *trigger, bool force, char **users, ClientId waiter)
+QueuedRun *queued_run_new(RunKind kind, const char *trigger, bool force, char **users,
+                          ClientId waiter)
 {
-    Order *order = g_new(Order, 1);
-    *order = (Order){.kind = kind, .trigger = trigger, .force = force};
-    order->parts = g_array_new(FALSE, FALSE, sizeof(Part));
-    g_array_set_clear_func(order->parts, part_clear);
-    add_part(order, users, waiter);
-    return order;
+    QueuedRun *wanted = g_new(QueuedRun, 1);
+    *wanted = (QueuedRun){.kind = kind, .trigger = trigger, .force = force};
+    wanted->requesters = g_array_new(FALSE, FALSE, sizeof(Requester));
+    g_array_set_clear_func(wanted->requesters, requester_clear);
+    add_requester(wanted, users, waiter);
+    return wanted;
 }
 
-void order_free(Order *order)
+void queued_run_free(QueuedRun *wanted)
 {
-    g_array_unref(order->parts);
-    g_free(order);
+    g_array_unref(wanted->requesters);
+    g_free(wanted);
 }
 
-char **order_users(const Order *order)
+char **queued_run_users(const QueuedRun *wanted)
 {
-    if (order->users == 0)
+    if (wanted->users == 0)
         return NULL;
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GStrvBuilder) users = g_strv_builder_new();
-    for (unsigned i = 0; i < order->parts->len; i++)
-        for (char **user = g_array_index(order->parts, Part, i).users; *user; user++)
+    for (unsigned i = 0; i < wanted->requesters->len; i++)
+        for (char **user = g_array_index(wanted->requesters, Requester, i).users; *user; user++)
             if (g_hash_table_add(seen, *user))
                 g_strv_builder_add(users, *user);
     return g_strv_builder_end(users);
 }
 
 /* A full repair reports all that a check would, but whoever waits for a check wants its verdict. */
-static bool is_served_by_repair(const Order *order)
+static bool is_served_by_repair(const QueuedRun *wanted)
 {
-    return order->kind == RUN_REPAIR || order->parts->len == 0;
+    return wanted->kind == RUN_REPAIR || wanted->requesters->len == 0;
 }
 
-static bool can_merge(const Order *a, const Order *b)
+static bool can_merge(const QueuedRun *a, const QueuedRun *b)
 {
     return !a->alone && a->force == b->force && !a->users == !b->users &&
            a->users + b->users <= REQUEST_MAX_USERS &&
            (a->kind == b->kind || (is_served_by_repair(a) && is_served_by_repair(b)));
 }
 
-bool orders_add(GQueue *queue, Order *order, GError **error)
+bool run_queue_add(GQueue *queue, QueuedRun *wanted, GError **error)
 {
-    g_autoptr(Order) added = order;
+    g_autoptr(QueuedRun) added = wanted;
     for (GList *link = queue->head; link; link = link->next) {
-        Order *queued = link->data;
+        QueuedRun *queued = link->data;
         if (!can_merge(queued, added))
             continue;
         if (added->kind == RUN_REPAIR)
             queued->kind = RUN_REPAIR;
-        for (unsigned i = 0; i < added->parts->len; i++) {
-            const Part *part = &g_array_index(added->parts, Part, i);
-            add_part(queued, part->users, part->waiter);
+        for (unsigned i = 0; i < added->requesters->len; i++) {
+            const Requester *requester = &g_array_index(added->requesters, Requester, i);
+            add_requester(queued, requester->users, requester->waiter);
         }
         return true;
     }
-    if (queue->length >= ORDERS_MAX)
+    if (queue->length >= MOST_QUEUED_RUNS)
         return fail(error, ERROR_REFUSED, "%u runs are queued already; try again later",
                     queue->length);
     g_queue_push_tail(queue, g_steal_pointer(&added));
     return true;
 }
 
-void orders_split(GQueue *queue, const Order *order)
+void run_queue_split(GQueue *queue, const QueuedRun *wanted)
 {
-    for (unsigned i = order->parts->len; i-- > 0;) {
-        const Part *part = &g_array_index(order->parts, Part, i);
-        Order *single =
-            order_new(order->kind, order->trigger, order->force, part->users, part->waiter);
+    for (unsigned i = wanted->requesters->len; i-- > 0;) {
+        const Requester *requester = &g_array_index(wanted->requesters, Requester, i);
+        QueuedRun *single = queued_run_new(wanted->kind, wanted->trigger, wanted->force,
+                                           requester->users, requester->waiter);
         single->alone = true;
         g_queue_push_head(queue, single);
     }

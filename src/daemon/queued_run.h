@@ -4,36 +4,37 @@
 #include "daemon/admin.h"
 #include "run/run.h"
 
-enum { ORDERS_MAX = 64 };
+enum { MOST_QUEUED_RUNS = 64 };
 
 /* The trigger of a repair that covers a gap in the watch. */
-#define ORDER_GAP "gap"
+#define TRIGGER_GAP "gap"
 
-/* One request's share of an order. */
+/* One request's share of a run. */
 typedef struct {
     char **users;    /* NULL for everyone */
     ClientId waiter; /* or 0 */
-} Part;
+} Requester;
 
 typedef struct {
     RunKind kind;
     const char *trigger;
     bool force, unattended;
-    unsigned users; /* how many its parts name; 0 for everyone */
+    unsigned users; /* how many its requesters name; 0 for everyone */
     bool alone;     /* it takes in no other */
-    GArray *parts;
-} Order;
+    GArray *requesters;
+} QueuedRun;
 
-Order *order_new(RunKind kind, const char *trigger, bool force, char **users, ClientId waiter);
-void order_free(Order *order);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Order, order_free)
+QueuedRun *queued_run_new(RunKind kind, const char *trigger, bool force, char **users,
+                          ClientId waiter);
+void queued_run_free(QueuedRun *wanted);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(QueuedRun, queued_run_free)
 
 /* Every user that it names, once each; NULL for everyone. */
-char **order_users(const Order *order);
+char **queued_run_users(const QueuedRun *wanted);
 
-/* Takes `order`, and merges it into a queued one if a single run can serve both. A forced order
+/* Takes `wanted`, and merges it into a queued one if a single run can serve both. A forced run
  * never merges with one that is not. ERROR_REFUSED if the queue is full. */
-bool orders_add(GQueue *queue, Order *order, GError **error);
+bool run_queue_add(GQueue *queue, QueuedRun *wanted, GError **error);
 
-/* Puts each part at the head of the queue, as an order that stays alone. */
-void orders_split(GQueue *queue, const Order *order);
+/* Puts each requester at the head of the queue, as a run that stays alone. */
+void run_queue_split(GQueue *queue, const QueuedRun *wanted);

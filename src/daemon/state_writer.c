@@ -6,10 +6,10 @@
 
 #define STATE_AGENDA "agenda"
 
-struct Desk {
+struct StateWriter {
     Pool *thread;
     State *state;
-    char *saved_agenda; /* the desk thread's */
+    char *saved_agenda; /* the state writer thread's */
     bool failing;       /* the loop thread's */
 };
 
@@ -18,19 +18,19 @@ typedef struct {
     bool sets_pause;
     const char *pause;
     char *agenda;
-    DeskDone done;
+    StateWriterDone done;
     void *data;
-    Memo memo;
+    StateSnapshot snapshot;
     GError *error, *agenda_error;
 } Visit;
 
-static void memo_clear(Memo *memo)
+static void snapshot_clear(StateSnapshot *snapshot)
 {
-    g_free(memo->paused);
-    json_decref(memo->last_run);
-    json_decref(memo->last_full_run);
-    json_decref(memo->last_success);
-    *memo = (Memo){0};
+    g_free(snapshot->paused);
+    json_decref(snapshot->last_run);
+    json_decref(snapshot->last_full_run);
+    json_decref(snapshot->last_success);
+    *snapshot = (StateSnapshot){0};
 }
 
 static bool read_report(State *state, const char *name, json_t **report, GError **error)
@@ -42,22 +42,22 @@ static bool read_report(State *state, const char *name, json_t **report, GError 
     return true;
 }
 
-static bool memo_read(Memo *memo, State *state, GError **error)
+static bool snapshot_read(StateSnapshot *snapshot, State *state, GError **error)
 {
-    return state_get(state, STATE_PAUSED, &memo->paused, error) &&
-           read_report(state, STATE_LAST_RUN, &memo->last_run, error) &&
-           read_report(state, STATE_LAST_FULL_RUN, &memo->last_full_run, error) &&
-           read_report(state, STATE_LAST_SUCCESS, &memo->last_success, error) &&
-           state_retry_summary(state, &memo->retries, &memo->first_retry, error);
+    return state_get(state, STATE_PAUSED, &snapshot->paused, error) &&
+           read_report(state, STATE_LAST_RUN, &snapshot->last_run, error) &&
+           read_report(state, STATE_LAST_FULL_RUN, &snapshot->last_full_run, error) &&
+           read_report(state, STATE_LAST_SUCCESS, &snapshot->last_success, error) &&
+           state_retry_summary(state, &snapshot->retries, &snapshot->first_retry, error);
 }
 
-bool desk_open(Daemon *daemon, GError **error)
+bool state_writer_open(Daemon *daemon, GError **error)
 {
     const Config *config = daemon->config;
-    Desk *desk = daemon->desk = g_new0(Desk, 1);
-    desk->thread = pool_new(1);
-    desk->state = state_open(config->state_dir, error);
-    if (!desk->state)
+    StateWriter *writer = daemon->writer = g_new0(StateWriter, 1);
+    writer->thread = pool_new(1);
+    writer->state = state_open(config->state_dir, error);
+    if (!writer->state)
         return false;
     g_autoptr(GError) cause = NULL;
     int crashed = lease_recover(config, &cause);
@@ -66,42 +66,42 @@ bool desk_open(Daemon *daemon, GError **error)
     else if (crashed > 0)
         log_warning("runs left unfinished by a crash: %d; what they had in flight will be retried",
                     crashed);
-    if (!memo_read(&daemon->memo, desk->state, error) ||
-        !state_get(desk->state, STATE_AGENDA, &desk->saved_agenda, error))
+    if (!snapshot_read(&daemon->snapshot, writer->state, error) ||
+        !state_get(writer->state, STATE_AGENDA, &writer->saved_agenda, error))
         return false;
     Cron *cron = cron_new(config->schedule, config->timezone, error);
     if (cron)
-        agenda_init(&daemon->agenda, config, cron, desk->saved_agenda, clock_wall());
+        agenda_init(&daemon->agenda, config, cron, writer->saved_agenda, clock_wall());
     return cron != NULL;
 }
 
-void desk_close(Daemon *daemon)
+void state_writer_close(Daemon *daemon)
 {
-    Desk *desk = daemon->desk;
-    pool_free(desk->thread);
-    g_clear_pointer(&desk->state, state_close);
-    g_free(desk->saved_agenda);
-    g_free(desk);
-    memo_clear(&daemon->memo);
+    StateWriter *writer = daemon->writer;
+    pool_free(writer->thread);
+    g_clear_pointer(&writer->state, state_close);
+    g_free(writer->saved_agenda);
+    g_free(writer);
+    snapshot_clear(&daemon->snapshot);
     agenda_clear(&daemon->agenda);
 }
 
-void desk_errand(Daemon *daemon, Step work, Step done, void *data)
+void state_writer_errand(Daemon *daemon, Callback work, Callback done, void *data)
 {
-    mailbox_errand(daemon->mailbox, daemon->desk->thread, work, done, data);
+    mailbox_errand(daemon->mailbox, daemon->writer->thread, work, done, data);
 }
 
 static void visit_state(void *data)
 {
     Visit *visit = data;
-    Desk *desk = visit->daemon->desk;
-    if (g_strcmp0(visit->agenda, desk->saved_agenda) != 0 &&
-        state_set(desk->state, STATE_AGENDA, visit->agenda, &visit->agenda_error)) {
-        g_free(desk->saved_agenda);
-        desk->saved_agenda = g_steal_pointer(&visit->agenda);
+    StateWriter *writer = visit->daemon->writer;
+    if (g_strcmp0(visit->agenda, writer->saved_agenda) != 0 &&
+        state_set(writer->state, STATE_AGENDA, visit->agenda, &visit->agenda_error)) {
+        g_free(writer->saved_agenda);
+        writer->saved_agenda = g_steal_pointer(&visit->agenda);
     }
-    if (!visit->sets_pause || state_set(desk->state, STATE_PAUSED, visit->pause, &visit->error))
-        memo_read(&visit->memo, desk->state, &visit->error);
+    if (!visit->sets_pause || state_set(writer->state, STATE_PAUSED, visit->pause, &visit->error))
+        snapshot_read(&visit->snapshot, writer->state, &visit->error);
 }
 
 static void end_visit(void *data)
@@ -109,12 +109,12 @@ static void end_visit(void *data)
     g_autofree Visit *visit = data;
     Daemon *daemon = visit->daemon;
     const GError *trouble = visit->error ? visit->error : visit->agenda_error;
-    if (trouble && !daemon->desk->failing)
+    if (trouble && !daemon->writer->failing)
         log_error("%s", trouble->message);
-    daemon->desk->failing = trouble != NULL;
-    memo_clear(visit->error ? &visit->memo : &daemon->memo);
+    daemon->writer->failing = trouble != NULL;
+    snapshot_clear(visit->error ? &visit->snapshot : &daemon->snapshot);
     if (!visit->error)
-        daemon->memo = visit->memo;
+        daemon->snapshot = visit->snapshot;
     if (visit->done)
         visit->done(daemon, visit->data, visit->error);
     g_clear_error(&visit->error);
@@ -125,15 +125,15 @@ static void end_visit(void *data)
 static void begin_visit(Visit visit)
 {
     visit.agenda = agenda_save(&visit.daemon->agenda);
-    desk_errand(visit.daemon, visit_state, end_visit, g_memdup2(&visit, sizeof visit));
+    state_writer_errand(visit.daemon, visit_state, end_visit, g_memdup2(&visit, sizeof visit));
 }
 
-void desk_sync(Daemon *daemon, DeskDone done, void *data)
+void state_writer_sync(Daemon *daemon, StateWriterDone done, void *data)
 {
     begin_visit((Visit){.daemon = daemon, .done = done, .data = data});
 }
 
-void desk_set_paused(Daemon *daemon, const char *reason, DeskDone done, void *data)
+void state_writer_set_paused(Daemon *daemon, const char *reason, StateWriterDone done, void *data)
 {
     begin_visit(
         (Visit){.daemon = daemon, .sets_pause = true, .pause = reason, .done = done, .data = data});

@@ -3,18 +3,18 @@
 
 #include "daemon/core.h"
 
-/* On the loop thread, with `daemon->memo` fresh unless there is an `error`. */
-typedef void (*DeskDone)(Daemon *daemon, void *data, const GError *error);
+/* On the loop thread, with `daemon->snapshot` fresh unless there is an `error`. */
+typedef void (*StateWriterDone)(Daemon *daemon, void *data, const GError *error);
 
-/* Opens the state, tidies up after a crash, and fills in the memo and the agenda. Blocks. */
-bool desk_open(Daemon *daemon, GError **error);
-void desk_close(Daemon *daemon);
+/* Opens the state, tidies up after a crash, and fills in the snapshot and the agenda. Blocks. */
+bool state_writer_open(Daemon *daemon, GError **error);
+void state_writer_close(Daemon *daemon);
 
-/* Saves the agenda if it has changed, and reads the memo again. `done` is optional. */
-void desk_sync(Daemon *daemon, DeskDone done, void *data);
+/* Saves the agenda if it has changed, and reads the snapshot again. `done` is optional. */
+void state_writer_sync(Daemon *daemon, StateWriterDone done, void *data);
 
 /* The same, after storing the reason for a pause, or NULL for none. It must be a constant. */
-void desk_set_paused(Daemon *daemon, const char *reason, DeskDone done, void *data);
+void state_writer_set_paused(Daemon *daemon, const char *reason, StateWriterDone done, void *data);
 
 /* Any other errand. */
-void desk_errand(Daemon *daemon, Step work, Step done, void *data);
+void state_writer_errand(Daemon *daemon, Callback work, Callback done, void *data);

@@ -15,7 +15,7 @@
 struct Status {
     Daemon *daemon;
     char *line;           /* as systemd has it */
-    char *path, *metrics; /* as last sent to the desk */
+    char *path, *metrics; /* as last sent to the state writer */
     bool failing;
 };
 
@@ -24,7 +24,7 @@ typedef struct {
     ClientId client;
     RequestKind kind;
     ev_timer patience;
-} Question;
+} StatusRequest;
 
 typedef struct {
     Status *status;
@@ -60,7 +60,7 @@ static json_t *moment_or_null(const Daemon *daemon, int64_t moment)
 
 static json_t *last_run(const Daemon *daemon)
 {
-    json_t *stored = daemon->memo.last_run, *own = dispatch_unrecorded(daemon->dispatch);
+    json_t *stored = daemon->snapshot.last_run, *own = dispatch_unrecorded(daemon->dispatch);
     bool own_is_later = own && json_number_value(json_object_get(own, "started")) >=
                                    json_number_value(json_object_get(stored, "started"));
     return own_is_later ? own : stored;
@@ -80,7 +80,7 @@ static const char *state_of(const Daemon *daemon, const json_t *running)
 
 static json_t *describe(const Daemon *daemon)
 {
-    const Memo *memo = &daemon->memo;
+    const StateSnapshot *snapshot = &daemon->snapshot;
     int64_t now = clock_wall();
     json_t *status = json_pack(
         "{s:n, s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:{s:I, s:o}, s:O?, s:O?, s:O?}", "state",
@@ -89,9 +89,10 @@ static json_t *describe(const Daemon *daemon)
         "reload_failed", daemon->reload_failed, "next_run",
         moment_or_null(daemon, agenda_next(&daemon->agenda, now)), "owed_run",
         moment_or_null(daemon, agenda_owed(&daemon->agenda, now)), "retry_queue", "length",
-        (json_int_t)memo->retries, "first_due",
-        moment_or_null(daemon, memo->retries ? memo->first_retry : CRON_NEVER), "last_run",
-        last_run(daemon), "last_full_run", memo->last_full_run, "last_success", memo->last_success);
+        (json_int_t)snapshot->retries, "first_due",
+        moment_or_null(daemon, snapshot->retries ? snapshot->first_retry : CRON_NEVER), "last_run",
+        last_run(daemon), "last_full_run", snapshot->last_full_run, "last_success",
+        snapshot->last_success);
     dispatch_describe(daemon->dispatch, status);
     json_object_set_new(status, "watch", watch_describe(daemon->watch));
     json_object_set_new(status, "state",
@@ -101,7 +102,7 @@ static json_t *describe(const Daemon *daemon)
 
 static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
 {
-    Question *question = timer->data;
+    StatusRequest *question = timer->data;
     Daemon *daemon = question->status->daemon;
     ev_timer_stop(loop, timer);
     g_autoptr(json_t) status = describe(daemon);
@@ -117,18 +118,18 @@ static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events G
 
 static void end_question(Daemon *daemon, void *data, const GError *error G_GNUC_UNUSED)
 {
-    g_autofree Question *question = data;
+    g_autofree StatusRequest *question = data;
     ev_invoke(daemon->loop, &question->patience, EV_TIMER);
 }
 
 void status_answer(Status *status, ClientId client, RequestKind kind)
 {
-    Question *question = g_new(Question, 1);
-    *question = (Question){.status = status, .client = client, .kind = kind};
+    StatusRequest *question = g_new(StatusRequest, 1);
+    *question = (StatusRequest){.status = status, .client = client, .kind = kind};
     ev_timer_init(&question->patience, on_patience_over, DISK_PATIENCE, 0);
     question->patience.data = question;
     ev_timer_start(status->daemon->loop, &question->patience);
-    desk_sync(status->daemon, end_question, question);
+    state_writer_sync(status->daemon, end_question, question);
 }
 
 static bool replace_if_changed(char **kept, const char *text)
@@ -185,5 +186,6 @@ void status_publish(Status *status)
     if (!replace_if_changed(&status->metrics, text) && !moved && !status->failing)
         return;
     Export export = {.status = status, .path = g_strdup(path), .text = g_steal_pointer(&text)};
-    desk_errand(status->daemon, write_metrics, end_export, g_memdup2(&export, sizeof export));
+    state_writer_errand(status->daemon, write_metrics, end_export,
+                        g_memdup2(&export, sizeof export));
 }

@@ -13,7 +13,7 @@ enum { INTERVAL = 3, LONGEST_INTERVAL = 30 };
 struct Survey {
     Daemon *daemon;
     Pool *thread;
-    Breaker *breaker;
+    SocketCanceller *canceller;
     Backoff next;
     Config *config; /* set while a survey is under way */
     GError *verdict;
@@ -22,14 +22,14 @@ struct Survey {
 Survey *survey_new(Daemon *daemon)
 {
     Survey *survey = g_new(Survey, 1);
-    *survey = (Survey){.daemon = daemon, .thread = pool_new(1), .breaker = breaker_new()};
+    *survey = (Survey){.daemon = daemon, .thread = pool_new(1), .canceller = canceller_new()};
     return survey;
 }
 
 void survey_free(Survey *survey)
 {
     pool_free(survey->thread);
-    breaker_free(survey->breaker);
+    canceller_free(survey->canceller);
     g_free(survey->daemon->standby);
     g_free(survey->daemon->unreachable);
     g_free(survey);
@@ -38,7 +38,7 @@ void survey_free(Survey *survey)
 static void probe(void *data)
 {
     Survey *survey = data;
-    primary_probe(survey->config, survey->breaker, &survey->verdict);
+    primary_probe(survey->config, survey->canceller, &survey->verdict);
 }
 
 /* A server that cannot be asked keeps the role that it last had. */
@@ -82,7 +82,7 @@ static void end_probe(void *data)
     if (!survey->daemon->stopping)
         note_verdict(survey->daemon, survey->verdict);
     g_clear_error(&survey->verdict);
-    desk_sync(survey->daemon, end_survey, survey);
+    state_writer_sync(survey->daemon, end_survey, survey);
 }
 
 void survey_begin(Survey *survey)
@@ -102,5 +102,5 @@ void survey_tick(Survey *survey)
 
 void survey_abort(Survey *survey)
 {
-    breaker_trip(survey->breaker);
+    canceller_cancel(survey->canceller);
 }

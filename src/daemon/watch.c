@@ -15,7 +15,7 @@
 enum {
     LONGEST_RECONNECT_WAIT = 8,
     LONGEST_FAILURE_WAIT = 300,
-    STEADY_SECONDS = 10, /* a shift that lasted so long was not failing again and again */
+    STEADY_SECONDS = 10, /* a session that lasted so long was not failing again and again */
     FIRST_COVER_WAIT = 2,
     LONGEST_COVER_WAIT = 3600,
     COVER_REST = 5, /* times the last full run's length */
@@ -24,12 +24,12 @@ enum {
 struct Watch {
     Daemon *daemon;
     Pool *thread;
-    Ledger *ledger;
-    Shift *shift;
+    WatchState *saved;
+    WatchSession *session;
     ev_timer grace;
     bool cancelled, stood_by, releases;
     char *held, *failure; /* reasons, or NULL */
-    double shift_began, last_reading;
+    double session_began, last_reading;
     Backoff restart, cover;
 
     /* In seconds since 1970, when these full runs began. */
@@ -47,24 +47,22 @@ bool watch_is_possible(const Config *config, GError **error)
 static void on_grace_over(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
                           int events G_GNUC_UNUSED)
 {
-    heal_abort(((Watch *)timer->data)->shift->heal);
+    watch_repair_abort(((Watch *)timer->data)->session->repair);
 }
 
 Watch *watch_new(Daemon *daemon, GError **error)
 {
-    Ledger *ledger = watch_is_possible(daemon->config, error)
-                         ? ledger_open(daemon->config->state_dir, error)
-                         : NULL;
-    if (!ledger)
+    WatchState *saved = watch_is_possible(daemon->config, error)
+                            ? watch_state_open(daemon->config->state_dir, error)
+                            : NULL;
+    if (!saved)
         return NULL;
     Watch *watch = g_new(Watch, 1);
-    *watch = (Watch){.daemon = daemon,
-                     .thread = pool_new(1),
-                     .ledger = ledger,
-                     .last_reading = clock_monotonic()};
+    *watch = (Watch){
+        .daemon = daemon, .thread = pool_new(1), .saved = saved, .last_reading = clock_monotonic()};
     ev_init(&watch->grace, on_grace_over);
     watch->grace.data = watch;
-    if (!ledger_get_held(ledger, &watch->held, error))
+    if (!watch_state_get_held(saved, &watch->held, error))
         g_clear_pointer(&watch, watch_free);
     return watch;
 }
@@ -72,7 +70,7 @@ Watch *watch_new(Daemon *daemon, GError **error)
 void watch_free(Watch *watch)
 {
     pool_free(watch->thread);
-    ledger_close(watch->ledger);
+    watch_state_close(watch->saved);
     g_free(watch->held);
     g_free(watch->failure);
     g_free(watch);
@@ -95,52 +93,53 @@ static void note_failure(Watch *watch, const GError *error)
 
 static void perform(void *watch)
 {
-    shift_perform(((Watch *)watch)->shift);
+    session_perform(((Watch *)watch)->session);
 }
 
-static void end_shift(void *data)
+static void end_session(void *data)
 {
     Watch *watch = data;
-    Shift *shift = g_steal_pointer(&watch->shift);
+    WatchSession *session = g_steal_pointer(&watch->session);
     ev_timer_stop(watch->daemon->loop, &watch->grace);
-    watch->stood_by |= shift->stood_by && !shift->began;
-    watch->releases |= shift->releases && !shift->began;
+    watch->stood_by |= session->stood_by && !session->began;
+    watch->releases |= session->releases && !session->began;
     double now = clock_monotonic();
-    if (now - watch->shift_began > STEADY_SECONDS)
+    if (now - watch->session_began > STEADY_SECONDS)
         watch->restart.wait = 0;
-    if (shift->held) {
-        hold(watch, shift->error->message);
+    if (session->held) {
+        hold(watch, session->error->message);
     } else if (!watch->cancelled) {
-        bool may_pass = shift->lost_place || error_is(shift->error, ERROR_CONNECTION) ||
-                        error_is(shift->error, ERROR_CONFLICT) ||
-                        error_is(shift->error, ERROR_REFUSED);
-        if (!shift->lost_place)
-            note_failure(watch, shift->error);
+        bool may_pass = session->lost_place || error_is(session->error, ERROR_CONNECTION) ||
+                        error_is(session->error, ERROR_CONFLICT) ||
+                        error_is(session->error, ERROR_REFUSED);
+        if (!session->lost_place)
+            note_failure(watch, session->error);
         backoff_fail(&watch->restart, now, 0.25,
                      may_pass ? LONGEST_RECONNECT_WAIT : LONGEST_FAILURE_WAIT);
     }
-    shift_free(shift);
+    session_free(session);
     watch_tend(watch);
     status_publish(watch->daemon->status);
 }
 
-static void start_shift(Watch *watch)
+static void start_session(Watch *watch)
 {
     Daemon *daemon = watch->daemon;
-    Shift *shift = watch->shift = shift_new(daemon->config, watch->ledger, daemon->lease);
-    shift->stood_by = watch->stood_by;
-    shift->releases = watch->releases;
+    WatchSession *session = watch->session =
+        session_new(daemon->config, watch->saved, daemon->lease);
+    session->stood_by = watch->stood_by;
+    session->releases = watch->releases;
     watch->stood_by = watch->releases = watch->cancelled = false;
-    watch->shift_began = clock_monotonic();
-    mailbox_errand(daemon->mailbox, watch->thread, perform, end_shift, watch);
+    watch->session_began = clock_monotonic();
+    mailbox_errand(daemon->mailbox, watch->thread, perform, end_session, watch);
 }
 
-static void cancel_shift(Watch *watch)
+static void cancel_session(Watch *watch)
 {
     if (watch->cancelled)
         return;
     watch->cancelled = true;
-    shift_cancel(watch->shift);
+    session_cancel(watch->session);
     ev_timer_set(&watch->grace, CONTROL_GRACE, 0);
     ev_timer_start(watch->daemon->loop, &watch->grace);
 }
@@ -155,16 +154,16 @@ static int64_t started(const json_t *report)
 /* Any full repair that began after a gap covers it, whoever started that. */
 static void judge_gap(Watch *watch)
 {
-    const Memo *memo = &watch->daemon->memo;
-    const json_t *last = memo->last_full_run;
+    const StateSnapshot *snapshot = &watch->daemon->snapshot;
+    const json_t *last = snapshot->last_full_run;
     bool repair = g_strcmp0(json_text_at(last, "kind"), RUN_KIND_NAMES[RUN_REPAIR]) == 0;
-    int64_t success = started(memo->last_success);
+    int64_t success = started(snapshot->last_success);
     int64_t worked = repair && outcome_did_the_work(last) ? started(last) : 0;
     watch->covered = MAX(watch->covered, MAX(success, worked));
     if (watch->covered > clock_wall())
         watch->covered = 0;
     g_autofree char *why = NULL;
-    int64_t time = ledger_gap(watch->ledger, &why);
+    int64_t time = watch_state_gap(watch->saved, &why);
     bool open = why && time >= watch->covered;
     if (open && !watch->gap_is_open) {
         watch->gaps++;
@@ -191,11 +190,11 @@ static void cover_gap(Watch *watch)
     if (now > watch->cover.not_before + watch->cover.wait)
         watch->cover.wait = 0;
     double rest =
-        COVER_REST * json_number_value(json_object_get(daemon->memo.last_full_run, "seconds"));
+        COVER_REST * json_number_value(json_object_get(daemon->snapshot.last_full_run, "seconds"));
     backoff_fail(&watch->cover, now, FIRST_COVER_WAIT + rest, LONGEST_COVER_WAIT + rest);
-    Order *order = order_new(RUN_REPAIR, ORDER_GAP, false, NULL, 0);
-    order->unattended = true;
-    dispatch_submit(daemon->dispatch, order, NULL);
+    QueuedRun *wanted = queued_run_new(RUN_REPAIR, TRIGGER_GAP, false, NULL, 0);
+    wanted->unattended = true;
+    dispatch_submit(daemon->dispatch, wanted, NULL);
 }
 
 void watch_tend(Watch *watch)
@@ -206,15 +205,15 @@ void watch_tend(Watch *watch)
         judge_gap(watch);
     bool wanted = daemon->config->watch && !daemon->stopping && !daemon->standby &&
                   !daemon_paused(daemon) && !watch->held;
-    if (watch->shift && feed_view(watch->shift->feed).reading) {
+    if (watch->session && feed_view(watch->session->feed).reading) {
         watch->last_reading = clock_monotonic();
-        if (watch->last_reading - watch->shift_began > STEADY_SECONDS)
+        if (watch->last_reading - watch->session_began > STEADY_SECONDS)
             g_clear_pointer(&watch->failure, g_free);
     }
-    if (watch->shift && (!wanted || watch->shift->config != daemon->config))
-        cancel_shift(watch);
-    else if (wanted && !watch->shift && clock_monotonic() >= watch->restart.not_before)
-        start_shift(watch);
+    if (watch->session && (!wanted || watch->session->config != daemon->config))
+        cancel_session(watch);
+    else if (wanted && !watch->session && clock_monotonic() >= watch->restart.not_before)
+        start_session(watch);
     if (wanted)
         cover_gap(watch);
 }
@@ -222,8 +221,8 @@ void watch_tend(Watch *watch)
 void watch_start(Watch *watch)
 {
     watch_tend(watch);
-    while (watch->shift && watch->shift->starting &&
-           clock_monotonic() < watch->shift_began + START_PATIENCE)
+    while (watch->session && watch->session->starting &&
+           clock_monotonic() < watch->session_began + START_PATIENCE)
         g_usleep(1000);
 }
 
@@ -236,7 +235,7 @@ void watch_retry(Watch *watch)
 void watch_release(Watch *watch)
 {
     watch->releases |= watch->held != NULL;
-    watch->judged = started(watch->daemon->memo.last_full_run);
+    watch->judged = started(watch->daemon->snapshot.last_full_run);
     g_clear_pointer(&watch->held, g_free);
     watch_retry(watch);
 }
@@ -246,10 +245,10 @@ json_t *watch_describe(const Watch *watch)
     const Daemon *daemon = watch->daemon;
     if (!daemon->config->watch)
         return json_null();
-    Shift *shift = watch->shift;
-    FeedView view = shift ? feed_view(shift->feed) : (FeedView){0};
+    WatchSession *session = watch->session;
+    FeedView view = session ? feed_view(session->feed) : (FeedView){0};
     g_autofree char *reason = watch->held    ? g_strdup_printf("%s; " HOW_TO_RELEASE, watch->held)
-                              : view.reading ? heal_obstacle(shift->heal)
+                              : view.reading ? watch_repair_obstacle(session->repair)
                                              : g_strdup(watch->failure);
     const char *state = watch->held             ? "held"
                         : daemon_paused(daemon) ? "paused"
@@ -258,7 +257,7 @@ json_t *watch_describe(const Watch *watch)
                         : reason                ? "failing"
                                                 : "starting";
     g_autofree char *gap = NULL;
-    bool open = ledger_gap(watch->ledger, &gap) >= watch->covered && gap;
+    bool open = watch_state_gap(watch->saved, &gap) >= watch->covered && gap;
     g_autofree char *position =
         view.reading ? g_strdup_printf("%s:%u", view.position.file, view.position.offset) : NULL;
     double lag = view.reading      ? view.lag
@@ -267,7 +266,7 @@ json_t *watch_describe(const Watch *watch)
     return json_pack("{ss so? so? sf sI so? sI so}", "state", state, "reason",
                      reason ? report_text(reason) : NULL, "position",
                      position ? report_text(position) : NULL, "lag_seconds", lag, "queue",
-                     (json_int_t)(shift ? view.clues + shift->waiting : 0), "gap",
+                     (json_int_t)(session ? view.keys + session->waiting : 0), "gap",
                      open ? report_text(gap) : NULL, "gaps", watch->gaps, "healed",
-                     ledger_describe_heals(watch->ledger));
+                     watch_state_describe_heals(watch->saved));
 }

@@ -7,7 +7,7 @@
 typedef struct {
     Findings *findings;
     Db *db;
-    Site *site; /* NULL if the follow table cannot be bound */
+    Schema *schema; /* NULL if the follow table cannot be bound */
 } Round;
 
 /* Two parts of this many characters fit the engine's longest key, in any character set. */
@@ -23,7 +23,7 @@ static void append_index_part(GString *sql, const Table *table, const Column *co
         g_string_append_printf(sql, "(%u)", longest_part(table));
 }
 
-static void advise_index(const Round *round, const Source *source, const Column *first,
+static void advise_index(const Round *round, const PairTable *source, const Column *first,
                          const Column *second, const char *effect)
 {
     g_autoptr(GString) parts = g_string_new(NULL);
@@ -36,7 +36,7 @@ static void advise_index(const Round *round, const Source *source, const Column 
                  "`%s` has no index on (%s), so %s", source->table->name, parts->str, effect);
 }
 
-static void advise_indexes(const Round *round, const Source *source)
+static void advise_indexes(const Round *round, const PairTable *source)
 {
     const Index *index = source->pair_index;
     const Column *owner = source->owner, *member = source->member;
@@ -55,7 +55,7 @@ static void advise_indexes(const Round *round, const Source *source)
         advise_index(round, source, owner, member, effect);
 }
 
-static void advise_engine(const Round *round, const Source *source)
+static void advise_engine(const Round *round, const PairTable *source)
 {
     const Table *table = source->table;
     if (table->row_locks)
@@ -68,7 +68,7 @@ static void advise_engine(const Round *round, const Source *source)
                  table->engine ? table->engine : "");
 }
 
-static void advise_triggers(const Round *round, const Source *source)
+static void advise_triggers(const Round *round, const PairTable *source)
 {
     const Section *section = source->section;
     g_autofree char *database = sql_text(source->table->database);
@@ -84,15 +84,15 @@ static void advise_triggers(const Round *round, const Source *source)
         findings_take(round->findings, section->title, &error);
     for (size_t i = 0; triggers && i < triggers->count; i++) {
         g_autofree char *trigger = sql_name(rows_text(triggers, i, 0));
-        g_autofree char *schema = sql_name(source->table->database);
+        g_autofree char *quoted_database = sql_name(source->table->database);
         findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
                      "a repair's %s fires the trigger %s, whose effects undo does not reverse; "
                      "read it with SHOW CREATE TRIGGER %s.%s",
-                     rows_text(triggers, i, 1), trigger, schema, trigger);
+                     rows_text(triggers, i, 1), trigger, quoted_database, trigger);
     }
 }
 
-static void report_source(const Round *round, const Source *source, bool sound)
+static void report_source(const Round *round, const PairTable *source, bool sound)
 {
     if (sound)
         findings_add(round->findings, LEVEL_OK, source->section->title, NULL, "`%s`, about %s rows",
@@ -123,7 +123,8 @@ static void examine_source(void *item, void *data)
     const Section *section = item;
     const Round *round = data;
     g_autoptr(GError) error = NULL;
-    Source *source = round->site ? source_open(round->site, section, round->db, &error) : NULL;
+    PairTable *source =
+        round->schema ? pair_table_open(round->schema, section, round->db, &error) : NULL;
     if (source)
         report_source(round, source, true);
     else if (error)
@@ -131,16 +132,16 @@ static void examine_source(void *item, void *data)
     else
         examine_names(round, section);
     if (source && section->kind == SECTION_USERS)
-        round->site->users = source;
+        round->schema->users = source;
     else
-        source_free(source);
+        pair_table_free(source);
 }
 
 static void examine_target(const Round *round, const Section *section, bool redis_works)
 {
     g_autoptr(GError) error = NULL;
     Target *target;
-    bool sound = vet_target(round->site, section, round->db, redis_works, &target, &error);
+    bool sound = vet_target(round->schema, section, round->db, redis_works, &target, &error);
     if (!sound)
         findings_take(round->findings, section->title, &error);
     if (!target)
@@ -162,19 +163,19 @@ static void examine_target(const Round *round, const Section *section, bool redi
 }
 
 /* Binds the follow table alone, so that a fault in one section does not hide the next. */
-static Site *open_follow(const Round *round, Config *alone, Section *follow)
+static Schema *open_follow(const Round *round, Config *alone, Section *follow)
 {
     g_autoptr(GError) error = NULL;
-    Site *site = site_open_truth(alone, round->db, NULL, &error);
-    bool sound = site != NULL;
-    if (!site) {
+    Schema *schema = schema_open_truth(alone, round->db, NULL, &error);
+    bool sound = schema != NULL;
+    if (!schema) {
         findings_take(round->findings, follow->title, &error);
         follow->where = (char *)"TRUE";
-        site = site_open_truth(alone, round->db, NULL, NULL);
+        schema = schema_open_truth(alone, round->db, NULL, NULL);
     }
-    if (site)
-        report_source(round, site->follow, sound);
-    return site;
+    if (schema)
+        report_source(round, schema->follow, sound);
+    return schema;
 }
 
 void doctor_tables(Findings *findings, Config *config, Db *db, bool redis_works)
@@ -187,12 +188,12 @@ void doctor_tables(Findings *findings, Config *config, Db *db, bool redis_works)
     alone->excludes = none;
 
     Round round = {findings, db, NULL};
-    round.site = open_follow(&round, alone, &follow);
+    round.schema = open_follow(&round, alone, &follow);
     if (config->users)
         examine_source(config->users, &round);
     g_ptr_array_foreach(config->excludes, examine_source, &round);
     for (size_t i = 0; i < config->targets->len; i++) {
-        if (round.site)
+        if (round.schema)
             examine_target(&round, config->targets->pdata[i], redis_works);
         else
             examine_names(&round, config->targets->pdata[i]);
@@ -200,7 +201,7 @@ void doctor_tables(Findings *findings, Config *config, Db *db, bool redis_works)
     if (config->targets->len == 0)
         findings_add(findings, LEVEL_WARNING, follow.title, NULL,
                      "no target derives from it; add a [table], [cache], [flag] or [counter]");
-    site_close(round.site);
+    schema_close(round.schema);
     /* The copy owns nothing that it points to. */
     g_atomic_rc_box_release(alone);
 }

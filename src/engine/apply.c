@@ -33,15 +33,15 @@ static bool journal_changes(Job *job, const Batch *batch, Receipt *receipt, GErr
 }
 
 /* Halves a batch that fails until the changes that cannot be made stand alone. */
-static bool write_around_failures(BatchOperation write, Worker *worker, const Batch *batch,
-                                  GError **error)
+static bool write_around_failures(BatchOperation write, Connections *connections,
+                                  const Batch *batch, GError **error)
 {
     size_t due = 0;
     for (size_t i = 0; i < batch->count; i++)
         due += entry_is_due(batch->entries[i]);
     g_autoptr(GError) cause = NULL;
     double began = clock_monotonic();
-    if (due == 0 || write(batch->entries[0]->target, worker, batch, &cause))
+    if (due == 0 || write(batch->entries[0]->target, connections, batch, &cause))
         return true;
     bool conflict = error_is(cause, ERROR_CONFLICT);
     if (!conflict && !error_is(cause, ERROR_REJECTED) && !error_is(cause, ERROR_TOO_BIG))
@@ -56,30 +56,31 @@ static bool write_around_failures(BatchOperation write, Worker *worker, const Ba
     }
     Batch first = batch_part(batch, 0, batch->count / 2);
     Batch second = batch_part(batch, first.count, batch->count);
-    return write_around_failures(write, worker, &first, error) &&
-           write_around_failures(write, worker, &second, error);
+    return write_around_failures(write, connections, &first, error) &&
+           write_around_failures(write, connections, &second, error);
 }
 
-static bool write_part(Job *job, Worker *worker, const Batch *part, GError **error)
+static bool write_part(Job *job, Connections *connections, const Batch *part, GError **error)
 {
     const Target *target = part->entries[0]->target;
     /* Redis is shared, so it too must hear nothing from a primary that has been deposed. */
-    if (!lease_verify(job->lease, worker->db, error))
+    if (!lease_verify(job->lease, connections->db, error))
         return false;
     g_autoptr(GError) cause = NULL;
     bool undoing = job->request->kind == RUN_UNDO;
-    bool ok = write_around_failures(undoing ? target->kind->restore : target->kind->write, worker,
-                                    part, &cause);
+    bool ok = write_around_failures(undoing ? target->kind->restore : target->kind->write,
+                                    connections, part, &cause);
     for (size_t i = 0; i < part->count; i++) {
         Item *item = item_of(part->entries[i]);
         item->doubtful = error_is(cause, ERROR_CONNECTION) && !item->entry.made;
         if (item->entry.made || item->doubtful)
             job->wrote = true;
     }
-    return ok || job_absorb(job, worker, target, &cause, error);
+    return ok || job_absorb(job, connections, target, &cause, error);
 }
 
-bool items_change(Job *job, Worker *worker, const Batch *batch, Receipt *receipt, GError **error)
+bool items_change(Job *job, Connections *connections, const Batch *batch, Receipt *receipt,
+                  GError **error)
 {
     if (!journal_changes(job, batch, receipt, error))
         return false;
@@ -89,7 +90,7 @@ bool items_change(Job *job, Worker *worker, const Batch *batch, Receipt *receipt
             Batch part = batch_of_target(batch, first);
             first += part.count;
             if ((part.entries[0]->target->source != NULL) == tables &&
-                !write_part(job, worker, &part, error))
+                !write_part(job, connections, &part, error))
                 return false;
         }
     }

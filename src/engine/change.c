@@ -34,7 +34,7 @@ bool change_unpack_pair(Bytes packed, Ids *ids, Pair *pair)
 
 void change_pack(const Entry *entry, GString *changes, GString *images)
 {
-    change_pack_pair(changes, entry->target->site->ids,
+    change_pack_pair(changes, entry->target->schema->ids,
                      entry->target->keyed ? entry->spelt : entry->pair);
     pack_number(changes, (uint64_t)entry->have);
     pack_number(changes, (uint64_t)entry->want);

@@ -35,7 +35,7 @@ Converge *converge_new(Job *job)
     converge->allowance.bytes = (int64_t)MIN(job->memory / 32, 8 << 20);
     converge->pending.spool = spool_new(&converge->allowance);
     converge->to_gather = pairs_new();
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         const Target *target = job_target(job, i);
         converge->scans[i] =
             truth_needs_scans(target) || (target->source && !target->source->pair_index);
@@ -47,7 +47,7 @@ Converge *converge_new(Job *job)
 
 void converge_free(Converge *converge)
 {
-    for (size_t i = 0; i < converge->job->site->targets->len; i++)
+    for (size_t i = 0; i < converge->job->schema->targets->len; i++)
         g_byte_array_unref(converge->keys[i]);
     g_array_unref(converge->to_gather);
     spool_free(converge->pending.spool);
@@ -80,7 +80,7 @@ static void pending_count(Converge *converge, const Suspect *suspect)
 {
     Pending *pending = &converge->pending;
     pending->count++;
-    if (!(suspect->flags & SUSPECT_SIGHTED)) {
+    if (!(suspect->flags & SUSPECT_DIFFERS)) {
         pending->unsighted++;
         return;
     }
@@ -159,7 +159,7 @@ static bool slice_task(void *data, unsigned worker, GError **error)
 {
     Slice *slice = data;
     slice->begun = true;
-    return slice_converge(slice->converge, &slice->converge->job->crew.workers[worker],
+    return slice_converge(slice->converge, &slice->converge->job->context.workers[worker],
                           slice->suspects, error);
 }
 
@@ -186,14 +186,14 @@ typedef struct {
  */
 static unsigned slices_at_a_time(const Job *job)
 {
-    unsigned workers = pool_size(job->crew.pool);
+    unsigned workers = pool_size(job->context.pool);
     return job->config->workers || throttle_server_is_quiet(job->throttle) ? workers + 1
                                                                            : MAX(workers / 4, 1);
 }
 
 static void cutter_submit(Converge *converge, Cutter *cutter)
 {
-    Pool *pool = converge->job->crew.pool;
+    Pool *pool = converge->job->context.pool;
     Slice *slice = g_new(Slice, 1);
     *slice = (Slice){converge, cutter->suspects, false};
     pool_wait_for_room(pool, slices_at_a_time(converge->job));
@@ -224,15 +224,15 @@ static bool visit_cut(Converge *converge, const Suspect *suspect, void *data)
 static size_t slice_size(const Converge *converge, bool scans)
 {
     const Job *job = converge->job;
-    size_t workers = pool_size(job->crew.pool);
+    size_t workers = pool_size(job->context.pool);
     size_t size = CLAMP(converge->pending.count / workers + 1, SLICE_SUSPECTS / 4, SLICE_SUSPECTS);
     uint64_t row_bytes = 0;
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         const Target *target = job_target(job, i);
         if (target->section->kind == SECTION_TABLE)
             row_bytes = MAX(row_bytes, target->source->table->estimated_row_bytes);
     }
-    uint64_t ids = ids_memory(job->site->ids);
+    uint64_t ids = ids_memory(job->schema->ids);
     uint64_t room = job->memory - MIN(ids, job->memory * 7 / 8);
     size_t fitting = room / 2 / workers / (BYTES_A_SUSPECT + COPIES_OF_A_ROW * row_bytes) + 1;
     size = MIN(scans ? MOST_SUSPECTS_A_SCAN : size, fitting);
@@ -275,14 +275,14 @@ static bool converge_sweep(Converge *converge, Sweep sweep, GError **error)
         g_array_unref(cutters[scans].suspects);
     }
     bool ok =
-        pool_wait(converge->job->crew.pool, drained ? error : NULL) && drained &&
+        pool_wait(converge->job->context.pool, drained ? error : NULL) && drained &&
         (converge->to_gather->len == 0 || job_insist(converge->job, gather_keys, converge, error));
     converge->stuck_sweeps = converge->stuck || converge->troubled ? converge->stuck_sweeps + 1 : 0;
     converge->sweep_seconds = clock_monotonic() - began;
     return ok;
 }
 
-bool converge_sift(Converge *converge, GError **error)
+bool converge_confirm_plan(Converge *converge, GError **error)
 {
     const Pending *pending = &converge->pending;
     bool all = converge->job->config->settle > 0 && pending->count <= MOST_TO_SIFT;
@@ -363,7 +363,7 @@ static bool suspect_touched_counters(Converge *converge, GError **error)
 {
     g_autoptr(GArray) suspects = suspects_new();
     uint32_t now = suspect_clock();
-    for (size_t i = 0; i < converge->job->site->targets->len; i++) {
+    for (size_t i = 0; i < converge->job->schema->targets->len; i++) {
         const Target *target = job_target(converge->job, i);
         const GByteArray *marks = converge->keys[i];
         for (User user = 0; target->shape == SHAPE_COUNT && user < marks->len; user++)

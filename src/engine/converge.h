@@ -26,7 +26,7 @@ const Plan *converge_plan(const Converge *converge);
 
 /* Observes without acting, so that the plan covers the suspects that came without a sighting, and
  * no longer those that were only the application at work. */
-bool converge_sift(Converge *converge, GError **error);
+bool converge_confirm_plan(Converge *converge, GError **error);
 
 /* Goes on until every suspect is finished, or has been locked or changing for too long and is left.
  * In a check, a confirmed difference is finished. */

@@ -49,4 +49,5 @@ uint8_t *converge_key(Converge *converge, size_t target, User owner);
 void suspect_leave(Converge *converge, const Suspect *suspect, const char *why);
 
 /* Takes one slice through the sweep; those that are not finished are added again. */
-bool slice_converge(Converge *converge, Worker *worker, const GArray *suspects, GError **error);
+bool slice_converge(Converge *converge, Connections *connections, const GArray *suspects,
+                    GError **error);

@@ -47,7 +47,7 @@ Plan guard_limits(Job *job)
 {
     Plan limits = {0};
     const RunRequest *request = job->request;
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         uint64_t size = target_size(job, job_target(job, i));
         limits.amounts[i][REMOVAL] =
             request->force ? UNLIMITED : limit_amount(job->config->max_delete, size);
@@ -60,7 +60,7 @@ Plan guard_limits(Job *job)
 
 static bool check_not_empty(const Job *job, Db *db, GError **error)
 {
-    const Source *sources[] = {job->site->follow, job->site->users};
+    const PairTable *sources[] = {job->schema->follow, job->schema->users};
     for (size_t i = 0; !job->request->force && i < G_N_ELEMENTS(sources) && sources[i]; i++) {
         g_autoptr(Rows) rows = db_queryf(db, error, "SELECT 1 FROM %s WHERE %s LIMIT 1",
                                          sources[i]->table->quoted, sources[i]->live);
@@ -79,7 +79,7 @@ static bool check_not_empty(const Job *job, Db *db, GError **error)
 static bool check_limits(Job *job, const Plan *plan, GError **error)
 {
     Plan limits = guard_limits(job);
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         for (int way = REMOVAL; way >= ADDITION; way--) {
             job->tallies[i].budget[way] = (int64_t)limits.amounts[i][way];
             if (plan->amounts[i][way] > limits.amounts[i][way])
@@ -96,11 +96,11 @@ static bool check_limits(Job *job, const Plan *plan, GError **error)
 
 bool guard_admit(Job *job, const Plan *plan, GError **error)
 {
-    Db *db = worker_db(&job->lead, error);
+    Db *db = connections_db(&job->lead, error);
     if (!db)
         return false;
     bool removes = false;
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         Target *target = job_target(job, i);
         const uint64_t *amounts = plan->amounts[i];
         removes |= amounts[REMOVAL] > 0;
@@ -125,7 +125,7 @@ static int64_t budget_add(Job *job, const Entry *entry, int sign)
            amount;
 }
 
-bool guard_draw(Job *job, Worker *worker, const Batch *changes, GError **error)
+bool guard_draw(Job *job, Connections *connections, const Batch *changes, GError **error)
 {
     const Entry *excess = NULL;
     bool removes = false;
@@ -134,7 +134,7 @@ bool guard_draw(Job *job, Worker *worker, const Batch *changes, GError **error)
         if (budget_add(job, changes->entries[i], -1) < 0)
             excess = changes->entries[i];
     }
-    if (removes && !check_not_empty(job, worker->db, error))
+    if (removes && !check_not_empty(job, connections->db, error))
         return false;
     return !excess ||
            fail(error, ERROR_REFUSED,

@@ -23,7 +23,7 @@ bool guard_admit(Job *job, const Plan *plan, GError **error);
 
 /* Draws the batch's changes from the budgets; and before removals, makes sure that the follow table
  * is not empty. */
-bool guard_draw(Job *job, Worker *worker, const Batch *changes, GError **error);
+bool guard_draw(Job *job, Connections *connections, const Batch *changes, GError **error);
 
 /* Gives back what was drawn for the changes that were not made. */
 void guard_refund(Job *job, const Batch *changes);

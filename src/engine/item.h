@@ -26,10 +26,10 @@ static inline Batch batch_of_target(const Batch *batch, size_t first)
 
 /* Reads the truth, then the targets, and sets `want`. Items that the application is changing, or
  * whose Redis is in trouble, become `unseen`; the rest are finished. */
-bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error);
+bool items_observe(Job *job, Connections *connections, const Batch *batch, GError **error);
 
 /* Reads the targets alone. */
-bool items_glance(Job *job, Worker *worker, const Batch *batch, GError **error);
+bool items_reread_target(Job *job, Connections *connections, const Batch *batch, GError **error);
 
 /* The journal's rows for one batch of changes. */
 typedef struct {
@@ -40,7 +40,8 @@ typedef struct {
 /* Journals the changes, makes sure that we may still write, and writes: `want`, or for an undo
  * `wanted_image`. A change that conflicts is passed over, and one that is rejected gets a problem.
  */
-bool items_change(Job *job, Worker *worker, const Batch *batch, Receipt *receipt, GError **error);
+bool items_change(Job *job, Connections *connections, const Batch *batch, Receipt *receipt,
+                  GError **error);
 
 /* Journals what became of them, after they were observed again. `intended` has each one's `want`
  * from before. */

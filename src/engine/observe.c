@@ -5,7 +5,7 @@
 enum { PAIRS_A_PART = 4000 };
 enum { MOST_LOCKED_TO_FIND = 16 };
 
-typedef bool (*Read)(Worker *worker, const Batch *batch, GError **error);
+typedef bool (*Read)(Connections *connections, const Batch *batch, GError **error);
 
 static void batch_mark_unseen(const Batch *batch)
 {
@@ -23,12 +23,12 @@ static bool batch_was_unseen(const Batch *batch)
 
 /* One locked pair must not hold up the rest, so a batch that conflicts is halved. That costs two
  * statements a locked pair, so of those that were locked last time only a few are singled out. */
-static bool read_by_halves(Read read, Worker *worker, const Batch *batch, unsigned *locked,
-                           GError **error)
+static bool read_by_halves(Read read, Connections *connections, const Batch *batch,
+                           unsigned *locked, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     double began = clock_monotonic();
-    if (batch->count == 0 || read(worker, batch, &cause))
+    if (batch->count == 0 || read(connections, batch, &cause))
         return true;
     bool too_big = error_is(cause, ERROR_TOO_BIG) && batch->count > 1;
     if (!too_big && !error_is(cause, ERROR_CONFLICT))
@@ -48,33 +48,34 @@ static bool read_by_halves(Read read, Worker *worker, const Batch *batch, unsign
     Batch second = batch_part(batch, first.count, batch->count);
     /* In either order, so that the same locked pairs do not hide the same free ones each time. */
     bool turn = g_random_boolean();
-    return read_by_halves(read, worker, turn ? &second : &first, locked, error) &&
-           read_by_halves(read, worker, turn ? &first : &second, locked, error);
+    return read_by_halves(read, connections, turn ? &second : &first, locked, error) &&
+           read_by_halves(read, connections, turn ? &first : &second, locked, error);
 }
 
-static bool read_around_conflicts(Read read, Worker *worker, const Batch *batch, GError **error)
+static bool read_around_conflicts(Read read, Connections *connections, const Batch *batch,
+                                  GError **error)
 {
     unsigned locked = 0;
-    return read_by_halves(read, worker, batch, &locked, error);
+    return read_by_halves(read, connections, batch, &locked, error);
 }
 
-static bool read_target(Worker *worker, const Batch *batch, GError **error)
+static bool read_target(Connections *connections, const Batch *batch, GError **error)
 {
     Target *target = batch->entries[0]->target;
-    return target->kind->observe(target, worker, batch, error);
+    return target->kind->observe(target, connections, batch, error);
 }
 
 /* In one snapshot: a busy counter that is right would otherwise never be seen to be. */
-static bool read_counter(Worker *worker, const Batch *batch, GError **error)
+static bool read_counter(Connections *connections, const Batch *batch, GError **error)
 {
-    if (!db_execute(worker->db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN", NULL,
+    if (!db_execute(connections->db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN", NULL,
                     error))
         return false;
-    bool ok = truth_of_counts(worker, batch, error) && read_target(worker, batch, error);
-    return db_execute(worker->db, "ROLLBACK", NULL, ok ? error : NULL) && ok;
+    bool ok = truth_of_counts(connections, batch, error) && read_target(connections, batch, error);
+    return db_execute(connections->db, "ROLLBACK", NULL, ok ? error : NULL) && ok;
 }
 
-static bool read_targets(Job *job, Worker *worker, const Batch *batch, bool with_counts,
+static bool read_targets(Job *job, Connections *connections, const Batch *batch, bool with_counts,
                          GError **error)
 {
     for (size_t first = 0; first < batch->count;) {
@@ -84,12 +85,12 @@ static bool read_targets(Job *job, Worker *worker, const Batch *batch, bool with
         Read read = with_counts && target->shape == SHAPE_COUNT ? read_counter : read_target;
         g_autoptr(GError) cause = NULL;
         if (!job->tallies[target->index].failed &&
-            read_around_conflicts(read, worker, &part, &cause)) {
+            read_around_conflicts(read, connections, &part, &cause)) {
             job_target_answered(job, target);
             continue;
         }
         batch_mark_unseen(&part);
-        if (cause && !job_absorb(job, worker, target, &cause, error))
+        if (cause && !job_absorb(job, connections, target, &cause, error))
             return false;
     }
     return true;
@@ -106,7 +107,7 @@ static int64_t entry_want(const Entry *entry)
 
 /* A conflict costs a reading of its whole part again, so parts are small unless each takes a scan.
  */
-static bool read_truth(Worker *worker, const Batch *pairs, GError **error)
+static bool read_truth(Connections *connections, const Batch *pairs, GError **error)
 {
     size_t step = PAIRS_A_PART;
     for (size_t first = 0; first < pairs->count; first += batch_of_target(pairs, first).count)
@@ -114,13 +115,13 @@ static bool read_truth(Worker *worker, const Batch *pairs, GError **error)
             step = pairs->count;
     for (size_t first = 0; first < pairs->count; first += step) {
         Batch part = batch_part(pairs, first, step);
-        if (!read_around_conflicts(truth_of_pairs, worker, &part, error))
+        if (!read_around_conflicts(truth_of_pairs, connections, &part, error))
             return false;
     }
     return true;
 }
 
-bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error)
+bool items_observe(Job *job, Connections *connections, const Batch *batch, GError **error)
 {
     g_autofree Entry **entries = g_new(Entry *, batch->count + 1);
     Batch pairs = {entries, 0, batch->storage};
@@ -129,7 +130,8 @@ bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error)
         if (batch->entries[i]->target->shape != SHAPE_COUNT)
             entries[pairs.count++] = batch->entries[i];
     }
-    if (!read_truth(worker, &pairs, error) || !read_targets(job, worker, batch, true, error)) {
+    if (!read_truth(connections, &pairs, error) ||
+        !read_targets(job, connections, batch, true, error)) {
         batch_mark_unseen(batch);
         return false;
     }
@@ -138,9 +140,9 @@ bool items_observe(Job *job, Worker *worker, const Batch *batch, GError **error)
     return true;
 }
 
-bool items_glance(Job *job, Worker *worker, const Batch *batch, GError **error)
+bool items_reread_target(Job *job, Connections *connections, const Batch *batch, GError **error)
 {
-    if (read_targets(job, worker, batch, false, error))
+    if (read_targets(job, connections, batch, false, error))
         return true;
     batch_mark_unseen(batch);
     return false;
@@ -148,7 +150,7 @@ bool items_glance(Job *job, Worker *worker, const Batch *batch, GError **error)
 
 char *item_describe(const Entry *entry)
 {
-    Ids *ids = entry->target->site->ids;
+    Ids *ids = entry->target->schema->ids;
     g_autofree char *owner = ids_display(ids, entry->pair.owner);
     g_autofree char *member =
         entry->pair.member == NO_USER ? NULL : ids_display(ids, entry->pair.member);

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     Converge *converge;
     Job *job;
-    Worker *worker;
+    Connections *connections;
     Case *cases;
     size_t count;
     Batch observed, glanced, changes;
@@ -53,7 +53,7 @@ void suspect_leave(Converge *converge, const Suspect *suspect, const char *why)
     if (!why)
         return;
     g_autofree char *pair = item_describe(&(Entry){.target = target, .pair = suspect->pair});
-    site_note(job->site, "%s: left %s: %s", target->section->name, pair, why);
+    schema_note(job->schema, "%s: left %s: %s", target->section->name, pair, why);
 }
 
 static void case_leave(const Work *work, Case *each, const char *why)
@@ -64,7 +64,7 @@ static void case_leave(const Work *work, Case *each, const char *why)
 
 static void case_list(Job *job, const Entry *entry)
 {
-    Ids *ids = job->site->ids;
+    Ids *ids = job->schema->ids;
     const char *name = entry->target->section->name;
     const char *kind = entry->want < entry->have ? "extra" : "missing";
     bool counter = entry->target->shape == SHAPE_COUNT;
@@ -139,28 +139,29 @@ static bool case_judge(const Work *work, Case *each)
 {
     Entry *entry = &each->item.entry;
     Suspect *suspect = &each->suspect;
-    bool was_sighted = suspect->flags & SUSPECT_SIGHTED;
+    bool was_sighted = suspect->flags & SUSPECT_DIFFERS;
     if (each->item.unseen) {
-        suspect->flags = (uint8_t)((suspect->flags & ~SUSPECT_SIGHTED) | SUSPECT_UNSEEN);
+        suspect->flags = (uint8_t)((suspect->flags & ~SUSPECT_DIFFERS) | SUSPECT_UNREADABLE);
         work->converge->stuck = true;
         return false;
     }
     if (suspect->flags & SUSPECT_UNCHECKED)
         work->job->tallies[suspect->target].checked +=
             entry->target->shape == SHAPE_COUNT ? !entry->absent : (uint64_t)entry->have;
-    suspect->flags &= (uint8_t) ~(SUSPECT_UNCHECKED | SUSPECT_UNSEEN);
+    suspect->flags &= (uint8_t) ~(SUSPECT_UNCHECKED | SUSPECT_UNREADABLE);
     if (entry->have == entry->want) {
         case_finish(work, each);
         return false;
     }
-    entry->may_create = entry->absent && (suspect->flags & SUSPECT_WHOLE) && !each->key_was_seen;
+    entry->may_create =
+        entry->absent && (suspect->flags & SUSPECT_MAY_CREATE_KEY) && !each->key_was_seen;
     if (entry->absent && !entry->may_create && !entry->problem && job_writes(work->job)) {
         case_gather_key(work, each);
         return false;
     }
     if (was_sighted && suspect->have == narrow(entry->have) && suspect->want == narrow(entry->want))
         return true;
-    suspect->flags |= SUSPECT_SIGHTED;
+    suspect->flags |= SUSPECT_DIFFERS;
     suspect->have = narrow(entry->have);
     suspect->want = narrow(entry->want);
     suspect->since = suspect_clock();
@@ -175,7 +176,7 @@ static void work_track_keys(const Work *work, const Batch *batch, bool before)
     for (size_t i = 0; i < batch->count; i++) {
         Case *each = case_of(batch->entries[i]);
         const Entry *entry = &each->item.entry;
-        if (!(each->suspect.flags & SUSPECT_WHOLE))
+        if (!(each->suspect.flags & SUSPECT_MAY_CREATE_KEY))
             continue;
         uint8_t *key = converge_key(work->converge, each->suspect.target, entry->pair.owner);
         if (before)
@@ -188,18 +189,18 @@ static void work_track_keys(const Work *work, const Batch *batch, bool before)
 static bool work_observe(const Work *work, const Batch *batch, GError **error)
 {
     work_track_keys(work, batch, true);
-    bool ok = items_observe(work->job, work->worker, batch, error);
+    bool ok = items_observe(work->job, work->connections, batch, error);
     work_track_keys(work, batch, false);
     return ok;
 }
 
 static bool work_glance(const Work *work, GError **error)
 {
-    bool ok = items_glance(work->job, work->worker, &work->glanced, error);
+    bool ok = items_reread_target(work->job, work->connections, &work->glanced, error);
     for (size_t i = 0; i < work->glanced.count; i++) {
         Case *each = case_of(work->glanced.entries[i]);
         if (!each->item.unseen && narrow(each->item.entry.have) != each->suspect.have)
-            each->suspect.flags &= (uint8_t)~SUSPECT_SIGHTED;
+            each->suspect.flags &= (uint8_t)~SUSPECT_DIFFERS;
     }
     return ok;
 }
@@ -231,7 +232,7 @@ static void work_judge_changes(const Work *work, const char **problems)
             each->suspect.writes++;
         }
         /* Whatever is wrong now must settle afresh. */
-        each->suspect.flags &= (uint8_t)~SUSPECT_SIGHTED;
+        each->suspect.flags &= (uint8_t)~SUSPECT_DIFFERS;
         case_judge(work, each);
         if (each->finished)
             continue;
@@ -246,8 +247,8 @@ static bool work_change(const Work *work, GError **error)
     const Batch *changes = &work->changes;
     Receipt receipt = {0};
     g_autoptr(GError) failure = NULL;
-    if (guard_draw(work->job, work->worker, changes, &failure))
-        items_change(work->job, work->worker, changes, &receipt, &failure);
+    if (guard_draw(work->job, work->connections, changes, &failure))
+        items_change(work->job, work->connections, changes, &receipt, &failure);
     guard_refund(work->job, changes);
     if (!receipt.journalled)
         return fail_with(error, &failure);
@@ -269,7 +270,7 @@ static bool work_perform(Work *work, GError **error)
 {
     if (work->observed.count + work->glanced.count == 0)
         return true;
-    if (!worker_db(work->worker, error) || !work_glance(work, error))
+    if (!connections_db(work->connections, error) || !work_glance(work, error))
         return false;
     bool ok = work_observe(work, &work->observed, error);
     work_choose_changes(work);
@@ -286,7 +287,7 @@ static size_t work_sort(Work *work)
         Case *each = &work->cases[i];
         const Suspect *suspect = &each->suspect;
         const Target *target = each->item.entry.target;
-        bool sighted = suspect->flags & SUSPECT_SIGHTED;
+        bool sighted = suspect->flags & SUSPECT_DIFFERS;
         each->due = sweep->acts && sighted &&
                     suspect_age(now, suspect->since) >= converge_settle(work->converge, target);
         due += each->due;
@@ -304,14 +305,14 @@ static size_t work_sort(Work *work)
 
 static void work_fill(Work *work, const GArray *suspects)
 {
-    for (size_t index = 0; index < work->job->site->targets->len; index++) {
+    for (size_t index = 0; index < work->job->schema->targets->len; index++) {
         for (size_t i = 0; i < suspects->len; i++) {
             const Suspect *suspect = &g_array_index(suspects, Suspect, i);
             if (suspect->target != index)
                 continue;
             Case *each = &work->cases[work->count++];
             each->suspect = *suspect;
-            each->item.was_unseen = suspect->flags & SUSPECT_UNSEEN;
+            each->item.was_unseen = suspect->flags & SUSPECT_UNREADABLE;
             each->item.entry = (Entry){.target = job_target(work->job, index),
                                        .pair = suspect->pair,
                                        .crowded = suspect->flags & SUSPECT_CROWDED,
@@ -327,7 +328,7 @@ static bool work_absorb(const Work *work, GError **cause, GError **error)
     Converge *converge = work->converge;
     bool may_pass = error_is(*cause, ERROR_CONNECTION) || error_is(*cause, ERROR_CONFLICT);
     if (!may_pass ||
-        ++converge->failures > MOST_FAILURES_A_WORKER * pool_size(work->job->crew.pool))
+        ++converge->failures > MOST_FAILURES_A_WORKER * pool_size(work->job->context.pool))
         return fail_with(error, cause);
     converge->troubled = true;
     return control_wait(work->job->control, 0.05, error);
@@ -376,7 +377,7 @@ static bool work_keep_unfinished(const Work *work, GError **error)
         if (!work->cases[i].finished)
             g_array_append_val(kept, work->cases[i].suspect);
     control_advance(work->job->control, work->count - kept->len);
-    for (size_t i = 0; work->changes.count > 0 && i < work->job->site->targets->len; i++) {
+    for (size_t i = 0; work->changes.count > 0 && i < work->job->schema->targets->len; i++) {
         const Target *target = job_target(work->job, i);
         if (target->keyed && target->mode != MODE_MIRROR && !work->job->tallies[i].failed)
             work_suspect_copies(work, target, kept);
@@ -388,7 +389,8 @@ static bool work_keep_unfinished(const Work *work, GError **error)
     return converge_add(work->converge, kept, error);
 }
 
-bool slice_converge(Converge *converge, Worker *worker, const GArray *suspects, GError **error)
+bool slice_converge(Converge *converge, Connections *connections, const GArray *suspects,
+                    GError **error)
 {
     Job *job = converge->job;
     size_t count = suspects->len;
@@ -397,7 +399,7 @@ bool slice_converge(Converge *converge, Worker *worker, const GArray *suspects, 
     g_autoptr(GStringChunk) storage = g_string_chunk_new(65536);
     Work work = {converge,
                  job,
-                 worker,
+                 connections,
                  cases,
                  0,
                  .observed = {entries, 0, storage},

@@ -4,13 +4,14 @@
 #include "target/target.h"
 
 typedef enum {
-    SUSPECT_SIGHTED = 1, /* `have` and `want` were seen to differ at `since` */
-    SUSPECT_WHOLE = 2,   /* all that its owner should have is suspect too: the key may be created */
+    SUSPECT_DIFFERS = 1, /* `have` and `want` were seen to differ at `since` */
+    SUSPECT_MAY_CREATE_KEY =
+        2,               /* all that its owner should have is suspect too: the key may be created */
     SUSPECT_CROWDED = 4, /* see Entry */
     SUSPECT_WRITTEN = 8,
-    SUSPECT_EXTRA = 16,     /* it was counted as extra, not as missing */
-    SUSPECT_UNCHECKED = 32, /* no scan has counted it among the checked */
-    SUSPECT_UNSEEN = 64,    /* its last observation failed, or met a lock */
+    SUSPECT_EXTRA = 16,      /* it was counted as extra, not as missing */
+    SUSPECT_UNCHECKED = 32,  /* no scan has counted it among the checked */
+    SUSPECT_UNREADABLE = 64, /* its last observation failed, or met a lock */
 } SuspectFlag;
 
 typedef struct {

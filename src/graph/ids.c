@@ -7,7 +7,7 @@ enum { MARK_NEGATIVE = 128, PREFETCH_RUN = 64, SPARSE_CAPACITY = 1 << 17 };
 
 typedef struct {
     User canonical, next;
-} Family;
+} Spellings;
 
 /* A spelling, after its length as two bytes. */
 typedef const char *StoredText;
@@ -15,13 +15,13 @@ typedef const char *StoredText;
 typedef union {
     uint64_t value;
     StoredText text;
-} Entry;
+} IdRecord;
 
 struct Ids {
     pthread_mutex_t mutex;
     IdKind kind;
     uint32_t count, capacity;
-    Entry *entries;
+    IdRecord *entries;
     uint8_t *marks;
     uint32_t *slots; /* open addressing: 0, or a number plus one, with bits of its hash above */
     unsigned shift;  /* from a hash to a slot */
@@ -29,7 +29,7 @@ struct Ids {
     size_t text_bytes;
 
     GArray *unjoined; /* NULL unless collated, like the rest */
-    Family *families;
+    Spellings *families;
     Ids *weights;
     GArray *first_of_weight;
     bool any_joined;
@@ -56,7 +56,7 @@ static inline uint64_t id_hash(const Id *id)
 
 static Id entry_id(const Ids *ids, User user)
 {
-    Entry entry = ids->entries[user];
+    IdRecord entry = ids->entries[user];
     if (ids->kind == ID_INTEGER)
         return (Id){.value = entry.value, .negative = ids->marks[user] & MARK_NEGATIVE};
     uint16_t length;
@@ -106,10 +106,10 @@ static void ids_reserve(Ids *ids, uint32_t capacity)
         g_error("more than 2^30 users");
     ids->capacity = capacity;
     g_free(ids->slots);
-    ids->entries = g_renew(Entry, ids->entries, capacity);
+    ids->entries = g_renew(IdRecord, ids->entries, capacity);
     ids->marks = g_renew(uint8_t, ids->marks, capacity);
     if (ids->unjoined)
-        ids->families = g_renew(Family, ids->families, capacity);
+        ids->families = g_renew(Spellings, ids->families, capacity);
     ids->slots = g_new0(uint32_t, (size_t)capacity * 2);
     pages_prefer_huge(ids->slots, (size_t)capacity * 2 * sizeof *ids->slots);
     ids->shift = 64 - g_bit_storage(capacity);
@@ -164,7 +164,7 @@ uint32_t ids_count(Ids *ids)
 size_t ids_memory(Ids *ids)
 {
     WITH_LOCK(&ids->mutex);
-    size_t each = sizeof(Entry) + 1 + (ids->unjoined ? sizeof(Family) + sizeof(User) : 0);
+    size_t each = sizeof(IdRecord) + 1 + (ids->unjoined ? sizeof(Spellings) + sizeof(User) : 0);
     return ids->count * each + ids->capacity * 2 * sizeof *ids->slots + ids->text_bytes +
            (ids->weights ? ids_memory(ids->weights) : 0);
 }
@@ -174,7 +174,7 @@ static User entry_add(Ids *ids, const Id *id)
     User user = ids->count++;
     ids->marks[user] = id->negative ? MARK_NEGATIVE : 0;
     if (ids->families)
-        ids->families[user] = (Family){user, NO_USER};
+        ids->families[user] = (Spellings){user, NO_USER};
     if (ids->kind == ID_INTEGER) {
         ids->entries[user].value = id->value;
         return user;
@@ -296,7 +296,7 @@ void ids_join(Ids *ids, User spelling, Bytes weight)
         return;
     }
     User first = g_array_index(ids->first_of_weight, User, class);
-    ids->families[spelling] = (Family){first, ids->families[first].next};
+    ids->families[spelling] = (Spellings){first, ids->families[first].next};
     ids->families[first].next = spelling;
     ids->any_joined = true;
 }

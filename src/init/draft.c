@@ -9,7 +9,7 @@ enum { COMMENT_WIDTH = 96, NAME_BYTES = 32 };
 
 static void part_free(void *data)
 {
-    Part *part = data;
+    DraftSection *part = data;
     g_free(part->name);
     g_free(part->title);
     g_string_free(part->comments, TRUE);
@@ -35,7 +35,7 @@ void draft_free(Draft *draft)
 static bool name_is_taken(const Draft *draft, const char *name)
 {
     for (size_t i = 0; i < draft->parts->len; i++)
-        if (g_strcmp0(((const Part *)draft->parts->pdata[i])->name, name) == 0)
+        if (g_strcmp0(((const DraftSection *)draft->parts->pdata[i])->name, name) == 0)
             return true;
     return false;
 }
@@ -56,15 +56,15 @@ static char *name_for(const Draft *draft, SectionKind kind, const char *wish)
     return g_string_free(name, FALSE);
 }
 
-Part *draft_add(Draft *draft, SectionKind kind, const char *name)
+DraftSection *draft_add(Draft *draft, SectionKind kind, const char *name)
 {
-    Part *part = g_new(Part, 1);
-    *part = (Part){.kind = kind,
-                   .name = name ? name_for(draft, kind, name) : NULL,
-                   .comments = g_string_new(NULL),
-                   .lines = g_ptr_array_new_with_free_func(g_free),
-                   .questions = g_ptr_array_new_with_free_func(g_free),
-                   .sure = true};
+    DraftSection *part = g_new(DraftSection, 1);
+    *part = (DraftSection){.kind = kind,
+                           .name = name ? name_for(draft, kind, name) : NULL,
+                           .comments = g_string_new(NULL),
+                           .lines = g_ptr_array_new_with_free_func(g_free),
+                           .questions = g_ptr_array_new_with_free_func(g_free),
+                           .sure = true};
     part->title =
         g_strdup_printf("[%s%s%s]", SECTION_NAMES[kind], name ? " " : "", name ? part->name : "");
     g_ptr_array_add(draft->parts, part);
@@ -106,26 +106,27 @@ void draft_remark(Draft *draft, const char *format, ...)
     append_comment(g_string_append_c(draft->remarks, '\n'), remark);
 }
 
-void part_say(Part *part, const char *format, ...)
+void part_say(DraftSection *part, const char *format, ...)
 {
     TAKE_SENTENCE(evidence, format);
     append_comment(part->comments, evidence);
 }
 
-void part_ask(Part *part, const char *format, ...)
+void part_ask(DraftSection *part, const char *format, ...)
 {
     TAKE_SENTENCE(question, format);
     g_ptr_array_add(part->questions, g_strdup(question));
 }
 
-void part_doubt(Part *part, const char *format, ...)
+void part_doubt(DraftSection *part, const char *format, ...)
 {
     TAKE_SENTENCE(question, format);
     part_ask(part, "%s", question);
     part->sure = false;
 }
 
-static void part_add_line(Part *part, const char *prefix, const char *name, const char *value)
+static void part_add_line(DraftSection *part, const char *prefix, const char *name,
+                          const char *value)
 {
     const Option *option = OPTIONS;
     while (!option_belongs(option, part->kind) || !g_str_equal(option->name, name))
@@ -136,12 +137,12 @@ static void part_add_line(Part *part, const char *prefix, const char *name, cons
     g_ptr_array_add(part->lines, g_strconcat(prefix, name, " = ", quote, value, quote, NULL));
 }
 
-void part_set(Part *part, const char *option, const char *value)
+void part_set(DraftSection *part, const char *option, const char *value)
 {
     part_add_line(part, "", option, value);
 }
 
-void part_suggest(Part *part, const char *option, const char *value)
+void part_suggest(DraftSection *part, const char *option, const char *value)
 {
     part_add_line(part, ";", option, value);
 }
@@ -152,7 +153,7 @@ char *draft_text(const Draft *draft)
         g_string_new("# Written by mutuald init from samples of the data. Read it, then run\n"
                      "# mutuald doctor and mutuald check.\n");
     for (size_t i = 0; i < draft->parts->len; i++) {
-        const Part *part = draft->parts->pdata[i];
+        const DraftSection *part = draft->parts->pdata[i];
         const char *off = part->sure ? "" : ";";
         g_string_append_printf(out, "\n%s", part->comments->str);
         for (size_t j = 0; j < part->questions->len; j++) {
@@ -170,7 +171,7 @@ json_t *draft_to_json(const Draft *draft)
 {
     json_t *sections = json_array();
     for (size_t i = 0; i < draft->parts->len; i++) {
-        const Part *part = draft->parts->pdata[i];
+        const DraftSection *part = draft->parts->pdata[i];
         json_t *questions = json_array();
         for (size_t j = 0; j < part->questions->len; j++)
             json_array_append_new(questions, json_string(part->questions->pdata[j]));

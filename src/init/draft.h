@@ -14,7 +14,7 @@ typedef struct {
     bool sure; /* if not, the whole section is switched off */
     bool holds_friends;
     bool vetoes; /* some of its rows keep pairs out of every friends target */
-} Part;
+} DraftSection;
 
 typedef struct {
     GPtrArray *parts;
@@ -26,19 +26,19 @@ void draft_free(Draft *draft);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Draft, draft_free)
 
 /* `name` (NULL if the kind takes none) is made short, plain and unique. */
-Part *draft_add(Draft *draft, SectionKind kind, const char *name);
+DraftSection *draft_add(Draft *draft, SectionKind kind, const char *name);
 void draft_remark(Draft *draft, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Sets an option of the part's section, such that it reads back the same. */
-void part_set(Part *part, const char *option, const char *value);
+void part_set(DraftSection *part, const char *option, const char *value);
 
 /* The same, switched off. */
-void part_suggest(Part *part, const char *option, const char *value);
+void part_suggest(DraftSection *part, const char *option, const char *value);
 
 /* Evidence; a question; and a question that switches the section off. */
-void part_say(Part *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
-void part_ask(Part *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
-void part_doubt(Part *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void part_say(DraftSection *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void part_ask(DraftSection *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void part_doubt(DraftSection *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 char *draft_text(const Draft *draft);
 

@@ -158,7 +158,7 @@ Fit fit_family(const Model *model, const Family *family)
     return best;
 }
 
-static Fit fit_counts(const Model *model, const Tally *tally, Holds holds)
+static Fit fit_counts(const Model *model, const SampleCounts *tally, Holds holds)
 {
     const Study *study = model->study;
     Fit fit = {.holds = holds};
@@ -184,7 +184,7 @@ static Fit fit_counts(const Model *model, const Tally *tally, Holds holds)
     return fit;
 }
 
-Fit fit_tally(const Model *model, const Tally *tally)
+Fit fit_tally(const Model *model, const SampleCounts *tally)
 {
     Fit best = {0};
     for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {

@@ -53,9 +53,9 @@ typedef struct {
     const Study *study;
     Guess start, best;
     size_t start_benefit, best_benefit;
-} Step;
+} GuessStep;
 
-static void step_try(Step *step, const Guess *guess, bool named)
+static void step_try(GuessStep *step, const Guess *guess, bool named)
 {
     size_t benefit = guess_benefit(step->study, guess, NULL);
     if (benefit > step->best_benefit && (named || benefit >= step->start_benefit + LEAST_GAIN)) {
@@ -69,7 +69,7 @@ static bool condition_is_named(const Sample *sample, unsigned number)
     return column_looks_like_status(sample_column(sample, sample_condition(sample, number)->place));
 }
 
-static void try_conditions(Step *step, Filter first)
+static void try_conditions(GuessStep *step, Filter first)
 {
     const Sample *sample = step->start.follow->sample;
     for (unsigned i = 0; i < sample->conditions->len && (!first || (Filter)1 << i < first); i++) {
@@ -80,7 +80,7 @@ static void try_conditions(Step *step, Filter first)
     }
 }
 
-static void try_users(Step *step)
+static void try_users(GuessStep *step)
 {
     const Sample *sample = step->study->users->sample;
     Guess guess = step->start;
@@ -92,7 +92,7 @@ static void try_users(Step *step)
     }
 }
 
-static void try_exclusions(Step *step)
+static void try_exclusions(GuessStep *step)
 {
     g_autoptr(Model) model = model_new(step->study, &step->start);
     for (size_t i = 0; i < step->study->relations->len; i++) {
@@ -196,7 +196,7 @@ static size_t guess_add_soft_deletes(const Study *study, Guess *guess, size_t be
 size_t guess_refine(const Study *study, Guess *guess, bool thorough)
 {
     for (size_t benefit = guess_benefit(study, guess, NULL);;) {
-        Step step = {study, *guess, *guess, benefit, benefit};
+        GuessStep step = {study, *guess, *guess, benefit, benefit};
         try_conditions(&step, 0);
         /* Counters agree only once the filter is whole, so a first step may need two conditions. */
         for (unsigned i = 1; step.best_benefit == 0 && i < guess->follow->sample->conditions->len;

@@ -59,7 +59,7 @@ Fit fit_table(const Model *model, const Relation *relation);
 Fit fit_family(const Model *model, const Family *family);
 
 /* `held` is the users whose count or true count is not 0. */
-Fit fit_tally(const Model *model, const Tally *tally);
+Fit fit_tally(const Model *model, const SampleCounts *tally);
 
 /* Whether the follow rows that meet condition `number` are the returned ones. */
 Fit fit_flag(const Model *model, unsigned number);

@@ -51,7 +51,7 @@ static bool study_gather(Study *study, const Server *redis, GError **error)
 
 static void ask_for_follow(Draft *draft, const Study *study)
 {
-    Part *part = draft_add(draft, SECTION_FOLLOW, NULL);
+    DraftSection *part = draft_add(draft, SECTION_FOLLOW, NULL);
     part_doubt(
         part,
         "Which table holds the follows? None of the %u that could be read has pairs of users "
@@ -66,29 +66,29 @@ static void ask_for_follow(Draft *draft, const Study *study)
 static bool vet_sections(Draft *draft, Db *db, GError **error)
 {
     g_autoptr(Config) config = draft_parse(draft, error);
-    g_autoptr(Site) site = config ? site_open_truth(config, db, NULL, error) : NULL;
-    for (size_t i = 0, next = 0; site && i < draft->parts->len; i++) {
-        Part *part = draft->parts->pdata[i];
+    g_autoptr(Schema) schema = config ? schema_open_truth(config, db, NULL, error) : NULL;
+    for (size_t i = 0, next = 0; schema && i < draft->parts->len; i++) {
+        DraftSection *part = draft->parts->pdata[i];
         if (!part->sure || part->kind < SECTION_TABLE)
             continue;
         g_autoptr(GError) cause = NULL;
-        if (vet_target(site, config->targets->pdata[next++], db, true, &(Target *){0}, &cause))
+        if (vet_target(schema, config->targets->pdata[next++], db, true, &(Target *){0}, &cause))
             continue;
         if (error_is(cause, ERROR_CONNECTION))
             return fail_with(error, &cause);
         part_doubt(part, "A repair would stop at this section. Can you settle it? %s.",
                    cause->message);
     }
-    return site != NULL;
+    return schema != NULL;
 }
 
 /* A table's vetoes count only while it is a target; without them, blocked pairs would be added. */
 static void hold_back_for_vetoes(const Draft *draft)
 {
     for (size_t i = 0; i < draft->parts->len; i++) {
-        const Part *table = draft->parts->pdata[i];
+        const DraftSection *table = draft->parts->pdata[i];
         for (size_t j = 0; table->vetoes && !table->sure && j < draft->parts->len; j++) {
-            Part *part = draft->parts->pdata[j];
+            DraftSection *part = draft->parts->pdata[j];
             if (part->sure && part->holds_friends)
                 part_doubt(part,
                            "Rows of %s may forbid some friendships. Can you switch that on first, "
@@ -100,7 +100,7 @@ static void hold_back_for_vetoes(const Draft *draft)
 
 bool init_describe(Draft *draft, bool *found, GError **error)
 {
-    const Part *last = draft->parts->pdata[draft->parts->len - 1];
+    const DraftSection *last = draft->parts->pdata[draft->parts->len - 1];
     g_autoptr(Config) config = draft_parse(draft, error);
     if (config && !config->mysql.database)
         return fail(error, ERROR_CONFIG, "init needs --database; see mutuald init --help");

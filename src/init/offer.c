@@ -23,7 +23,7 @@ static Holds holds_as_named(const Offer *offer, Holds holds)
                                                       : HOLDS_FOLLOWING;
 }
 
-void offer_holds(const Offer *offer, Part *part, const Fit *fit, const char *things)
+void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const char *things)
 {
     static const char *const meanings[] = {"mutual follows", "users whom the owner follows",
                                            "the owner's followers"};
@@ -35,7 +35,7 @@ void offer_holds(const Offer *offer, Part *part, const Fit *fit, const char *thi
              percent(fit->right, fit->wanted));
 }
 
-Filter offer_where(Part *part, const Relation *relation, Filter filter)
+Filter offer_where(DraftSection *part, const Relation *relation, Filter filter)
 {
     const Sample *sample = relation->sample;
     const Links *links = &relation->by_either;
@@ -97,7 +97,7 @@ static const char *choose_direction(Offer *offer)
     const Relation *follow = model->guess.follow;
     int votes = 0;
     for (size_t i = 0; i < study->tallies->len; i++) {
-        const Tally *tally = study->tallies->pdata[i];
+        const SampleCounts *tally = study->tallies->pdata[i];
         Fit fit = fit_tally(model, tally);
         votes += name_vote(sample_column(tally->roster->sample, tally->place)->name, &fit);
     }
@@ -129,7 +129,7 @@ static void offer_follow(Offer *offer)
 {
     const Guess *guess = &offer->model->guess;
     const Relation *follow = guess->follow;
-    Part *part = draft_add(offer->draft, SECTION_FOLLOW, NULL);
+    DraftSection *part = draft_add(offer->draft, SECTION_FOLLOW, NULL);
     const char *reason = choose_direction(offer);
     Fit fit = fit_links(offer->model, &follow->by_end[0], HOLDS_FRIENDS, guess->filter);
     part_say(part,
@@ -150,7 +150,7 @@ static void offer_follow(Offer *offer)
     g_hash_table_add(offer->described, (void *)follow->sample);
 }
 
-static void suggest_live_users(Part *part, const Sample *sample)
+static void suggest_live_users(DraftSection *part, const Sample *sample)
 {
     for (unsigned i = 0; i < sample->conditions->len; i++) {
         const Condition *condition = sample_condition(sample, i);
@@ -177,7 +177,7 @@ static void offer_users(const Offer *offer)
         all += link_passes(link, guess->filter);
         listed += link_passes(link, guess->filter) && link->other->listed;
     }
-    Part *part = draft_add(offer->draft, SECTION_USERS, NULL);
+    DraftSection *part = draft_add(offer->draft, SECTION_USERS, NULL);
     part_say(part, "%.1f%% of the sampled follows lead to a row here.", percent(listed, all));
     part_set(part, "table", sample_name(users->sample));
     part_set(part, "id", sample_column(users->sample, users->key)->name);
@@ -195,9 +195,9 @@ static void offer_users(const Offer *offer)
         part_doubt(part, "Is this the table of users?");
 }
 
-static Part *add_exclusion(const Offer *offer, const Relation *relation, Filter filter)
+static DraftSection *add_exclusion(const Offer *offer, const Relation *relation, Filter filter)
 {
-    Part *part = draft_add(offer->draft, SECTION_EXCLUDE, relation->sample->table->name);
+    DraftSection *part = draft_add(offer->draft, SECTION_EXCLUDE, relation->sample->table->name);
     part_set(part, "table", sample_name(relation->sample));
     part_set(part, "from", relation_column(relation, 0)->name);
     part_set(part, "to", relation_column(relation, 1)->name);
@@ -283,7 +283,7 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
     }
     g_autofree char *set = column_literal(column, yes->value);
     g_autofree char *clear = column_literal(column, profile_of(column, others).commonest);
-    Part *part = draft_add(offer->draft, SECTION_FLAG, column->name);
+    DraftSection *part = draft_add(offer->draft, SECTION_FLAG, column->name);
     part_say(part,
              "%.1f%% of %s sampled follows with `%s` = %s are returned, and %.1f%% of the returned "
              "ones have it.",
@@ -296,12 +296,12 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
         part_doubt(part, "Does this column say \"followed back\"?");
 }
 
-static void offer_counter(const Offer *offer, const Tally *tally, const Fit *fit)
+static void offer_counter(const Offer *offer, const SampleCounts *tally, const Fit *fit)
 {
     const Roster *roster = tally->roster;
     const char *name = sample_column(roster->sample, tally->place)->name;
     const char *holds = HOLDS_NAMES[holds_as_named(offer, fit->holds)];
-    Part *part = draft_add(offer->draft, SECTION_COUNTER, name);
+    DraftSection *part = draft_add(offer->draft, SECTION_COUNTER, name);
     part_say(part, "For %.1f%% of %s sampled users, `%s` is the count of their %s.",
              percent(fit->right, fit->held), text_count(fit->held).text, name, holds);
     part_set(part, "holds", holds);
@@ -323,7 +323,7 @@ static void offer_counters(const Offer *offer)
     g_autoptr(GHashTable) offered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (int preferred = 1; preferred >= 0; preferred--) {
         for (size_t i = 0; i < offer->study->tallies->len; i++) {
-            const Tally *tally = offer->study->tallies->pdata[i];
+            const SampleCounts *tally = offer->study->tallies->pdata[i];
             const Sample *sample = tally->roster->sample;
             Fit fit = fit_tally(offer->model, tally);
             bool own_id = sample_column(sample, tally->roster->key)->auto_increment;

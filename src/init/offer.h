@@ -23,11 +23,11 @@ void offer_all(Offer *offer);
 Verdict fit_verdict(const Fit *fit);
 
 /* Sets `holds`, and gives the evidence for it. `things` are "rows" or "members". */
-void offer_holds(const Offer *offer, Part *part, const Fit *fit, const char *things);
+void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const char *things);
 
 /* Sets `where`, if the table needs one, and returns the filter that it stands for. That is `filter`
  * and, for a status that has one value throughout, that value. */
-Filter offer_where(Part *part, const Relation *relation, Filter filter);
+Filter offer_where(DraftSection *part, const Relation *relation, Filter filter);
 
 /* offer_table.c and offer_cache.c */
 
@@ -37,8 +37,8 @@ void offer_caches(const Offer *offer);
 /* offer_rows.c */
 
 /* Says how rows are made and retired. `ends` are the places of the owner and the member. */
-void offer_row_life(const Offer *offer, Part *part, const Relation *relation, const unsigned *ends,
-                    const Fit *fit);
+void offer_row_life(const Offer *offer, DraftSection *part, const Relation *relation,
+                    const unsigned *ends, const Fit *fit);
 
 /* 1 if `value` is seconds since 1970, 1000 if milliseconds, 0 if it is no likely time. */
 unsigned time_scale(double value);

@@ -51,7 +51,7 @@ static char *ttl_of(int64_t milliseconds)
                            units[i].name);
 }
 
-static void offer_mode(const Offer *offer, Part *part, const Family *family, const Fit *fit,
+static void offer_mode(const Offer *offer, DraftSection *part, const Family *family, const Fit *fit,
                        unsigned cap)
 {
     const GPtrArray *panel = offer->study->panel;
@@ -104,7 +104,8 @@ static size_t count_scored(const Model *model, const Family *family, Holds holds
     return count;
 }
 
-static void offer_score(const Offer *offer, Part *part, const Family *family, const Fit *fit)
+static void offer_score(const Offer *offer, DraftSection *part, const Family *family,
+                        const Fit *fit)
 {
     static const struct {
         double factor;
@@ -148,7 +149,8 @@ static void offer_cache(const Offer *offer, Family *family, const Fit *fit, unsi
 {
     g_autoptr(GString) name = g_string_new(family->pattern);
     g_string_replace(name, "{id}", " ", 1);
-    Part *part = draft_add(offer->draft, SECTION_CACHE, g_string_append(name, " cache")->str);
+    DraftSection *part =
+        draft_add(offer->draft, SECTION_CACHE, g_string_append(name, " cache")->str);
     offer_holds(offer, part, fit, "members");
     part_set(part, "key", family->pattern);
     g_autofree char *db = g_strdup_printf("%u", family->db);

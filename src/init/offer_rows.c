@@ -8,7 +8,7 @@ enum { SNOWFLAKE_WORKERS = 1024, MOST_DRIFT = 20 /* one pair in so many */ };
 
 typedef struct {
     const Offer *offer;
-    Part *part;
+    DraftSection *part;
     const Relation *relation;
     const Sample *sample;
     const unsigned *ends;
@@ -337,8 +337,8 @@ static void offer_retirement(const Life *life)
     (sure ? part_set : part_suggest)(life->part, "revive", revive->str);
 }
 
-void offer_row_life(const Offer *offer, Part *part, const Relation *relation, const unsigned *ends,
-                    const Fit *fit)
+void offer_row_life(const Offer *offer, DraftSection *part, const Relation *relation,
+                    const unsigned *ends, const Fit *fit)
 {
     g_autoptr(GPtrArray) live = g_ptr_array_new();
     g_autoptr(GPtrArray) dead = g_ptr_array_new();

@@ -99,7 +99,7 @@ static Filter narrow_to_usual(const Relation *relation, const Fit *fit)
 static void offer_table(const Offer *offer, const Relation *relation, Fit fit, Verdict verdict)
 {
     const Sample *sample = relation->sample;
-    Part *part = draft_add(offer->draft, SECTION_TABLE, sample->table->name);
+    DraftSection *part = draft_add(offer->draft, SECTION_TABLE, sample->table->name);
     offer_holds(offer, part, &fit, "rows");
     /* Friends read the same either way round, so there the columns keep their order. */
     bool swap = fit.unordered ? greater_comes_first(offer->model, relation)

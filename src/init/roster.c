@@ -18,7 +18,7 @@ void roster_free(Roster *roster)
     g_free(roster);
 }
 
-void tally_free(Tally *tally)
+void tally_free(SampleCounts *tally)
 {
     g_free(tally->values);
     g_free(tally);
@@ -60,8 +60,8 @@ static void roster_add_tallies(Study *study, const Roster *roster)
             (sample_conditions_on(sample, place) & roster->filter) ||
             column_is_unique(sample->table, column) || sample_profile(sample, place)->distinct < 2)
             continue;
-        Tally *tally = g_new(Tally, 1);
-        *tally = (Tally){roster, place, g_new0(int64_t, study->panel->len)};
+        SampleCounts *tally = g_new(SampleCounts, 1);
+        *tally = (SampleCounts){roster, place, g_new0(int64_t, study->panel->len)};
         for (size_t i = 0; i < study->panel->len; i++)
             if (roster->row_of[i] >= 0)
                 tally->values[i] = rows_integer(roster->rows, (size_t)roster->row_of[i], place);

@@ -68,7 +68,7 @@ typedef struct {
     const Roster *roster;
     unsigned place;
     int64_t *values; /* for each of the panel */
-} Tally;
+} SampleCounts;
 
 /* Redis keys that differ only in an id. */
 typedef struct {
@@ -152,7 +152,7 @@ static inline const Column *relation_column(const Relation *relation, unsigned e
 
 bool rosters_load(Study *study, GError **error);
 void roster_free(Roster *roster);
-void tally_free(Tally *tally);
+void tally_free(SampleCounts *tally);
 
 /* Sets `study->users` to the roster that best lists the users of `follow`, if any does, and reads
  * its row for everyone whom the panel is tied to. `*evident` says whether it is more than a guess.

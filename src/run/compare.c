@@ -118,7 +118,7 @@ static void compare_count(Comparison *comparison, const Target *target, const Ex
             evidence->with_opposite += have == opposite;
         }
         if (have < least || have > most) {
-            suspect_add(comparison, target, NO_USER, SUSPECT_SIGHTED, have,
+            suspect_add(comparison, target, NO_USER, SUSPECT_DIFFERS, have,
                         CLAMP(have, least, most));
             return;
         }
@@ -176,7 +176,7 @@ static void suspect_wrong(Comparison *comparison, const Target *target, const Ex
         int64_t want = expected[comparison->marks[member] & FACT_BITS].most;
         /* Seen from both of its ends, a row about oneself is listed twice. */
         size_t listings = target->shape == SHAPE_UNORDERED && member == comparison->owner ? 2 : 1;
-        suspect_add(comparison, target, member, SUSPECT_SIGHTED,
+        suspect_add(comparison, target, member, SUSPECT_DIFFERS,
                     want + (int64_t)((end - first) / listings), want);
     }
 }
@@ -202,7 +202,8 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
             !expected[mark & FACT_BITS].least)
             continue;
         suspect_add(comparison, target, member,
-                    mark & HELD ? 0 : SUSPECT_SIGHTED | (absent ? SUSPECT_WHOLE : 0), 0, 1);
+                    mark & HELD ? 0 : SUSPECT_DIFFERS | (absent ? SUSPECT_MAY_CREATE_KEY : 0), 0,
+                    1);
         marks[member] = mark | HELD;
     }
     bool any_missing = comparison->owner_suspects > 0;

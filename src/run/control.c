@@ -11,7 +11,7 @@ const char *const PHASE_NAMES[PHASES] = {"start", "load", "scan", "guard", "conv
 struct Control {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    Breaker *breaker;
+    SocketCanceller *canceller;
     char *cancel_reason;
     bool paused;
     double began, max_duration, phase_began, phase_seconds[PHASES];
@@ -23,7 +23,7 @@ Control *control_new(void)
     Control *control = g_new0(Control, 1);
     pthread_mutex_init(&control->mutex, NULL);
     clock_condition_init(&control->changed);
-    control->breaker = breaker_new();
+    control->canceller = canceller_new();
     control->began = control->phase_began = clock_monotonic();
     control->max_duration = INFINITY;
     return control;
@@ -31,7 +31,7 @@ Control *control_new(void)
 
 void control_free(Control *control)
 {
-    breaker_free(control->breaker);
+    canceller_free(control->canceller);
     g_free(control->cancel_reason);
     g_free(control);
 }
@@ -46,7 +46,7 @@ void control_cancel(Control *control, const char *reason)
 
 void control_abort(Control *control)
 {
-    breaker_trip(control->breaker);
+    canceller_cancel(control->canceller);
 }
 
 void control_set_paused(Control *control, bool paused)
@@ -71,9 +71,9 @@ Progress control_progress(Control *control)
     return progress;
 }
 
-Breaker *control_breaker(Control *control)
+SocketCanceller *control_canceller(Control *control)
 {
-    return control->breaker;
+    return control->canceller;
 }
 
 void control_set_run(Control *control, int64_t run)

@@ -40,7 +40,7 @@ Progress control_progress(Control *control);
 
 /* The rest is the run's side. */
 
-Breaker *control_breaker(Control *control);
+SocketCanceller *control_canceller(Control *control);
 void control_set_run(Control *control, int64_t run);
 void control_set_max_duration(Control *control, double seconds);
 void control_set_throttled(Control *control, const char *reason);

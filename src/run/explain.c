@@ -11,7 +11,7 @@ enum { ENTRIES_A_BATCH = 5000 };
 
 static json_t *json_user(const Job *job, User user)
 {
-    g_autofree char *text = user == NO_USER ? NULL : ids_display(job->site->ids, user);
+    g_autofree char *text = user == NO_USER ? NULL : ids_display(job->schema->ids, user);
     return text ? json_string(text) : NULL;
 }
 
@@ -85,7 +85,7 @@ static json_t *explain_follow(Job *job, Pair subject, GError **error)
                          live[0] && live[1] && (facts & (MUTUAL | EXCLUDED | ONESELF)) == MUTUAL);
     g_autoptr(json_t) follow = json_pack("{s[b]}", "live", live[0]);
     for (Holds holds = 0; HOLDS_NAMES[holds]; holds++) {
-        Target counter = {.section = &(Section){.holds = holds}, .site = job->site};
+        Target counter = {.section = &(Section){.holds = holds}, .schema = job->schema};
         Entry entry = {.target = &counter, .pair = subject};
         if (!truth_of_counts(&job->lead, &(Batch){(Entry *[]){&entry}, 1, NULL}, error))
             return NULL;
@@ -100,7 +100,7 @@ static json_t *explain_last_change(const Job *job, Pair subject, GError **error)
         return json_null();
     g_autoptr(State) state = state_open(job->config->state_dir, error);
     g_autoptr(json_t) change = NULL;
-    if (!state || !history_last_change(state, job->site->ids, subject, &change, error))
+    if (!state || !history_last_change(state, job->schema->ids, subject, &change, error))
         return NULL;
     if (!change)
         return json_null();
@@ -133,7 +133,7 @@ static json_t *explain_job(Job *job, const char *first, const char *second, GErr
     /* Setting NULL fails. */
     if (json_object_set_new(result, "follow", explain_follow(job, subject, error)) != 0)
         return NULL;
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         Target *target = job_target(job, i);
         if (json_object_set_new(json_object_get(result, "targets"), target->section->name,
                                 explain_target(job, target, suspects, subject, error)) != 0)

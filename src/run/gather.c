@@ -4,7 +4,7 @@
 #include "truth/collation.h"
 #include "truth/lookup.h"
 
-static bool find_spelling(Job *job, const Source *source, const Column *column, Id typed,
+static bool find_spelling(Job *job, const PairTable *source, const Column *column, Id typed,
                           User *user, GError **error)
 {
     g_autoptr(GString) value = g_string_new(NULL);
@@ -15,29 +15,31 @@ static bool find_spelling(Job *job, const Source *source, const Column *column, 
                   source->table->quoted, column->quoted, value->str);
     Id stored;
     if (rows && rows->count > 0 && id_from_bytes(source->kind, rows_bytes(rows, 0, 0), &stored))
-        *user = ids_number_one(job->site->ids, stored, SEEN_IN_TABLE);
+        *user = ids_number_one(job->schema->ids, stored, SEEN_IN_TABLE);
     return rows != NULL;
 }
 
 bool gather_find_user(Job *job, const char *typed, User *user, GError **error)
 {
-    const Site *site = job->site;
-    const Source *follow = site->follow;
+    const Schema *schema = job->schema;
+    const PairTable *follow = schema->follow;
     g_autoptr(GString) storage = g_string_new(NULL);
     Id id;
     *user = NO_USER;
-    if (!id_from_typed(follow->kind, typed, storage, &id, error) || !worker_db(&job->lead, error))
+    if (!id_from_typed(follow->kind, typed, storage, &id, error) ||
+        !connections_db(&job->lead, error))
         return false;
     if (follow->kind != ID_INTEGER &&
-        !((!site->users || find_spelling(job, site->users, site->users->owner, id, user, error)) &&
+        !((!schema->users ||
+           find_spelling(job, schema->users, schema->users->owner, id, user, error)) &&
           find_spelling(job, follow, follow->owner, id, user, error) &&
           find_spelling(job, follow, follow->member, id, user, error)))
         return false;
     if (*user == NO_USER)
-        *user = ids_number_one(site->ids, id, SEEN_TYPED);
+        *user = ids_number_one(schema->ids, id, SEEN_TYPED);
     if (!collation_join(&job->lead, error))
         return false;
-    *user = ids_canonical(site->ids, *user);
+    *user = ids_canonical(schema->ids, *user);
     return true;
 }
 
@@ -45,7 +47,7 @@ void gather_pairs(const Job *job, GArray *pairs, const PairMap *whole, GArray *s
 {
     for (size_t i = 0, count = pairs->len; i < count; i++) {
         Pair *pair = &g_array_index(pairs, Pair, i);
-        *pair = pair_canonical(job->site->ids, *pair);
+        *pair = pair_canonical(job->schema->ids, *pair);
         if (pair->member != NO_USER)
             pairs_add(pairs, pair_reversed(*pair));
     }
@@ -55,15 +57,15 @@ void gather_pairs(const Job *job, GArray *pairs, const PairMap *whole, GArray *s
         Pair pair = g_array_index(pairs, Pair, i), alone = {pair.owner, NO_USER};
         bool first = i == 0 || g_array_index(pairs, Pair, i - 1).owner != pair.owner;
         bool all = whole && pair_map_get(whole, alone);
-        for (size_t index = 0; index < job->site->targets->len; index++) {
+        for (size_t index = 0; index < job->schema->targets->len; index++) {
             const Target *target = job_target(job, index);
             bool counter = target->shape == SHAPE_COUNT;
             bool wanted = counter ? first
                                   : pair.member != NO_USER &&
                                         (target->shape == SHAPE_PAIRS || pair.owner <= pair.member);
-            Suspect suspect =
-                suspect_new(target, counter ? alone : pair,
-                            SUSPECT_UNCHECKED | (all && target->keyed ? SUSPECT_WHOLE : 0), now);
+            Suspect suspect = suspect_new(
+                target, counter ? alone : pair,
+                SUSPECT_UNCHECKED | (all && target->keyed ? SUSPECT_MAY_CREATE_KEY : 0), now);
             if (wanted && !job->tallies[index].failed)
                 g_array_append_val(suspects, suspect);
         }
@@ -71,8 +73,8 @@ void gather_pairs(const Job *job, GArray *pairs, const PairMap *whole, GArray *s
 }
 
 /* Adds (user, other) for each live follow of the `users`, from them or to them. */
-static bool gather_follows(Worker *worker, LookupKind kind, const User *users, size_t count,
-                           GArray *pairs, GError **error)
+static bool gather_follows(Connections *connections, LookupKind kind, const User *users,
+                           size_t count, GArray *pairs, GError **error)
 {
     g_autoptr(GArray) list = pairs_new();
     for (size_t i = 0; i < count; i++)
@@ -81,7 +83,8 @@ static bool gather_follows(Worker *worker, LookupKind kind, const User *users, s
     for (size_t i = 0; i < count; i++)
         *pair_map_at(asked, (Pair){users[i], NO_USER}) = 1;
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(worker->site->follow, worker, &(Lookup){.kind = kind}, list, found, error))
+    if (!lookup_rows(connections->schema->follow, connections, &(Lookup){.kind = kind}, list, found,
+                     error))
         return false;
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
@@ -95,7 +98,7 @@ static bool gather_follows(Worker *worker, LookupKind kind, const User *users, s
 /* Tables come first, since a cache asks whether they know the user. */
 static bool gather_targets(Job *job, User user, bool tables, GArray *pairs, GError **error)
 {
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         Target *target = job_target(job, i);
         if (!target->kind->gather || job->tallies[i].failed || (target->source != NULL) != tables)
             continue;
@@ -112,12 +115,12 @@ static bool gather_targets(Job *job, User user, bool tables, GArray *pairs, GErr
 bool gather_users(Job *job, const User *users, size_t count, GArray *suspects, GError **error)
 {
     bool friends_only = true;
-    for (size_t i = 0; i < job->site->targets->len; i++)
+    for (size_t i = 0; i < job->schema->targets->len; i++)
         friends_only &= job_target(job, i)->section->holds == HOLDS_FRIENDS;
     g_autoptr(GArray) pairs = pairs_new();
     /* Without the index, a user's followers cost a scan, and are no friends unless followed. */
-    bool followers = !friends_only || job->site->follow->member_index;
-    if (!worker_db(&job->lead, error) ||
+    bool followers = !friends_only || job->schema->follow->member_index;
+    if (!connections_db(&job->lead, error) ||
         !gather_follows(&job->lead, LOOKUP_OWNERS, users, count, pairs, error) ||
         (followers && !gather_follows(&job->lead, LOOKUP_MEMBERS, users, count, pairs, error)))
         return false;
@@ -133,17 +136,18 @@ bool gather_users(Job *job, const User *users, size_t count, GArray *suspects, G
     return true;
 }
 
-bool gather_owner(Worker *worker, const Target *target, User owner, GArray *suspects,
+bool gather_owner(Connections *connections, const Target *target, User owner, GArray *suspects,
                   GError **error)
 {
     g_autoptr(GArray) pairs = pairs_new();
     LookupKind kind = target->section->holds == HOLDS_FOLLOWERS ? LOOKUP_MEMBERS : LOOKUP_OWNERS;
-    if (!gather_follows(worker, kind, &owner, 1, pairs, error))
+    if (!gather_follows(connections, kind, &owner, 1, pairs, error))
         return false;
     pairs_sort_unique(pairs);
     uint32_t now = suspect_clock();
     for (size_t i = 0; i < pairs->len; i++) {
-        Suspect suspect = suspect_new(target, g_array_index(pairs, Pair, i), SUSPECT_WHOLE, now);
+        Suspect suspect =
+            suspect_new(target, g_array_index(pairs, Pair, i), SUSPECT_MAY_CREATE_KEY, now);
         g_array_append_val(suspects, suspect);
     }
     return true;
@@ -160,7 +164,7 @@ static void visit_retry(const char *name, Bytes packed, void *data)
     const Target *target = job_find_target(retries->job, name);
     Pair pair;
     /* The name may have passed to another kind of target since. */
-    if (target && change_unpack_pair(packed, retries->job->site->ids, &pair) &&
+    if (target && change_unpack_pair(packed, retries->job->schema->ids, &pair) &&
         (pair.member == NO_USER) == (target->shape == SHAPE_COUNT))
         g_array_append_vals(
             retries->suspects,
@@ -177,11 +181,11 @@ bool gather_retries(Job *job, GArray *suspects, GError **error)
     g_autoptr(GArray) all = suspects_new();
     g_array_append_vals(all, suspects->data, suspects->len);
     g_array_set_size(suspects, 0);
-    for (size_t index = 0; index < job->site->targets->len; index++) {
+    for (size_t index = 0; index < job->schema->targets->len; index++) {
         g_autoptr(PairMap) taken = pair_map_new(0);
         for (size_t i = 0; i < all->len; i++) {
             Suspect suspect = g_array_index(all, Suspect, i);
-            suspect.pair = pair_canonical(job->site->ids, suspect.pair);
+            suspect.pair = pair_canonical(job->schema->ids, suspect.pair);
             if (job_target(job, index)->shape == SHAPE_UNORDERED &&
                 suspect.pair.owner > suspect.pair.member)
                 suspect.pair = pair_reversed(suspect.pair);

@@ -15,7 +15,7 @@ void gather_pairs(const Job *job, GArray *pairs, const PairMap *whole, GArray *s
 bool gather_users(Job *job, const User *users, size_t count, GArray *suspects, GError **error);
 
 /* Adds suspects for all that `owner` should have in one target. */
-bool gather_owner(Worker *worker, const Target *target, User owner, GArray *suspects,
+bool gather_owner(Connections *connections, const Target *target, User owner, GArray *suspects,
                   GError **error);
 
 /* Adds the suspects that are due in the retry queue. */

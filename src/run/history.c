@@ -34,11 +34,11 @@ static json_t *change_to_json(const JournalBatch *batch, const Change *change)
 typedef struct {
     ChangeVisit visit;
     void *data;
-} Visitor;
+} ChangeVisitor;
 
 static void visit_changes(const JournalBatch *batch, void *data)
 {
-    const Visitor *visitor = data;
+    const ChangeVisitor *visitor = data;
     JournalBatch rest = *batch;
     for (Change change; change_next(&rest, &change);) {
         if (change.fate == FATE_NOT_MADE)
@@ -53,7 +53,7 @@ bool history_visit_changes(State *state, int64_t run, ChangeVisit visit, void *d
     g_autoptr(GArray) batches = journal_list_batches(state, run, false, error);
     for (size_t i = 0; batches && i < batches->len; i++)
         if (!journal_visit_batch(state, g_array_index(batches, int64_t, i), visit_changes,
-                                 &(Visitor){visit, data}, error))
+                                 &(ChangeVisitor){visit, data}, error))
             return false;
     return batches != NULL;
 }

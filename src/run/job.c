@@ -21,17 +21,17 @@ Job *job_new(Config *config, const RunRequest *request, Control *control, Lease 
 
 void job_free(Job *job)
 {
-    if (job->crew.pool) {
-        unsigned workers = pool_size(job->crew.pool);
-        pool_free(job->crew.pool);
+    if (job->context.pool) {
+        unsigned workers = pool_size(job->context.pool);
+        pool_free(job->context.pool);
         for (unsigned i = 0; i < workers; i++)
-            worker_clear(&job->crew.workers[i]);
-        g_free(job->crew.workers);
+            connections_clear(&job->context.workers[i]);
+        g_free(job->context.workers);
         throttle_free(job->throttle);
     }
     job_drop_lease(job);
-    worker_clear(&job->lead);
-    site_close(job->site);
+    connections_clear(&job->lead);
+    schema_close(job->schema);
     state_close(job->state);
     for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
         g_clear_error(&job->tallies[i].error);
@@ -42,7 +42,7 @@ void job_free(Job *job)
 
 Target *job_find_target(const Job *job, const char *name)
 {
-    for (size_t i = 0; i < job->site->targets->len; i++)
+    for (size_t i = 0; i < job->schema->targets->len; i++)
         if (g_str_equal(job_target(job, i)->section->name, name))
             return job_target(job, i);
     return NULL;
@@ -56,17 +56,17 @@ bool job_open_state(Job *job, GError **error)
     return job->state != NULL;
 }
 
-static bool crew_check(void *run, uint64_t rows, GError **error)
+static bool read_check(void *run, uint64_t rows, GError **error)
 {
     Job *job = run;
     control_advance(job->control, rows);
     return control_check(job->control, error) && memory_check_ids(job, 0, error);
 }
 
-static bool crew_wait(void *run, uint64_t rows, double seconds, GError **error)
+static bool read_wait(void *run, uint64_t rows, double seconds, GError **error)
 {
     Job *job = run;
-    return crew_check(run, rows, error) && control_wait(job->control, seconds, error) &&
+    return read_check(run, rows, error) && control_wait(job->control, seconds, error) &&
            throttle_wait(job->throttle, error);
 }
 
@@ -79,20 +79,20 @@ static bool start_wait(void *run, uint64_t rows, double seconds, GError **error)
 bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), void *data,
                 GError **error)
 {
-    const Crew waiter = {.run = job, .wait = start_wait};
+    const ReadContext waiter = {.run = job, .wait = start_wait};
     g_autoptr(GError) cause = NULL;
     Tries tries = {.patience = MYSQL_PATIENCE};
-    while (!worker_db(&job->lead, &cause) || !step(job, data, &cause))
-        if (!crew_may_retry(&waiter, &cause, &tries, error))
+    while (!connections_db(&job->lead, &cause) || !step(job, data, &cause))
+        if (!read_may_retry(&waiter, &cause, &tries, error))
             return false;
     return true;
 }
 
-static bool bind_site(Job *job, void *data, GError **error)
+static bool bind_schema(Job *job, void *data, GError **error)
 {
     (void)data;
-    job->site = site_open(job->config, job->lead.db, control_breaker(job->control), error);
-    return job->site != NULL;
+    job->schema = schema_open(job->config, job->lead.db, control_canceller(job->control), error);
+    return job->schema != NULL;
 }
 
 bool job_connect(Job *job, GError **error)
@@ -103,27 +103,28 @@ bool job_connect(Job *job, GError **error)
             error, ERROR_CONFIG,
             "%s names nothing to check; add a [table], [cache], [flag] or [counter] section",
             config->path);
-    Breaker *breaker = control_breaker(job->control);
-    job->lead.db = db_connect(&config->mysql, breaker, error);
+    SocketCanceller *canceller = control_canceller(job->control);
+    job->lead.db = db_connect(&config->mysql, canceller, error);
     /* Enough of a site to connect again. */
-    Site unbound = {.config = config, .breaker = breaker};
-    job->lead.site = &unbound;
-    bool bound = job->lead.db && job_insist(job, bind_site, NULL, error);
-    job->lead.site = job->site;
+    Schema unbound = {.config = config, .canceller = canceller};
+    job->lead.schema = &unbound;
+    bool bound = job->lead.db && job_insist(job, bind_schema, NULL, error);
+    job->lead.schema = job->schema;
     if (!bound)
         return false;
-    job->record.id_kind = (int)ids_kind(job->site->ids);
+    job->record.id_kind = (int)ids_kind(job->schema->ids);
     unsigned workers = memory_plan(config, &job->memory);
-    job->crew = (Crew){pool_new(workers), g_new0(Worker, workers), job, crew_wait, crew_check};
+    job->context =
+        (ReadContext){pool_new(workers), g_new0(Connections, workers), job, read_wait, read_check};
     for (unsigned i = 0; i < workers; i++)
-        job->crew.workers[i].site = job->site;
+        job->context.workers[i].schema = job->schema;
     job->throttle = throttle_new(config, job->control, &job->lead, job_writes(job));
     return true;
 }
 
 bool job_survey(Job *job, GError **error)
 {
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         Target *target = job_target(job, i);
         g_autoptr(GError) cause = NULL;
         g_autoptr(GError) last = NULL;
@@ -131,7 +132,7 @@ bool job_survey(Job *job, GError **error)
         Tries tries = {.patience = job->config->redis.sentinels ? redis_patience(job->config) : 1};
         while (target->kind->survey &&
                !target->kind->survey(target, &job->lead, job_is_full(job), &cause) &&
-               crew_may_retry(&job->crew, &cause, &tries, &last))
+               read_may_retry(&job->context, &cause, &tries, &last))
             continue;
         if (!last)
             continue;
@@ -145,7 +146,7 @@ bool job_survey(Job *job, GError **error)
 
 bool job_take_lease(Job *job, GError **error)
 {
-    Db *db = worker_db(&job->lead, error);
+    Db *db = connections_db(&job->lead, error);
     job->holds_lease = db && lease_acquire(job->lease, job->config, db, job->state, error);
     if (!job->holds_lease)
         return false;
@@ -185,10 +186,10 @@ void job_target_answered(Job *job, const Target *target)
     job->tallies[target->index].troubled_since = 0;
 }
 
-bool job_absorb(Job *job, const Worker *worker, const Target *target, GError **cause,
+bool job_absorb(Job *job, const Connections *connections, const Target *target, GError **cause,
                 GError **error)
 {
-    if (target->source || db_is_broken(worker->db)) {
+    if (target->source || db_is_broken(connections->db)) {
         g_prefix_error(cause, "%s: ", target->section->name);
         return fail_with(error, cause);
     }
@@ -202,7 +203,7 @@ bool job_absorb(Job *job, const Worker *worker, const Target *target, GError **c
 bool job_is_troubled(Job *job)
 {
     WITH_LOCK(&job->mutex);
-    for (size_t i = 0; i < job->site->targets->len; i++)
+    for (size_t i = 0; i < job->schema->targets->len; i++)
         if (job->tallies[i].troubled_since != 0 && !job->tallies[i].failed)
             return true;
     return false;

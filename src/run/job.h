@@ -26,9 +26,9 @@ typedef struct {
     State *state; /* NULL if the run is not recorded */
     JournalRun record;
 
-    Site *site;
-    Worker lead; /* the run's own thread's; the throttle borrows it while the pool works */
-    Crew crew;
+    Schema *schema;
+    Connections lead; /* the run's own thread's; the throttle borrows it while the pool works */
+    ReadContext context;
     Throttle *throttle;
     uint64_t memory; /* what the run may use for its data */
 
@@ -57,7 +57,7 @@ static inline bool job_is_full(const Job *job)
 
 static inline Target *job_target(const Job *job, size_t index)
 {
-    return job->site->targets->pdata[index];
+    return job->schema->targets->pdata[index];
 }
 
 Target *job_find_target(const Job *job, const char *name);
@@ -85,7 +85,7 @@ void job_fail_target(Job *job, const Target *target, GError **cause);
 
 /* Deals with an error from a target's operation. One from Redis is absorbed: the target fails at
  * once or, if the trouble may pass, when it has lasted. Others are moved to `error`. */
-bool job_absorb(Job *job, const Worker *worker, const Target *target, GError **cause,
+bool job_absorb(Job *job, const Connections *connections, const Target *target, GError **cause,
                 GError **error);
 
 /* The target's server has answered. */

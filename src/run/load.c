@@ -10,9 +10,9 @@ static int64_t load_allowance(const Job *job)
     return MAX((int64_t)job->memory - (96 << 20), 0) / 2;
 }
 
-static Reading *load_add(Load *load, Job *job, const Source *source)
+static Reading *load_add(Load *load, Job *job, const PairTable *source)
 {
-    Reading *reading = reading_new(&job->crew, &load->allowance);
+    Reading *reading = reading_new(&job->context, &load->allowance);
     g_ptr_array_add(load->all, reading);
     if (source)
         reading_start_table(reading, source, NULL);
@@ -21,10 +21,10 @@ static Reading *load_add(Load *load, Job *job, const Source *source)
 
 static uint64_t load_estimate(const Job *job)
 {
-    const Site *site = job->site;
-    uint64_t follows = site->follow->table->estimated_rows;
-    uint64_t rows = follows + (site->users ? site->users->table->estimated_rows : 0);
-    for (size_t i = 0; i < site->targets->len; i++) {
+    const Schema *schema = job->schema;
+    uint64_t follows = schema->follow->table->estimated_rows;
+    uint64_t rows = follows + (schema->users ? schema->users->table->estimated_rows : 0);
+    for (size_t i = 0; i < schema->targets->len; i++) {
         const Target *target = job_target(job, i);
         rows += target->source ? target->source->table->estimated_rows
                                : follows / (target->section->holds == HOLDS_FRIENDS ? 2 : 1);
@@ -37,18 +37,18 @@ static void load_count(Load *load, Job *job)
     job->follow_rows = load->follow->rows + load->follow->nulls + load->follow->strangers;
     job->null_follows = load->follow->nulls;
     if (load->follow->strangers)
-        site_note(job->site,
-                  "%s follow rows hold something that is not an id, and count for nothing",
-                  text_count(load->follow->strangers).text);
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+        schema_note(job->schema,
+                    "%s follow rows hold something that is not an id, and count for nothing",
+                    text_count(load->follow->strangers).text);
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         Reading *reading = load->targets[i];
         if (!reading)
             continue;
         job->tallies[i].strangers += reading->nulls + reading->strangers;
         if (job_target(job, i)->source && job->tallies[i].strangers)
-            site_note(job->site, "%s: left alone %s rows with a NULL or unreadable id",
-                      job_target(job, i)->section->name,
-                      text_count(job->tallies[i].strangers).text);
+            schema_note(job->schema, "%s: left alone %s rows with a NULL or unreadable id",
+                        job_target(job, i)->section->name,
+                        text_count(job->tallies[i].strangers).text);
         if (reading->error) {
             job_fail_target(job, job_target(job, i), &reading->error);
             load->targets[i] = NULL;
@@ -58,23 +58,23 @@ static void load_count(Load *load, Job *job)
 
 Load *load_perform(Job *job, GError **error)
 {
-    const Site *site = job->site;
+    const Schema *schema = job->schema;
     control_begin_phase(job->control, PHASE_LOAD, load_estimate(job));
     g_autoptr(Load) load = g_new0(Load, 1);
     load->allowance.bytes = load_allowance(job);
     load->all = g_ptr_array_new_with_free_func((GDestroyNotify)reading_free);
     load->excludes = g_ptr_array_new();
-    load->follow = load_add(load, job, site->follow);
-    if (site->users)
-        load->users = load_add(load, job, site->users);
-    for (size_t i = 0; i < site->excludes->len; i++)
-        g_ptr_array_add(load->excludes, load_add(load, job, site->excludes->pdata[i]));
-    for (size_t i = 0; i < site->targets->len; i++) {
+    load->follow = load_add(load, job, schema->follow);
+    if (schema->users)
+        load->users = load_add(load, job, schema->users);
+    for (size_t i = 0; i < schema->excludes->len; i++)
+        g_ptr_array_add(load->excludes, load_add(load, job, schema->excludes->pdata[i]));
+    for (size_t i = 0; i < schema->targets->len; i++) {
         Target *target = job_target(job, i);
         if (!job->tallies[i].failed)
             target->kind->scan(target, load->targets[i] = load_add(load, job, NULL));
     }
-    if (!pool_wait(job->crew.pool, error))
+    if (!pool_wait(job->context.pool, error))
         return NULL;
     load->finished = suspect_clock();
     load_count(load, job);
@@ -90,7 +90,7 @@ void load_free(Load *load)
 
 bool load_make_room(Load *load, const Job *job, uint64_t wanted, uint64_t *room, GError **error)
 {
-    uint64_t ids = ids_memory(job->site->ids);
+    uint64_t ids = ids_memory(job->schema->ids);
     for (size_t i = 0;; i++) {
         uint64_t used = ids + (uint64_t)(load_allowance(job) - load->allowance.bytes);
         *room = job->memory - MIN(used, job->memory);

@@ -63,10 +63,10 @@ unsigned memory_plan(const Config *config, uint64_t *data)
 
 bool memory_check_ids(const Job *job, uint64_t more, GError **error)
 {
-    uint64_t needed = ids_memory(job->site->ids) + more;
+    uint64_t needed = ids_memory(job->schema->ids) + more;
     return needed <= job->memory ||
            fail(error, ERROR_FAILED,
                 "the ids of %s users or more do not fit; raise memory_limit in [repair] to %" PRIu64
                 "M at least",
-                text_count(ids_count(job->site->ids)).text, needed * 2 / MEGABYTE + 40);
+                text_count(ids_count(job->schema->ids)).text, needed * 2 / MEGABYTE + 40);
 }

@@ -101,8 +101,8 @@ bool primary_verify(const Config *config, Db *db, GError **error)
            spider_admit(config, variables, db, error) && primary_confirm(config, db, error);
 }
 
-bool primary_probe(const Config *config, Breaker *breaker, GError **error)
+bool primary_probe(const Config *config, SocketCanceller *canceller, GError **error)
 {
-    g_autoptr(Db) db = db_connect(&config->mysql, breaker, error);
+    g_autoptr(Db) db = db_connect(&config->mysql, canceller, error);
     return db && primary_verify(config, db, error);
 }

@@ -13,4 +13,4 @@ bool primary_verify(const Config *config, Db *db, GError **error);
 bool primary_confirm(const Config *config, Db *db, GError **error);
 
 /* primary_verify on a connection of its own. Blocks. */
-bool primary_probe(const Config *config, Breaker *breaker, GError **error);
+bool primary_probe(const Config *config, SocketCanceller *canceller, GError **error);

@@ -29,7 +29,7 @@ void retry_later(Job *job, const Target *target, Pair pair)
     if (!job_writes(job) || job->left->len >= MOST_RETRIES_A_RUN)
         return;
     Retry *retry = retry_new(target->section->name, bytes_of(""));
-    change_pack_pair(retry->pair, job->site->ids, pair);
+    change_pack_pair(retry->pair, job->schema->ids, pair);
     g_ptr_array_add(job->left, retry);
 }
 
@@ -53,7 +53,7 @@ bool retry_save(Job *job, bool finished, GError **error)
     if (!retrying && !(job_writes(job) && job_is_full(job) && finished))
         return true;
     int64_t covered = retrying ? job->record.started : INT64_MAX;
-    for (size_t i = 0; finished && i < job->site->targets->len; i++)
+    for (size_t i = 0; finished && i < job->schema->targets->len; i++)
         if (job->tallies[i].failed && !retry_conclude(job->state, job_target(job, i)->section->name,
                                                       covered, run, false, error))
             return false;

@@ -49,12 +49,12 @@ static bool admit(Job *job, void *data, GError **error)
 static bool run_guard(Job *job, Converge *converge, Budget *budget, GError **error)
 {
     control_begin_phase(job->control, PHASE_GUARD, 0);
-    if (!converge_sift(converge, error))
+    if (!converge_confirm_plan(converge, error))
         return false;
     const Plan *plan = converge_plan(converge);
     if (!job_writes(job) || job_insist(job, admit, &(Admission){plan, budget}, error))
         return true;
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         job->tallies[i].missing = plan->amounts[i][ADDITION];
         job->tallies[i].extra = plan->amounts[i][REMOVAL];
     }

@@ -65,7 +65,7 @@ static void scan_add_view(Scan *scan, EdgeView edges, Fact fact, const Target *t
 static void scan_add_views(Scan *scan, const User *live, const User *canonical)
 {
     const Load *load = scan->load;
-    size_t targets = scan->job->site->targets->len;
+    size_t targets = scan->job->schema->targets->len;
     scan_add_view(scan, (EdgeView){load->follow->edges, BY_OWNER, live, live, NULL}, 0, NULL);
     scan_add_view(scan, (EdgeView){load->follow->edges, BY_MEMBER, live, live, NULL}, 0, NULL);
     for (size_t i = 0; i < load->excludes->len; i++) {
@@ -123,7 +123,7 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **erro
     Job *job = scan->job;
     g_autofree Evidence *evidence = g_new0(Evidence, scan->views->len);
     g_auto(Comparison) comparison;
-    comparison_init(&comparison, job->site->ids, scan->users, scan->load->finished);
+    comparison_init(&comparison, job->schema->ids, scan->users, scan->load->finished);
     Outlet outlet = {scan->converge, NULL};
     comparison.full = outlet_take;
     comparison.data = &outlet;
@@ -198,7 +198,7 @@ static uint64_t bucket_bytes(const Scan *scan, size_t bucket)
 /* Passes of equal weight, each within `most` bytes, and as many for each lane. */
 static bool scan_in_passes(Scan *scan, uint64_t most, GError **error)
 {
-    Pool *pool = scan->job->crew.pool;
+    Pool *pool = scan->job->context.pool;
     for (size_t i = 0; i < scan->views->len; i++)
         pool_submit(pool, measure_task, scan_view(scan, i), NULL);
     if (!pool_wait(pool, error))
@@ -230,12 +230,12 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     job->tallies[target->index].checked = evidence->checked;
     job->tallies[target->index].strangers += evidence->strangers;
     if (evidence->strangers)
-        site_note(job->site, "%s: left alone %s keys whose owner is not a known user",
-                  section->name, text_count(evidence->strangers).text);
+        schema_note(job->schema, "%s: left alone %s keys whose owner is not a known user",
+                    section->name, text_count(evidence->strangers).text);
     if (target->shape == SHAPE_COUNT && evidence->absent_owners)
-        site_note(job->site, "%s: %s users with a count have no row in `%s`; none is added",
-                  section->name, text_count(evidence->absent_owners).text,
-                  target->source->table->name);
+        schema_note(job->schema, "%s: %s users with a count have no row in `%s`; none is added",
+                    section->name, text_count(evidence->absent_owners).text,
+                    target->source->table->name);
     if (evidence->with_opposite >= 5 && evidence->with_opposite > evidence->with_us * 4 &&
         evidence->with_opposite * 2 >= evidence->one_way) {
         const char *opposite =
@@ -261,10 +261,10 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
 
 bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
 {
-    Ids *ids = job->site->ids;
+    Ids *ids = job->schema->ids;
     g_autoptr(GArray) views = g_array_new(FALSE, FALSE, sizeof(View));
     g_autoptr(GArray) passes = g_array_new(FALSE, FALSE, sizeof(Pass));
-    unsigned lanes = MIN(pool_size(job->crew.pool), g_get_num_processors());
+    unsigned lanes = MIN(pool_size(job->context.pool), g_get_num_processors());
     Scan scan = {job,      load,
                  converge, ids_count(ids),
                  views,    0,

@@ -38,8 +38,8 @@ static json_t *summary_counts(const Job *job)
     for (Phase phase = 0; phase < PHASES; phase++)
         json_object_set_new(phases, PHASE_NAMES[phase],
                             json_seconds(control_phase_seconds(job->control, phase)));
-    for (size_t i = 0; job->site && i < job->site->notes->len; i++)
-        json_array_append_new(notes, report_text(job->site->notes->pdata[i]));
+    for (size_t i = 0; job->schema && i < job->schema->notes->len; i++)
+        json_array_append_new(notes, report_text(job->schema->notes->pdata[i]));
     return json_pack("{sn ss ss ss sI so sb so* sI sI sI sI so so so}", "run", "outcome", "running",
                      "kind", RUN_KIND_NAMES[request->kind], "trigger",
                      request->trigger ? request->trigger : "command", "started",
@@ -76,7 +76,7 @@ static void judge_failure(const Job *job, json_t *report, const GError *failure)
 static void judge_counts(const Job *job, json_t *report)
 {
     g_autoptr(GString) reason = g_string_new(NULL);
-    for (size_t i = 0; i < job->site->targets->len; i++)
+    for (size_t i = 0; i < job->schema->targets->len; i++)
         if (job->tallies[i].failed)
             g_string_append_printf(reason, "%s%s is not complete: %s", reason->len ? "; " : "",
                                    job_target(job, i)->section->name,

@@ -23,7 +23,7 @@ struct Throttle {
     pthread_mutex_t mutex;
     const Config *config;
     Control *control;
-    Worker *worker;
+    Connections *connections;
     GPtrArray *replicas;
     double next_poll, next_write;
     int64_t others_statements; /* the most that any poll has shown */
@@ -67,7 +67,7 @@ static const char *either(const Rows *rows, size_t row, size_t column)
     return text ? text : rows_text(rows, row, column * 2 + 1);
 }
 
-char *replica_objection(Replica *replica, Breaker *breaker)
+char *replica_objection(Replica *replica, SocketCanceller *canceller)
 {
     static const char *const columns[] = {"Replica_IO_Running",
                                           "Slave_IO_Running",
@@ -78,7 +78,7 @@ char *replica_objection(Replica *replica, Breaker *breaker)
                                           NULL};
     g_autoptr(GError) error = NULL;
     if (!replica->db)
-        replica->db = db_connect(&replica->server, breaker, &error);
+        replica->db = db_connect(&replica->server, canceller, &error);
     g_autoptr(Rows) rows =
         replica->db ? db_query_columns(replica->db,
                                        db_is_mariadb(replica->db) ? "SHOW ALL REPLICAS STATUS"
@@ -102,13 +102,14 @@ char *replica_objection(Replica *replica, Breaker *breaker)
     return NULL;
 }
 
-Throttle *throttle_new(const Config *config, Control *control, Worker *worker, bool writes)
+Throttle *throttle_new(const Config *config, Control *control, Connections *connections,
+                       bool writes)
 {
     Throttle *throttle = g_new0(Throttle, 1);
     pthread_mutex_init(&throttle->mutex, NULL);
     throttle->config = config;
     throttle->control = control;
-    throttle->worker = worker;
+    throttle->connections = connections;
     throttle->quiet_from = INFINITY;
     throttle->replicas = writes ? replicas_new(config) : g_ptr_array_new();
     return throttle;
@@ -136,7 +137,7 @@ static void throttle_note_statements(Throttle *throttle, int64_t questions)
 static char *server_objection(Throttle *throttle)
 {
     unsigned limit = throttle->config->threads_running;
-    Db *db = limit ? worker_db(throttle->worker, NULL) : NULL;
+    Db *db = limit ? connections_db(throttle->connections, NULL) : NULL;
     g_autoptr(Rows) rows =
         db ? db_query(db,
                       "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')",
@@ -168,7 +169,7 @@ static bool throttle_holds(Throttle *throttle)
     g_autofree char *objection = server_objection(throttle);
     for (size_t i = 0; !objection && i < throttle->replicas->len; i++)
         objection =
-            replica_objection(throttle->replicas->pdata[i], control_breaker(throttle->control));
+            replica_objection(throttle->replicas->pdata[i], control_canceller(throttle->control));
     if (objection || throttle->holding)
         control_set_throttled(throttle->control, objection ? objection : "");
     throttle->next_poll = clock_monotonic() + POLL_SECONDS;

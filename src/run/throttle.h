@@ -7,7 +7,8 @@
 typedef struct Throttle Throttle;
 
 /* `worker` is borrowed for each look at the server. Replicas matter only to runs that `write`. */
-Throttle *throttle_new(const Config *config, Control *control, Worker *worker, bool writes);
+Throttle *throttle_new(const Config *config, Control *control, Connections *connections,
+                       bool writes);
 void throttle_free(Throttle *throttle);
 
 /* Returns once the run may go on; false if it must end. Hold no transaction or result meanwhile. */
@@ -25,4 +26,4 @@ typedef struct Replica Replica;
 GPtrArray *replicas_new(const Config *config);
 
 /* Why the replica holds a run back, or NULL. One that cannot be asked does. */
-char *replica_objection(Replica *replica, Breaker *breaker);
+char *replica_objection(Replica *replica, SocketCanceller *canceller);

@@ -53,7 +53,7 @@ static void reversal_skip(Job *job, const Reversal *reversal, const char *why)
     const Entry *entry = &reversal->item.entry;
     job->tallies[entry->target->index].left++;
     g_autofree char *pair = item_describe(entry);
-    site_note(job->site, "%s: skipped %s: %s", entry->target->section->name, pair, why);
+    schema_note(job->schema, "%s: skipped %s: %s", entry->target->section->name, pair, why);
 }
 
 /* Whether the pair is as the run left it. Where nobody saw that, whether it is as the run meant. */
@@ -95,7 +95,8 @@ static bool reversal_decide(Job *job, Reversal *reversal)
     return true;
 }
 
-static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *changes, GError **error)
+static bool undoing_restore(Undoing *undoing, Connections *connections, const Batch *changes,
+                            GError **error)
 {
     Job *job = undoing->job;
     Tally *tally = &job->tallies[changes->entries[0]->target->index];
@@ -107,8 +108,8 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
     }
     Receipt receipt = {0};
     g_autoptr(GError) failure = NULL;
-    items_change(job, worker, changes, &receipt, &failure);
-    items_glance(job, worker, changes, failure ? NULL : &failure);
+    items_change(job, connections, changes, &receipt, &failure);
+    items_reread_target(job, connections, changes, failure ? NULL : &failure);
     items_record(job, changes, &receipt, intended, failure ? NULL : &failure);
     for (size_t i = 0; i < changes->count; i++) {
         Reversal *reversal = (Reversal *)changes->entries[i];
@@ -135,20 +136,21 @@ static bool undoing_restore(Undoing *undoing, Worker *worker, const Batch *chang
     return !failure || fail_with(error, &failure);
 }
 
-static bool undoing_reverse(Undoing *undoing, Worker *worker, const Batch *batch, GError **error)
+static bool undoing_reverse(Undoing *undoing, Connections *connections, const Batch *batch,
+                            GError **error)
 {
-    if (!worker_db(worker, error) || !collation_join(worker, error))
+    if (!connections_db(connections, error) || !collation_join(connections, error))
         return false;
     for (size_t i = 0; i < batch->count; i++)
-        batch->entries[i]->pair = pair_canonical(worker->site->ids, batch->entries[i]->pair);
-    if (!items_glance(undoing->job, worker, batch, error))
+        batch->entries[i]->pair = pair_canonical(connections->schema->ids, batch->entries[i]->pair);
+    if (!items_reread_target(undoing->job, connections, batch, error))
         return false;
     Entry **entries = g_new(Entry *, batch->count + 1);
     Batch changes = {entries, 0, batch->storage};
     for (size_t i = 0; i < batch->count; i++)
         if (reversal_decide(undoing->job, (Reversal *)batch->entries[i]))
             entries[changes.count++] = batch->entries[i];
-    bool ok = changes.count == 0 || undoing_restore(undoing, worker, &changes, error);
+    bool ok = changes.count == 0 || undoing_restore(undoing, connections, &changes, error);
     g_free(entries);
     return ok;
 }
@@ -188,7 +190,7 @@ static void undoing_find_emptied(const Undoing *undoing, const Target *target, P
         const Reversal *reversal = &g_array_index(undoing->reversals, Reversal, i);
         Pair pair;
         if (reversal->pending && reversal->change.absent_after &&
-            change_unpack_pair(reversal->change.pair, target->site->ids, &pair))
+            change_unpack_pair(reversal->change.pair, target->schema->ids, &pair))
             *pair_map_at(emptied, (Pair){pair.owner, target->index}) = 1;
     }
 }
@@ -225,7 +227,7 @@ static bool undo_batch(Job *job, int64_t id, const PairMap *emptied, GError **er
         entry->target = target;
         if (!reversal->pending)
             continue;
-        if (!change_unpack_pair(reversal->change.pair, job->site->ids, &entry->pair))
+        if (!change_unpack_pair(reversal->change.pair, job->schema->ids, &entry->pair))
             return fail(error, ERROR_CONFIG, "the type of the ids has changed since that run");
         reversal->emptied = pair_map_get(emptied, (Pair){entry->pair.owner, target->index});
         g_ptr_array_add(entries, entry);
@@ -303,7 +305,7 @@ bool undo_perform(Job *job, GError **error)
     g_autofree char *reason = g_strdup_printf("run %" PRId64 " was undone", run);
     if (!state_set(job->state, STATE_PAUSED, reason, error))
         return false;
-    site_note(job->site, "unattended runs are paused until `mutualctl resume`");
+    schema_note(job->schema, "unattended runs are paused until `mutualctl resume`");
     control_begin_phase(job->control, PHASE_CONVERGE, batches->len);
     for (size_t i = batches->len; i-- > 0; control_advance(job->control, 1))
         if (!undo_batch(job, g_array_index(batches, int64_t, i), emptied, error))

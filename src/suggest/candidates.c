@@ -11,20 +11,20 @@ typedef struct {
     uint32_t *counts; /* for each user, and all 0 between calls */
     User *met;
     Score *best; /* a heap with the worst on top */
-} Tally;
+} CandidateCounts;
 
 static void *tally_open(const Network *network, const Question *question)
 {
     size_t users = network->names.count;
-    Tally *tally = g_new(Tally, 1);
-    *tally = (Tally){network, question, g_new0(uint32_t, users), g_new(User, users + 1),
-                     g_new(Score, MIN(question->top, users))};
+    CandidateCounts *tally = g_new(CandidateCounts, 1);
+    *tally = (CandidateCounts){network, question, g_new0(uint32_t, users), g_new(User, users + 1),
+                               g_new(Score, MIN(question->top, users))};
     return tally;
 }
 
 static void tally_close(void *state)
 {
-    Tally *tally = state;
+    CandidateCounts *tally = state;
     g_free(tally->counts);
     g_free(tally->met);
     g_free(tally->best);
@@ -32,7 +32,7 @@ static void tally_close(void *state)
 }
 
 /* Returns how many users it met. Without a branch, which could not be predicted. */
-static size_t tally_count(const Tally *tally, User user)
+static size_t tally_count(const CandidateCounts *tally, User user)
 {
     Neighbours friends = adjacency_of(&tally->network->links, user);
     uint32_t *counts = tally->counts;
@@ -51,7 +51,7 @@ static size_t tally_count(const Tally *tally, User user)
     return found;
 }
 
-static void tally_strike(const Tally *tally, Neighbours list)
+static void tally_strike(const CandidateCounts *tally, Neighbours list)
 {
     for (size_t i = 0; i < list.count; i++)
         tally->counts[list.users[i]] = 0;
@@ -72,7 +72,7 @@ static void heap_replace(Score *heap, size_t size, Score score)
 }
 
 /* Clears the counts, and leaves the best in order. Returns how many there are. */
-static size_t tally_choose(const Tally *tally, size_t met)
+static size_t tally_choose(const CandidateCounts *tally, size_t met)
 {
     size_t size = MIN(tally->question->top, met);
     Score *best = tally->best, too_low = (tally->question->least << 32) - 1;
@@ -109,10 +109,10 @@ static void append_record(GString *out, Bytes user, Bytes candidate, uint64_t co
     g_string_append_c(out, json ? '}' : '\n');
 }
 
-static void tally_render(void *state, User user, const Part *part, GString *out)
+static void tally_render(void *state, User user, const OutputPart *part, GString *out)
 {
     (void)part;
-    const Tally *tally = state;
+    const CandidateCounts *tally = state;
     const Network *network = tally->network;
     size_t met = tally_count(tally, user);
     tally->counts[user] = 0;

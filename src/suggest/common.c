@@ -123,7 +123,7 @@ static char *put_record(char *at, const Names *names, User user, User other, Nei
     return json ? output_put(at - 1, "]}") : output_put(at - 1, "\n");
 }
 
-static void sorter_render(void *state, User user, const Part *part, GString *out)
+static void sorter_render(void *state, User user, const OutputPart *part, GString *out)
 {
     Sorter *sorter = state;
     const Names *names = &sorter->network->names;

@@ -31,16 +31,16 @@ typedef struct {
     char *at, *end;
     bool drained;
     char buffer[BUFFER_SIZE + 1];
-} Reader;
+} InputReader;
 
-static bool fail_line(const Reader *reader, const char *problem, GError **error)
+static bool fail_line(const InputReader *reader, const char *problem, GError **error)
 {
     return fail(error, ERROR_CONFIG, "%s, line %" PRIu64 ": %s", reader->name, reader->line,
                 problem);
 }
 
 /* Joins a new spelling to any that differs only in case, and returns the first of them. */
-static User spelling_join(const Reader *reader, User spelling, Bytes text)
+static User spelling_join(const InputReader *reader, User spelling, Bytes text)
 {
     bool has_case = false;
     for (size_t i = 0; i < text.length; i++)
@@ -53,7 +53,8 @@ static User spelling_join(const Reader *reader, User spelling, Bytes text)
 }
 
 /* Takes note of a spelling at first sight. Line 0 is the command line. */
-static bool spelling_meet(Reader *reader, User spelling, Bytes text, uint64_t line, GError **error)
+static bool spelling_meet(InputReader *reader, User spelling, Bytes text, uint64_t line,
+                          GError **error)
 {
     if (spelling < reader->first_lines->len)
         return true;
@@ -74,7 +75,7 @@ static bool spelling_meet(Reader *reader, User spelling, Bytes text, uint64_t li
     return false;
 }
 
-static bool reader_number(Reader *reader, GError **error)
+static bool reader_number(InputReader *reader, GError **error)
 {
     User users[EDGE_BATCH];
     ids_number(reader->ids, reader->batch, reader->count, SEEN_FOLLOWING, users);
@@ -90,7 +91,7 @@ static bool reader_number(Reader *reader, GError **error)
     return true;
 }
 
-static bool reader_fill(Reader *reader, GError **error)
+static bool reader_fill(InputReader *reader, GError **error)
 {
     size_t kept = (size_t)(reader->end - reader->at);
     if (kept >= LOOKAHEAD || reader->drained)
@@ -137,14 +138,14 @@ static Sign sign_of_character(gunichar character)
     }
 }
 
-static Sign sign_at(const Reader *reader, const char *at)
+static Sign sign_at(const InputReader *reader, const char *at)
 {
     if ((unsigned char)*at < 0x80)
         return sign_of_character((gunichar)*at);
     return sign_of_character(g_utf8_get_char_validated(at, reader->end - at));
 }
 
-static bool reader_take_id(Reader *reader, GError **error)
+static bool reader_take_id(InputReader *reader, GError **error)
 {
     char *start = reader->at, *at = start;
     while (at - start <= ID_MAX_LENGTH) {
@@ -170,7 +171,7 @@ static bool reader_take_id(Reader *reader, GError **error)
 }
 
 /* Passes a character that is no part of an id. Returns what is wrong with it there, or NULL. */
-static const char *reader_take_sign(Reader *reader, Sign sign)
+static const char *reader_take_sign(InputReader *reader, Sign sign)
 {
     static const char *const misplaced_colon[] = {
         [BEFORE_USER] = "no user before the colon; " LINE_FORM,
@@ -195,7 +196,7 @@ static const char *reader_take_sign(Reader *reader, Sign sign)
     return NULL;
 }
 
-static bool reader_run(Reader *reader, GError **error)
+static bool reader_run(InputReader *reader, GError **error)
 {
     while (reader->at <= reader->end) {
         if (!reader_fill(reader, error))
@@ -220,8 +221,8 @@ Follows *input_read(FILE *file, const char *name, CaseRule rule, const Question 
     follows->ids = ids_new(ID_TEXT, rule != CASE_MATCH);
     g_autoptr(EdgeWriter) writer = edge_writer_new(follows->edges, follows->ids, 0, 0);
     g_autoptr(GArray) first_lines = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autofree Reader *reader = g_new(Reader, 1);
-    *reader = (Reader){file, name, rule, follows->ids, writer, first_lines, .line = 1};
+    g_autofree InputReader *reader = g_new(InputReader, 1);
+    *reader = (InputReader){file, name, rule, follows->ids, writer, first_lines, .line = 1};
     reader->at = reader->end = reader->buffer;
     if (!reader_run(reader, error))
         return NULL;

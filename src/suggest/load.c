@@ -4,16 +4,16 @@
 #include "truth/lookup.h"
 #include "truth/reading.h"
 
-static bool crew_check(void *run, uint64_t rows, GError **error)
+static bool read_check(void *run, uint64_t rows, GError **error)
 {
     (void)run, (void)rows, (void)error;
     return true;
 }
 
-static bool crew_wait(void *run, uint64_t rows, double seconds, GError **error)
+static bool read_wait(void *run, uint64_t rows, double seconds, GError **error)
 {
     g_usleep((gulong)(seconds * G_USEC_PER_SEC));
-    return crew_check(run, rows, error);
+    return read_check(run, rows, error);
 }
 
 static void swap_spools(Spool **a, Spool **b)
@@ -23,23 +23,23 @@ static void swap_spools(Spool **a, Spool **b)
     *b = first;
 }
 
-static bool load_everything(Follows *follows, Worker *lead, const Question *question,
+static bool load_everything(Follows *follows, Connections *lead, const Question *question,
                             GError **error)
 {
-    Site *site = lead->site;
-    g_autofree Worker *workers = g_new0(Worker, question->workers);
+    Schema *schema = lead->schema;
+    g_autofree Connections *workers = g_new0(Connections, question->workers);
     for (unsigned i = 0; i < question->workers; i++)
-        workers[i].site = site;
+        workers[i].schema = schema;
     workers[0].db = g_steal_pointer(&lead->db);
     g_autoptr(Pool) pool = pool_new(question->workers);
-    Crew crew = {pool, workers, NULL, crew_wait, crew_check};
-    Reading *edges = reading_new(&crew, NULL), *users = reading_new(&crew, NULL);
-    Reading *excluded = reading_new(&crew, NULL);
-    reading_start_table(edges, site->follow, NULL);
-    if (site->users)
-        reading_start_table(users, site->users, NULL);
-    for (size_t i = 0; question->mutual && i < site->excludes->len; i++)
-        reading_start_table(excluded, site->excludes->pdata[i], NULL);
+    ReadContext context = {pool, workers, NULL, read_wait, read_check};
+    Reading *edges = reading_new(&context, NULL), *users = reading_new(&context, NULL);
+    Reading *excluded = reading_new(&context, NULL);
+    reading_start_table(edges, schema->follow, NULL);
+    if (schema->users)
+        reading_start_table(users, schema->users, NULL);
+    for (size_t i = 0; question->mutual && i < schema->excludes->len; i++)
+        reading_start_table(excluded, schema->excludes->pdata[i], NULL);
     bool done = pool_wait(pool, error) && collation_join(&workers[0], error);
     swap_spools(&follows->edges, &edges->edges);
     swap_spools(&follows->excluded, &excluded->edges);
@@ -47,16 +47,16 @@ static bool load_everything(Follows *follows, Worker *lead, const Question *ques
     reading_free(users);
     reading_free(excluded);
     for (unsigned i = 0; i < question->workers; i++)
-        worker_clear(&workers[i]);
+        connections_clear(&workers[i]);
     return done;
 }
 
 /* Adds to `live` the pairs of the live rows that `wanted` names, and perhaps of some others. */
-static bool look_up(Worker *worker, const Source *source, LookupKind kind, GArray *wanted,
-                    GArray *live, GError **error)
+static bool look_up(Connections *connections, const PairTable *source, LookupKind kind,
+                    GArray *wanted, GArray *live, GError **error)
 {
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(source, worker, &(Lookup){.kind = kind}, wanted, found, error))
+    if (!lookup_rows(source, connections, &(Lookup){.kind = kind}, wanted, found, error))
         return false;
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
@@ -81,7 +81,7 @@ static GArray *pairs_all_reversed(const GArray *pairs)
 
 /* The rows around the users asked about, gathered one step outward at a time. */
 typedef struct {
-    Worker *worker;
+    Connections *connections;
     const Question *question;
     GArray *asked;  /* users, as pairs without a member */
     GArray *edges;  /* every live follow found so far */
@@ -113,7 +113,8 @@ static bool vicinity_add(Vicinity *vicinity, LookupKind kind, const GArray *want
                          GError **error)
 {
     g_autoptr(GArray) copy = g_array_copy((GArray *)wanted);
-    return look_up(vicinity->worker, vicinity->worker->site->follow, kind, copy, live, error);
+    return look_up(vicinity->connections, vicinity->connections->schema->follow, kind, copy, live,
+                   error);
 }
 
 /* Adds the friends of those in the middle, and to `met`, the pairs that an exclusion may forbid.
@@ -139,26 +140,26 @@ static bool vicinity_add_candidates(Vicinity *vicinity, GArray *met, GError **er
 static bool vicinity_find_exclusions(const Vicinity *vicinity, GArray *met, GArray *excluded,
                                      GError **error)
 {
-    const GPtrArray *excludes = vicinity->worker->site->excludes;
+    const GPtrArray *excludes = vicinity->connections->schema->excludes;
     g_array_append_vals(met, vicinity->middle->data, vicinity->middle->len);
     g_autoptr(GArray) reversed = pairs_all_reversed(met);
     g_array_append_vals(met, reversed->data, reversed->len);
     for (size_t i = 0; i < excludes->len; i++)
-        if (!look_up(vicinity->worker, excludes->pdata[i], LOOKUP_PAIRS, met, excluded, error))
+        if (!look_up(vicinity->connections, excludes->pdata[i], LOOKUP_PAIRS, met, excluded, error))
             return false;
     return true;
 }
 
 static bool vicinity_mark_users(const Vicinity *vicinity, GError **error)
 {
-    Site *site = vicinity->worker->site;
+    Schema *schema = vicinity->connections->schema;
     g_autoptr(GArray) ends = pairs_all_reversed(vicinity->edges);
     g_array_append_vals(ends, vicinity->edges->data, vicinity->edges->len);
     g_autoptr(GArray) live = pairs_new();
-    if (!look_up(vicinity->worker, site->users, LOOKUP_OWNERS, ends, live, error))
+    if (!look_up(vicinity->connections, schema->users, LOOKUP_OWNERS, ends, live, error))
         return false;
     for (size_t i = 0; i < live->len; i++)
-        ids_number_one(site->ids, ids_get(site->ids, pair_at(live, i).owner), SEEN_IN_USERS);
+        ids_number_one(schema->ids, ids_get(schema->ids, pair_at(live, i).owner), SEEN_IN_USERS);
     return true;
 }
 
@@ -171,7 +172,7 @@ static bool vicinity_gather(Vicinity *vicinity, GArray *excluded, GError **error
     /* Only now, so that a stored spelling is preferred to the typed one. */
     for (size_t i = 0; i < vicinity->asked->len; i++)
         g_array_index(vicinity->asked, Pair, i) =
-            pair_canonical(vicinity->worker->site->ids, pair_at(vicinity->asked, i));
+            pair_canonical(vicinity->connections->schema->ids, pair_at(vicinity->asked, i));
     vicinity_narrow(vicinity, false);
     if (question->mutual) {
         if (!vicinity_add(vicinity, LOOKUP_PAIRS, vicinity->middle, edges, error))
@@ -185,7 +186,7 @@ static bool vicinity_gather(Vicinity *vicinity, GArray *excluded, GError **error
     if (question->max_followers &&
         !vicinity_add(vicinity, LOOKUP_MEMBERS, vicinity->middle, edges, error))
         return false;
-    return !vicinity->worker->site->users || vicinity_mark_users(vicinity, error);
+    return !vicinity->connections->schema->users || vicinity_mark_users(vicinity, error);
 }
 
 static bool spool_pairs(Spool *spool, Ids *ids, const GArray *pairs, GError **error)
@@ -198,10 +199,10 @@ static bool spool_pairs(Spool *spool, Ids *ids, const GArray *pairs, GError **er
     return edge_writer_commit(writer, error);
 }
 
-static bool load_vicinity(Follows *follows, Worker *worker, const Question *question,
+static bool load_vicinity(Follows *follows, Connections *connections, const Question *question,
                           GError **error)
 {
-    Ids *ids = worker->site->ids;
+    Ids *ids = connections->schema->ids;
     g_autoptr(GString) storage = g_string_new(NULL);
     g_autoptr(GArray) asked = pairs_new();
     for (unsigned i = 0; i < question->typed_count; i++) {
@@ -214,7 +215,8 @@ static bool load_vicinity(Follows *follows, Worker *worker, const Question *ques
     g_autoptr(GArray) edges = pairs_new();
     g_autoptr(GArray) middle = pairs_new();
     g_autoptr(GArray) excluded = pairs_new();
-    return vicinity_gather(&(Vicinity){worker, question, asked, edges, middle}, excluded, error) &&
+    return vicinity_gather(&(Vicinity){connections, question, asked, edges, middle}, excluded,
+                           error) &&
            spool_pairs(follows->edges, ids, edges, error) &&
            spool_pairs(follows->excluded, ids, excluded, error);
 }
@@ -222,15 +224,15 @@ static bool load_vicinity(Follows *follows, Worker *worker, const Question *ques
 Follows *load_follows(Config *config, const Question *question, GError **error)
 {
     g_autoptr(Db) db = db_connect(&config->mysql, NULL, error);
-    g_autoptr(Site) site = db ? site_open_truth(config, db, NULL, error) : NULL;
-    if (!site)
+    g_autoptr(Schema) schema = db ? schema_open_truth(config, db, NULL, error) : NULL;
+    if (!schema)
         return NULL;
-    g_auto(Worker) worker = {.site = site, .db = g_steal_pointer(&db)};
+    g_auto(Connections) connections = {.schema = schema, .db = g_steal_pointer(&db)};
     g_autoptr(Follows) follows = follows_new();
-    if (!(question->typed_count ? load_vicinity : load_everything)(follows, &worker, question,
+    if (!(question->typed_count ? load_vicinity : load_everything)(follows, &connections, question,
                                                                    error))
         return NULL;
-    follows->required = site->users ? SEEN_IN_USERS : 0;
-    follows->ids = site_renew_ids(site);
+    follows->required = schema->users ? SEEN_IN_USERS : 0;
+    follows->ids = schema_renew_ids(schema);
     return g_steal_pointer(&follows);
 }

@@ -9,16 +9,16 @@
 /* A step is one way from a user, by one that they can share, to another. */
 enum { PART_STEPS = 1 << 16, STEPS_A_SEARCH = 32, SLOTS_A_WORKER = 4 };
 
-typedef struct Stream Stream;
+typedef struct OutputStream OutputStream;
 
 typedef struct {
-    Stream *stream;
-    Part part;
+    OutputStream *stream;
+    OutputPart part;
     GString *text;
     bool ready;
-} Slot;
+} OutputSlot;
 
-struct Stream {
+struct OutputStream {
     const Network *network;
     const Question *question;
     const Renderer *renderer;
@@ -75,13 +75,13 @@ static uint64_t user_steps(const Network *network, User user)
 }
 
 /* The next part of a user who is too much for one. The others are cut by their links. */
-static Part stream_cut_user(Stream *stream)
+static OutputPart stream_cut_user(OutputStream *stream)
 {
     const Adjacency *links = &stream->network->links;
     uint64_t goal = MIN(links->offsets[stream->low] + stream->share, links->offsets[links->end]);
     Neighbours above = {links->offsets + stream->low, links->end - stream->low};
-    Part part = {stream->next, stream->next + 1, stream->low,
-                 links->end - (User)neighbours_from(above, (uint32_t)goal).count};
+    OutputPart part = {stream->next, stream->next + 1, stream->low,
+                       links->end - (User)neighbours_from(above, (uint32_t)goal).count};
     stream->low = part.high;
     if (links->offsets[part.high] == links->offsets[links->end]) {
         stream->low = 0;
@@ -90,7 +90,7 @@ static Part stream_cut_user(Stream *stream)
     return part;
 }
 
-static Part stream_cut(Stream *stream)
+static OutputPart stream_cut(OutputStream *stream)
 {
     const Network *network = stream->network;
     if (stream->low)
@@ -108,14 +108,14 @@ static Part stream_cut(Stream *stream)
     while (++stream->next < stream->end &&
            (steps += user_steps(network, stream->next)) <= PART_STEPS)
         continue;
-    return (Part){first, stream->next, 0, network->names.count};
+    return (OutputPart){first, stream->next, 0, network->names.count};
 }
 
 static bool slot_render(void *data, unsigned worker, GError **error)
 {
     (void)error;
-    Slot *slot = data;
-    Stream *stream = slot->stream;
+    OutputSlot *slot = data;
+    OutputStream *stream = slot->stream;
     void **state = &stream->states[worker];
     if (!*state)
         *state = stream->renderer->open(stream->network, stream->question);
@@ -128,7 +128,7 @@ static bool slot_render(void *data, unsigned worker, GError **error)
     return true;
 }
 
-static Bytes slot_take(Slot *slot)
+static Bytes slot_take(OutputSlot *slot)
 {
     WITH_LOCK(&slot->stream->mutex);
     while (!slot->ready)
@@ -138,7 +138,7 @@ static Bytes slot_take(Slot *slot)
 }
 
 /* The slots are a ring: each is written in its turn, then given the next part. */
-static int stream_run(Stream *stream, int file, Slot *slots, size_t count)
+static int stream_run(OutputStream *stream, int file, OutputSlot *slots, size_t count)
 {
     g_autoptr(Pool) pool = pool_new(stream->question->workers);
     bool drop_comma = stream->question->json;
@@ -160,13 +160,13 @@ static int stream_run(Stream *stream, int file, Slot *slots, size_t count)
     return cause;
 }
 
-static int stream_write_records(Stream *stream, int file)
+static int stream_write_records(OutputStream *stream, int file)
 {
     size_t workers = stream->question->workers, count = workers * SLOTS_A_WORKER;
     stream->states = g_new0(void *, workers);
-    Slot *slots = g_new(Slot, count);
+    OutputSlot *slots = g_new(OutputSlot, count);
     for (size_t i = 0; i < count; i++)
-        slots[i] = (Slot){.stream = stream, .text = g_string_new(NULL)};
+        slots[i] = (OutputSlot){.stream = stream, .text = g_string_new(NULL)};
     int cause = stream_run(stream, file, slots, count);
     for (size_t i = 0; i < count; i++)
         bytes_free_string(slots[i].text);
@@ -180,12 +180,12 @@ static int stream_write_records(Stream *stream, int file)
 bool output_stream(int file, const Network *network, const Question *question,
                    const Renderer *renderer, GError **error)
 {
-    Stream stream = {network,
-                     question,
-                     renderer,
-                     .end = network->names.count,
-                     .mutex = PTHREAD_MUTEX_INITIALIZER,
-                     .rendered = PTHREAD_COND_INITIALIZER};
+    OutputStream stream = {network,
+                           question,
+                           renderer,
+                           .end = network->names.count,
+                           .mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .rendered = PTHREAD_COND_INITIALIZER};
     if (question->typed_count > 0) {
         stream.next = network->asked[0];
         stream.end = MIN(stream.end, stream.next + 1);

@@ -7,14 +7,14 @@
 /* The records of users `first` to `end - 1` that concern others from `low` to `high - 1`. */
 typedef struct {
     User first, end, low, high;
-} Part;
+} OutputPart;
 
 /* How to work out one kind of answer. In JSON, each record begins with a comma. */
 typedef struct {
     const char *list_name; /* in JSON */
     bool splits;           /* a user's records may be spread over several parts */
     void *(*open)(const Network *network, const Question *question); /* once for each thread */
-    void (*render)(void *state, User user, const Part *part, GString *out);
+    void (*render)(void *state, User user, const OutputPart *part, GString *out);
     void (*close)(void *state);
 } Renderer;
 

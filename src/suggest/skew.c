@@ -10,23 +10,23 @@ typedef struct {
     User user;
     uint32_t followers;
     uint64_t pairs;
-} Load;
+} UserCost;
 
-static Load load_of(const Network *network, User user)
+static UserCost load_of(const Network *network, User user)
 {
     uint64_t holders = adjacency_of(&network->holders, user).count;
-    return (Load){user, network->followers[user], holders * (holders - 1) / 2};
+    return (UserCost){user, network->followers[user], holders * (holders - 1) / 2};
 }
 
 static int load_compare_followers(const void *a, const void *b)
 {
-    const Load *first = a, *second = b;
+    const UserCost *first = a, *second = b;
     return (first->followers < second->followers) - (first->followers > second->followers);
 }
 
 static int load_compare_pairs(const void *a, const void *b)
 {
-    const Load *first = a, *second = b;
+    const UserCost *first = a, *second = b;
     return (first->pairs < second->pairs) - (first->pairs > second->pairs);
 }
 
@@ -34,7 +34,7 @@ static char *loads_describe(const Network *network, const GArray *loads)
 {
     GString *text = g_string_new(NULL);
     for (size_t i = 0; i < MIN(loads->len, USERS_NAMED); i++) {
-        const Load *load = &g_array_index(loads, Load, i);
+        const UserCost *load = &g_array_index(loads, UserCost, i);
         g_string_append(text, i ? ", " : "");
         bytes_append(text, names_get(&network->names, load->user));
         g_string_append_printf(text, " (%s followers)", text_count(load->followers).text);
@@ -47,9 +47,9 @@ static char *loads_describe(const Network *network, const GArray *loads)
 static bool skew_refuse(const Network *network, const Question *question, uint64_t pairs,
                         GError **error)
 {
-    g_autoptr(GArray) loads = g_array_new(FALSE, FALSE, sizeof(Load));
+    g_autoptr(GArray) loads = g_array_new(FALSE, FALSE, sizeof(UserCost));
     for (User user = 0; user < network->names.count; user++) {
-        Load load = load_of(network, user);
+        UserCost load = load_of(network, user);
         if (load.pairs > 0)
             g_array_append_val(loads, load);
     }
@@ -58,7 +58,7 @@ static bool skew_refuse(const Network *network, const Question *question, uint64
     guint dropped = 0;
     uint32_t most = UINT32_MAX;
     for (uint64_t left = pairs; dropped < loads->len; dropped++) {
-        const Load *load = &g_array_index(loads, Load, dropped);
+        const UserCost *load = &g_array_index(loads, UserCost, dropped);
         if (left <= question->limit && load->followers <= most)
             break;
         left -= load->pairs;
@@ -84,9 +84,9 @@ char *skew_describe_left_out(const Network *network, const Question *question)
 {
     if (network->left_out->len == 0)
         return NULL;
-    g_autoptr(GArray) loads = g_array_new(FALSE, FALSE, sizeof(Load));
+    g_autoptr(GArray) loads = g_array_new(FALSE, FALSE, sizeof(UserCost));
     for (size_t i = 0; i < network->left_out->len; i++) {
-        Load load = load_of(network, g_array_index(network->left_out, User, i));
+        UserCost load = load_of(network, g_array_index(network->left_out, User, i));
         g_array_append_val(loads, load);
     }
     g_array_sort(loads, load_compare_followers);

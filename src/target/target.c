@@ -1,6 +1,6 @@
 #include "target/target.h"
 
-Target *target_open(Site *site, const Section *section, Db *db, GError **error)
+Target *target_open(Schema *schema, const Section *section, Db *db, GError **error)
 {
     static const TargetKind *const kinds[SECTION_KINDS] = {
         [SECTION_TABLE] = &TABLE_TARGET,
@@ -12,21 +12,21 @@ Target *target_open(Site *site, const Section *section, Db *db, GError **error)
     Target *target = g_malloc0(kind->size);
     *target = (Target){.kind = kind,
                        .section = section,
-                       .site = site,
-                       .index = site->targets->len,
+                       .schema = schema,
+                       .index = schema->targets->len,
                        .layout = g_string_new(NULL)};
     if (!kind->open(target, db, error)) {
         target_free(target);
         return NULL;
     }
-    g_ptr_array_add(site->targets, target);
+    g_ptr_array_add(schema->targets, target);
     return target;
 }
 
 void target_free(Target *target)
 {
     target->kind->close(target);
-    source_free(target->source);
+    pair_table_free(target->source);
     g_string_free(target->layout, TRUE);
     g_free(target);
 }

@@ -49,9 +49,9 @@ typedef struct TargetKind TargetKind;
 struct Target {
     const TargetKind *kind;
     const Section *section;
-    Site *site;
+    Schema *schema;
     unsigned index;
-    Source *source; /* its table, if it has one */
+    PairTable *source; /* its table, if it has one */
     Shape shape;
     CacheMode mode;  /* how complete it must be */
     bool keyed;      /* an absent owner is made whole or not at all, and repeats mean nothing */
@@ -61,7 +61,8 @@ struct Target {
 };
 
 /* Those marked optional may be NULL. A target's errors leave its name to the caller. */
-typedef bool (*BatchOperation)(Target *target, Worker *worker, const Batch *batch, GError **error);
+typedef bool (*BatchOperation)(Target *target, Connections *connections, const Batch *batch,
+                               GError **error);
 
 struct TargetKind {
     size_t size; /* of the struct that begins with a Target */
@@ -69,10 +70,10 @@ struct TargetKind {
     void (*close)(Target *target);
 
     /* Optional: samples the data; ERROR_CONFIG if the configuration does not describe it. */
-    bool (*survey)(Target *target, Worker *worker, bool thorough, GError **error);
+    bool (*survey)(Target *target, Connections *connections, bool thorough, GError **error);
 
     /* Optional: fails if `intent` would do harm. Call it before writing, from one thread. */
-    bool (*prepare)(Target *target, Worker *worker, Intent intent, GError **error);
+    bool (*prepare)(Target *target, Connections *connections, Intent intent, GError **error);
 
     /* Takes over a layout from the journal, in place of `survey`. */
     bool (*adopt)(Target *target, Bytes layout, GError **error);
@@ -81,7 +82,8 @@ struct TargetKind {
     void (*scan)(Target *target, Reading *reading);
 
     /* Optional: adds the pairs that it holds for `user`, at either end as far as that is cheap. */
-    bool (*gather)(Target *target, Worker *worker, User user, GArray *pairs, GError **error);
+    bool (*gather)(Target *target, Connections *connections, User user, GArray *pairs,
+                   GError **error);
 
     /* Takes no locks. */
     BatchOperation observe;
@@ -95,7 +97,7 @@ struct TargetKind {
 extern const TargetKind TABLE_TARGET, CACHE_TARGET, FLAG_TARGET, COUNTER_TARGET;
 
 /* Binds a target and adds it to `site`. */
-Target *target_open(Site *site, const Section *section, Db *db, GError **error);
+Target *target_open(Schema *schema, const Section *section, Db *db, GError **error);
 void target_free(Target *target);
 
 /* Whether an entry still waits for `write` or `restore`. */

@@ -5,7 +5,7 @@
 
 /* Binds `section` to `site`, and fails as a repair would. `*target` is set once it is bound, also
  * if a later check fails. Without `survey`, no Redis is asked. */
-bool vet_target(Site *site, const Section *section, Db *db, bool survey, Target **target,
+bool vet_target(Schema *schema, const Section *section, Db *db, bool survey, Target **target,
                 GError **error);
 
 /* Whether an undo could go ahead on a target that passed vet_target. */

@@ -60,16 +60,16 @@ static Bytes significant_text(const Collation *collation, Ids *ids, User spellin
     return text;
 }
 
-static bool join_some(Collation *collation, Worker *worker, GError **error)
+static bool join_some(Collation *collation, Connections *connections, GError **error)
 {
-    Ids *ids = worker->site->ids;
+    Ids *ids = connections->schema->ids;
     const User *spellings = &g_array_index(collation->waiting, User, collation->done);
     if (collation->by_bytes) {
         ids_join(ids, *spellings, significant_text(collation, ids, *spellings));
         collation->done++;
         return true;
     }
-    Db *db = worker_db(worker, error);
+    Db *db = connections_db(connections, error);
     if (!db)
         return false;
     size_t count = 0, most = MIN(collation->waiting->len - collation->done, WEIGHTS_A_QUERY);
@@ -93,18 +93,18 @@ static bool join_some(Collation *collation, Worker *worker, GError **error)
     return true;
 }
 
-bool collation_join(Worker *worker, GError **error)
+bool collation_join(Connections *connections, GError **error)
 {
-    Collation *collation = worker->site->collation;
+    Collation *collation = connections->schema->collation;
     if (!collation)
         return true;
     WITH_LOCK(&collation->mutex);
     for (bool took = false; collation->waiting || !took; collation_forget(collation)) {
         took = !collation->waiting;
         if (took)
-            collation->waiting = ids_take_unjoined(worker->site->ids);
+            collation->waiting = ids_take_unjoined(connections->schema->ids);
         while (collation->done < collation->waiting->len)
-            if (!join_some(collation, worker, error))
+            if (!join_some(collation, connections, error))
                 return false;
     }
     return true;

@@ -9,7 +9,7 @@ bool collation_open(const Column *column, Db *db, Collation **collation, GError 
 void collation_free(Collation *collation);
 
 /* Afterwards, every spelling seen so far has its canonical number. Thread-safe. */
-bool collation_join(Worker *worker, GError **error);
+bool collation_join(Connections *connections, GError **error);
 
 /* Drops unfinished work, whose numbers belong to ids that are being replaced. */
 void collation_forget(Collation *collation);

@@ -25,7 +25,7 @@ void found_free(Found *found)
     g_free(found);
 }
 
-void lookup_append_table(GString *sql, const Source *source, const Index *index)
+void lookup_append_table(GString *sql, const PairTable *source, const Index *index)
 {
     g_string_append(sql, source->table->quoted);
     if (index)
@@ -66,7 +66,7 @@ void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pai
         g_string_append(g_string_truncate(sql, start), "FALSE");
 }
 
-static void append_groups(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+static void append_groups(GString *sql, const PairTable *source, Ids *ids, const Pair *pairs,
                           size_t count)
 {
     size_t start = sql->len;
@@ -83,7 +83,7 @@ static void append_groups(GString *sql, const Source *source, Ids *ids, const Pa
 }
 
 /* The server searches a list of tuples by halves, but an OR from end to end. */
-static void append_tuples(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+static void append_tuples(GString *sql, const PairTable *source, Ids *ids, const Pair *pairs,
                           size_t count)
 {
     size_t empty = sql->len;
@@ -109,7 +109,7 @@ static void append_tuples(GString *sql, const Source *source, Ids *ids, const Pa
         g_string_truncate(sql, empty);
 }
 
-static void append_condition(GString *sql, const Source *source, Ids *ids, LookupKind kind,
+static void append_condition(GString *sql, const PairTable *source, Ids *ids, LookupKind kind,
                              bool tuples, const Pair *pairs, size_t count)
 {
     size_t start = sql->len;
@@ -125,7 +125,7 @@ static void append_condition(GString *sql, const Source *source, Ids *ids, Looku
         g_string_append(sql, "FALSE");
 }
 
-void lookup_append_pairs(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+void lookup_append_pairs(GString *sql, const PairTable *source, Ids *ids, const Pair *pairs,
                          size_t count)
 {
     append_condition(sql, source, ids, LOOKUP_PAIRS, !source->pair_index, pairs, count);
@@ -133,7 +133,7 @@ void lookup_append_pairs(GString *sql, const Source *source, Ids *ids, const Pai
 
 /* Rows on their way into a Found, until their ids have been numbered together. */
 typedef struct {
-    const Source *source;
+    const PairTable *source;
     Ids *ids;
     Found *found;
     const PairMap *wanted; /* optional */
@@ -147,7 +147,7 @@ typedef struct {
 
 static void intake_flush(Intake *intake)
 {
-    const Source *source = intake->source;
+    const PairTable *source = intake->source;
     User owners[G_N_ELEMENTS(intake->rows)], members[G_N_ELEMENTS(intake->rows)];
     /* Only live rows may mark a user as one of the users. */
     unsigned seen = source->member ? source->owner_seen : SEEN_IN_TABLE;
@@ -230,12 +230,12 @@ static void append_id_column(GString *sql, const Column *column)
         g_string_append(sql, " + 0");
 }
 
-static bool lookup_run(const Source *source, Worker *worker, const Lookup *lookup,
+static bool lookup_run(const PairTable *source, Connections *connections, const Lookup *lookup,
                        const Index *index, const char *condition, const PairMap *wanted,
                        Found *found, GError **error)
 {
     /* Reconnecting here would put the read outside its caller's transaction. */
-    Db *db = worker->db;
+    Db *db = connections->db;
     g_autoptr(GString) sql = g_string_new("SELECT ");
     append_id_column(sql, source->owner);
     g_string_append_c(sql, ',');
@@ -256,7 +256,7 @@ static bool lookup_run(const Source *source, Worker *worker, const Lookup *looku
 
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(GStringChunk) texts = g_string_chunk_new(16384);
-    Ids *ids = worker->site->ids;
+    Ids *ids = connections->schema->ids;
     Intake intake = {.source = source,
                      .ids = ids,
                      .found = found,
@@ -275,43 +275,44 @@ static bool lookup_run(const Source *source, Worker *worker, const Lookup *looku
         intake_rows(&intake, rows);
     }
     intake_flush(&intake);
-    if (!collation_join(worker, error))
+    if (!collation_join(connections, error))
         return false;
-    for (size_t i = first; worker->site->collation && i < found->rows->len; i++) {
+    for (size_t i = first; connections->schema->collation && i < found->rows->len; i++) {
         Row *row = &g_array_index(found->rows, Row, i);
         row->pair = pair_canonical(ids, row->pair);
     }
     return true;
 }
 
-bool lookup_where(const Source *source, Worker *worker, const Lookup *lookup, const Index *index,
-                  const char *condition, Found *found, GError **error)
+bool lookup_where(const PairTable *source, Connections *connections, const Lookup *lookup,
+                  const Index *index, const char *condition, Found *found, GError **error)
 {
-    return lookup_run(source, worker, lookup, index, condition, NULL, found, error);
+    return lookup_run(source, connections, lookup, index, condition, NULL, found, error);
 }
 
 /* One scan: the server filters if the list fits a statement, and we do otherwise. */
-static bool lookup_by_scan(const Source *source, Worker *worker, const Lookup *lookup,
+static bool lookup_by_scan(const PairTable *source, Connections *connections, const Lookup *lookup,
                            const Pair *pairs, size_t count, Found *found, GError **error)
 {
     g_autoptr(GString) condition = g_string_new(NULL);
     /* Streaming bare ids costs the server less than searching a long list for each row. */
-    bool streams = !lookup->columns && !worker->site->collation;
+    bool streams = !lookup->columns && !connections->schema->collation;
     if (count <= (streams ? MOST_PAIRS_BEFORE_STREAM : MOST_PAIRS_IN_SCAN) ||
         lookup->lock == LOCK_UPDATE)
-        append_condition(condition, source, worker->site->ids, lookup->kind, true, pairs, count);
+        append_condition(condition, source, connections->schema->ids, lookup->kind, true, pairs,
+                         count);
     if (lookup->lock == LOCK_UPDATE ||
-        (condition->len > 0 && condition->len < db_max_statement(worker->db) / 2))
-        return lookup_run(source, worker, lookup, NULL, condition->str, NULL, found, error);
+        (condition->len > 0 && condition->len < db_max_statement(connections->db) / 2))
+        return lookup_run(source, connections, lookup, NULL, condition->str, NULL, found, error);
     /* A new spelling cannot be told from an unwanted user before the scan ends. */
-    g_autoptr(PairMap) wanted = worker->site->collation ? NULL : pair_map_new(count);
+    g_autoptr(PairMap) wanted = connections->schema->collation ? NULL : pair_map_new(count);
     for (size_t i = 0; wanted && i < count; i++)
         *pair_map_at(wanted, (Pair){pairs[i].owner, NO_USER}) = 1;
-    return lookup_run(source, worker, lookup, NULL, "TRUE", wanted, found, error);
+    return lookup_run(source, connections, lookup, NULL, "TRUE", wanted, found, error);
 }
 
-bool lookup_rows(const Source *source, Worker *worker, const Lookup *lookup, GArray *list,
-                 Found *found, GError **error)
+bool lookup_rows(const PairTable *source, Connections *connections, const Lookup *lookup,
+                 GArray *list, Found *found, GError **error)
 {
     bool by_user = lookup->kind != LOOKUP_PAIRS || !source->member;
     for (size_t i = 0; by_user && i < list->len; i++)
@@ -323,20 +324,21 @@ bool lookup_rows(const Source *source, Worker *worker, const Lookup *lookup, GAr
                                                          : source->pair_index;
     if (!index)
         return list->len == 0 ||
-               lookup_by_scan(source, worker, lookup, pairs, list->len, found, error);
+               lookup_by_scan(source, connections, lookup, pairs, list->len, found, error);
     g_autoptr(GString) condition = g_string_new(NULL);
     /* MariaDB finds tuples of integers through the index, and sooner than an OR; MySQL later. */
-    bool tuples = !by_user && db_is_mariadb(worker->db) && source->owner->type == COLUMN_INTEGER &&
-                  source->member->type == COLUMN_INTEGER;
+    bool tuples = !by_user && db_is_mariadb(connections->db) &&
+                  source->owner->type == COLUMN_INTEGER && source->member->type == COLUMN_INTEGER;
     size_t most = by_user || tuples ? ITEMS_A_LIST : PAIRS_AN_OR;
     for (size_t first = 0, count; first < list->len; first += count) {
         count = MIN(list->len - first, most);
-        append_condition(g_string_truncate(condition, 0), source, worker->site->ids, lookup->kind,
-                         tuples && count > 1, pairs + first, count);
-        if (count > 1 && condition->len > db_max_statement(worker->db) / 2) {
+        append_condition(g_string_truncate(condition, 0), source, connections->schema->ids,
+                         lookup->kind, tuples && count > 1, pairs + first, count);
+        if (count > 1 && condition->len > db_max_statement(connections->db) / 2) {
             most = count / 2;
             count = 0;
-        } else if (!lookup_run(source, worker, lookup, index, condition->str, NULL, found, error)) {
+        } else if (!lookup_run(source, connections, lookup, index, condition->str, NULL, found,
+                               error)) {
             return false;
         }
     }

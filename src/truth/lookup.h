@@ -34,15 +34,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Found, found_free)
 
 /* Adds to `found`. `pairs` may be reordered. Locks are NOWAIT: ERROR_CONFLICT. Without an index,
  * this is one scan however many pairs there are. */
-bool lookup_rows(const Source *source, Worker *worker, const Lookup *lookup, GArray *pairs,
-                 Found *found, GError **error);
+bool lookup_rows(const PairTable *source, Connections *connections, const Lookup *lookup,
+                 GArray *pairs, Found *found, GError **error);
 
 /* A lookup by any other condition. */
-bool lookup_where(const Source *source, Worker *worker, const Lookup *lookup, const Index *index,
-                  const char *condition, Found *found, GError **error);
+bool lookup_where(const PairTable *source, Connections *connections, const Lookup *lookup,
+                  const Index *index, const char *condition, Found *found, GError **error);
 
 /* Appends a condition that holds for the rows of `pairs`. */
-void lookup_append_pairs(GString *sql, const Source *source, Ids *ids, const Pair *pairs,
+void lookup_append_pairs(GString *sql, const PairTable *source, Ids *ids, const Pair *pairs,
                          size_t count);
 
 /* Appends a condition that holds where `column` is the owner of one of the pairs. */
@@ -50,4 +50,4 @@ void lookup_append_users(GString *sql, const Column *column, Ids *ids, const Pai
                          size_t count);
 
 /* Appends the table, held to `index` (optional): the optimiser's choice could lock far more. */
-void lookup_append_table(GString *sql, const Source *source, const Index *index);
+void lookup_append_table(GString *sql, const PairTable *source, const Index *index);

@@ -11,13 +11,13 @@ enum { PAGE_ROWS = 65536, KEY_LEVELS = 2 };
 
 typedef struct {
     Reading *reading;
-    const Source *source;
+    const PairTable *source;
     const Column *value;
     const Index *index;
     const Column *keys[KEY_LEVELS];
     unsigned key_places[KEY_LEVELS], levels, state_place;
     char *select;
-} Plan;
+} PagePlan;
 
 /* A value of a key column. */
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
 } Bound;
 
 typedef struct {
-    Plan *plan;
+    PagePlan *plan;
     char *within; /* a condition on the levels above */
     unsigned level;
     Bound low, high;
@@ -112,10 +112,10 @@ static bool range_read(void *data, unsigned index, GError **error);
 
 static void range_submit(Range *range)
 {
-    pool_submit(range->plan->reading->crew->pool, range_read, range, range_free);
+    pool_submit(range->plan->reading->context->pool, range_read, range, range_free);
 }
 
-static Range *range_new(Plan *plan, const char *within, unsigned level)
+static Range *range_new(PagePlan *plan, const char *within, unsigned level)
 {
     Range *range = g_new0(Range, 1);
     range->plan = plan;
@@ -125,7 +125,7 @@ static Range *range_new(Plan *plan, const char *within, unsigned level)
 }
 
 /* Submits all rows that satisfy `within`. NULL keys compare with nothing, so they go apart. */
-static void level_submit(Plan *plan, const char *within, unsigned level)
+static void level_submit(PagePlan *plan, const char *within, unsigned level)
 {
     range_submit(range_new(plan, within, level));
     if (level < plan->levels && plan->keys[level]->nullable) {
@@ -168,8 +168,8 @@ static uint32_t field_to_value(const Field *field)
 
 static void page_add(Page *page, const Field *row)
 {
-    const Plan *plan = page->range->plan;
-    const Source *source = plan->source;
+    const PagePlan *plan = page->range->plan;
+    const PairTable *source = plan->source;
     uint64_t state = source->state ? row[plan->state_place].value : ROW_LIVE;
     Id owner, member;
     char digits[24];
@@ -187,7 +187,7 @@ static void page_add(Page *page, const Field *row)
     if (!(state & ROW_LIVE)) {
         /* With text ids, only a known user's keys are ours to clean. */
         if (source->kind != ID_INTEGER)
-            ids_number_one(plan->reading->crew->workers->site->ids, owner, SEEN_IN_TABLE);
+            ids_number_one(plan->reading->context->workers->schema->ids, owner, SEEN_IN_TABLE);
         return;
     }
     page->counts.live++;
@@ -204,7 +204,7 @@ static void page_add(Page *page, const Field *row)
 static bool page_visit(const Field *row, void *data, GError **error)
 {
     Page *page = data;
-    const Plan *plan = page->range->plan;
+    const PagePlan *plan = page->range->plan;
     if (page->range->level < plan->levels) {
         const Field *key = &row[plan->key_places[page->range->level]];
         if (!bound_equals(&page->key, key)) {
@@ -216,8 +216,8 @@ static bool page_visit(const Field *row, void *data, GError **error)
         }
     } else if (page->rows == PAGE_ROWS) {
         /* With no key left to page by, the stream is as long as it is. */
-        const Crew *crew = plan->reading->crew;
-        if (!page_commit(page, error) || !crew->check(crew->run, page->rows, error))
+        const ReadContext *context = plan->reading->context;
+        if (!page_commit(page, error) || !context->check(context->run, page->rows, error))
             return false;
         page->rows = 0;
     }
@@ -278,7 +278,7 @@ static bool range_greatest(const Range *range, Db *db, const char *condition, Bo
 
 static bool range_share(Range *range, Db *db, GError **error)
 {
-    if (!range->low.set || !pool_has_idle_worker(range->plan->reading->crew->pool))
+    if (!range->low.set || !pool_has_idle_worker(range->plan->reading->context->pool))
         return true;
     const Column *key = range_key(range);
     g_autoptr(GString) condition = range_condition(range);
@@ -336,12 +336,12 @@ static bool range_read(void *data, unsigned index, GError **error)
 {
     Range *range = data;
     Reading *reading = range->plan->reading;
-    const Source *source = range->plan->source;
-    const Crew *crew = reading->crew;
-    Worker *worker = &crew->workers[index];
-    Ids *ids = worker->site->ids;
+    const PairTable *source = range->plan->source;
+    const ReadContext *context = reading->context;
+    Connections *connections = &context->workers[index];
+    Ids *ids = connections->schema->ids;
     for (Tries tries = {.patience = MYSQL_PATIENCE};;) {
-        if (!crew->wait(crew->run, 0, 0, error))
+        if (!context->wait(context->run, 0, 0, error))
             return false;
         g_autoptr(EdgeWriter) edges =
             edge_writer_new(reading->edges, ids, source->owner_seen, source->member_seen);
@@ -350,10 +350,11 @@ static bool range_read(void *data, unsigned index, GError **error)
         g_autoptr(GString) scratch = g_string_new(NULL);
         Page page = {.range = range, .edges = edges, .vetoes = vetoes, .scratch = scratch};
         g_autoptr(GError) cause = NULL;
-        Db *db = worker_db(worker, &cause);
+        Db *db = connections_db(connections, &cause);
         if (db && range_share(range, db, &cause) && page_read(&page, db, &cause))
-            return page_finish(&page, error) && crew->check(crew->run, page.rows, error);
-        if (page.committed ? fail_with(error, &cause) : crew_may_retry(crew, &cause, &tries, error))
+            return page_finish(&page, error) && context->check(context->run, page.rows, error);
+        if (page.committed ? fail_with(error, &cause)
+                           : read_may_retry(context, &cause, &tries, error))
             continue;
         g_prefix_error(error, "reading `%s`: ", source->table->name);
         return false;
@@ -374,23 +375,23 @@ static unsigned index_levels(const Index *index)
 }
 
 /* An index that holds all we read is best; failing that, the one that holds the rows themselves. */
-static const Index *plan_choose_index(const Plan *plan)
+static const Index *plan_choose_index(const PagePlan *plan)
 {
-    const Source *source = plan->source;
+    const PairTable *source = plan->source;
     const Index *choices[] = {source->owner_index, source->member_index, source->table->identity,
                               source->owner_index, source->member_index};
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++)
         if (index_levels(choices[i]) > 0 &&
-            (i >= 2 || (!plan->value && source_is_covered(source, choices[i]))))
+            (i >= 2 || (!plan->value && pair_table_is_covered(source, choices[i]))))
             return choices[i];
     return NULL;
 }
 
-void reading_start_table(Reading *reading, const Source *source, const Column *value)
+void reading_start_table(Reading *reading, const PairTable *source, const Column *value)
 {
-    Plan *plan = g_new(Plan, 1);
+    PagePlan *plan = g_new(PagePlan, 1);
     g_ptr_array_add(reading->owned, plan);
-    *plan = (Plan){.reading = reading, .source = source, .value = value};
+    *plan = (PagePlan){.reading = reading, .source = source, .value = value};
     plan->index = plan_choose_index(plan);
     plan->levels = index_levels(plan->index);
 

@@ -8,16 +8,16 @@ static void blame(GError **error, const Section *section, const char *setting)
         g_prefix_error(error, "%s %s: ", section->title, setting);
 }
 
-const Column *source_column(const Source *source, const char *setting, const char *name,
-                            GError **error)
+const Column *pair_table_column(const PairTable *source, const char *setting, const char *name,
+                                GError **error)
 {
     const Column *column = table_column(source->table, name, error);
     blame(error, source->section, setting);
     return column;
 }
 
-bool source_try(const Source *source, Db *db, const char *setting, const char *expression,
-                GError **error)
+bool pair_table_try(const PairTable *source, Db *db, const char *setting, const char *expression,
+                    GError **error)
 {
     g_autoptr(Rows) rows =
         db_queryf(db, error, "SELECT (%s) FROM %s LIMIT 0", expression, source->table->quoted);
@@ -32,13 +32,13 @@ static IdKind column_id_kind(const Column *column)
     return column->type == COLUMN_TEXT ? ID_TEXT : ID_BINARY;
 }
 
-static const Column *id_column(Source *source, const Site *site, const char *setting,
+static const Column *id_column(PairTable *source, const Schema *schema, const char *setting,
                                const char *name, GError **error)
 {
-    const Column *column = source_column(source, setting, name, error);
+    const Column *column = pair_table_column(source, setting, name, error);
     if (!column)
         return NULL;
-    const Column *model = site->follow ? site->follow->owner : source->owner;
+    const Column *model = schema->follow ? schema->follow->owner : source->owner;
     model = model ? model : column;
     source->kind = column_id_kind(model);
     if (column->type > COLUMN_BINARY)
@@ -52,7 +52,7 @@ static const Column *id_column(Source *source, const Site *site, const char *set
     return NULL;
 }
 
-static void source_choose_indexes(Source *source)
+static void pair_table_choose_indexes(PairTable *source)
 {
     const Table *table = source->table;
     const Column *owner = source->owner, *member = source->member;
@@ -65,8 +65,8 @@ static void source_choose_indexes(Source *source)
         (!forward && backward) || !source->owner_index ? source->member_index : source->owner_index;
 }
 
-bool source_define_state(Source *source, Db *db, const char *live, const char *veto,
-                         const char *retired, GError **error)
+bool pair_table_define_state(PairTable *source, Db *db, const char *live, const char *veto,
+                             const char *retired, GError **error)
 {
     GString *state = g_string_new(NULL);
     g_string_printf(state, "((%s) IS TRUE)", live);
@@ -80,11 +80,11 @@ bool source_define_state(Source *source, Db *db, const char *live, const char *v
     source->live = condition;
     source->state = g_string_free(state, FALSE);
     source->vetoes = veto != NULL;
-    return source_try(source, db, veto ? "veto" : "where", source->state, error);
+    return pair_table_try(source, db, veto ? "veto" : "where", source->state, error);
 }
 
-static bool source_bind(Source *source, const Site *site, const Section *layout, Db *db,
-                        GError **error)
+static bool pair_table_bind(PairTable *source, const Schema *schema, const Section *layout, Db *db,
+                            GError **error)
 {
     source->table = table_read(db, layout->table, error);
     blame(error, layout, "table");
@@ -92,46 +92,47 @@ static bool source_bind(Source *source, const Site *site, const Section *layout,
         return false;
     bool from_to = layout->kind == SECTION_FOLLOW || layout->kind == SECTION_EXCLUDE;
     const char *owner_setting = from_to ? "from" : layout->kind == SECTION_USERS ? "id" : "owner";
-    source->owner = id_column(source, site, owner_setting, layout->owner, error);
+    source->owner = id_column(source, schema, owner_setting, layout->owner, error);
     if (!source->owner)
         return false;
     if (layout->member) {
-        source->member = id_column(source, site, from_to ? "to" : "member", layout->member, error);
+        source->member =
+            id_column(source, schema, from_to ? "to" : "member", layout->member, error);
         if (!source->member)
             return false;
     }
     if (source->member == source->owner)
         return fail(error, ERROR_CONFIG, "%s names `%s` for both ends of a pair; change one",
                     layout->title, source->owner->name);
-    source_choose_indexes(source);
+    pair_table_choose_indexes(source);
     return !layout->where || g_ascii_strcasecmp(layout->where, "TRUE") == 0 ||
-           source_define_state(source, db, layout->where, NULL, NULL, error);
+           pair_table_define_state(source, db, layout->where, NULL, NULL, error);
 }
 
-static Source *source_new(const Site *site, const Section *layout, const Section *section, Db *db,
-                          GError **error)
+static PairTable *pair_table_new(const Schema *schema, const Section *layout,
+                                 const Section *section, Db *db, GError **error)
 {
-    Source *source = g_new0(Source, 1);
+    PairTable *source = g_new0(PairTable, 1);
     source->section = section;
     source->owner_seen = source->member_seen = SEEN_IN_TABLE;
     source->live = g_strdup("TRUE");
-    if (!source_bind(source, site, layout, db, error))
-        g_clear_pointer(&source, source_free);
+    if (!pair_table_bind(source, schema, layout, db, error))
+        g_clear_pointer(&source, pair_table_free);
     return source;
 }
 
-Source *source_open(const Site *site, const Section *section, Db *db, GError **error)
+PairTable *pair_table_open(const Schema *schema, const Section *section, Db *db, GError **error)
 {
-    return source_new(site, section, section, db, error);
+    return pair_table_new(schema, section, section, db, error);
 }
 
-Source *source_reopen(const Site *site, const Source *source, const Section *section, Db *db,
-                      GError **error)
+PairTable *pair_table_reopen(const Schema *schema, const PairTable *source, const Section *section,
+                             Db *db, GError **error)
 {
-    return source_new(site, source->section, section, db, error);
+    return pair_table_new(schema, source->section, section, db, error);
 }
 
-void source_free(Source *source)
+void pair_table_free(PairTable *source)
 {
     if (!source)
         return;
@@ -141,7 +142,7 @@ void source_free(Source *source)
     g_free(source);
 }
 
-bool source_require_where(const Source *source, GError **error)
+bool pair_table_require_where(const PairTable *source, GError **error)
 {
     const GPtrArray *columns = source->table->columns;
     for (size_t i = 0; !source->section->where && i < columns->len; i++) {
@@ -155,7 +156,7 @@ bool source_require_where(const Source *source, GError **error)
     return true;
 }
 
-bool source_is_covered(const Source *source, const Index *index)
+bool pair_table_is_covered(const PairTable *source, const Index *index)
 {
     for (size_t i = 0; index && !index->primary && i < source->table->columns->len; i++) {
         Column *column = source->table->columns->pdata[i];

@@ -7,7 +7,7 @@
 /* What a row means, as bits. */
 typedef enum { ROW_LIVE = 1, ROW_VETO = 2, ROW_RETIRED = 4 } RowState;
 
-struct Source {
+struct PairTable {
     const Section *section;
     IdKind kind;
     Table *table;
@@ -22,30 +22,30 @@ struct Source {
 };
 
 /* Binds `section`'s table, owner, member and where. */
-Source *source_open(const Site *site, const Section *section, Db *db, GError **error);
+PairTable *pair_table_open(const Schema *schema, const Section *section, Db *db, GError **error);
 
 /* A second view of the same table, for `section`. */
-Source *source_reopen(const Site *site, const Source *source, const Section *section, Db *db,
-                      GError **error);
-void source_free(Source *source);
+PairTable *pair_table_reopen(const Schema *schema, const PairTable *source, const Section *section,
+                             Db *db, GError **error);
+void pair_table_free(PairTable *source);
 
 /* Replaces what rows mean, by conditions (`veto` and `retired` optional) that the server vets. */
-bool source_define_state(Source *source, Db *db, const char *live, const char *veto,
-                         const char *retired, GError **error);
+bool pair_table_define_state(PairTable *source, Db *db, const char *live, const char *veto,
+                             const char *retired, GError **error);
 
 /* Fails if a column looks like a status while no `where` says which rows are live. */
-bool source_require_where(const Source *source, GError **error);
+bool pair_table_require_where(const PairTable *source, GError **error);
 
 /* A column that `setting` names; errors say which setting. */
-const Column *source_column(const Source *source, const char *setting, const char *name,
-                            GError **error);
+const Column *pair_table_column(const PairTable *source, const char *setting, const char *name,
+                                GError **error);
 
 /* Asks the server whether `expression`, from `setting`, makes sense on the table's rows. */
-bool source_try(const Source *source, Db *db, const char *setting, const char *expression,
-                GError **error);
+bool pair_table_try(const PairTable *source, Db *db, const char *setting, const char *expression,
+                    GError **error);
 
 /* Whether `index` (optional) holds the pair and all that decides a row's state. */
-bool source_is_covered(const Source *source, const Index *index);
+bool pair_table_is_covered(const PairTable *source, const Index *index);
 
 /* Appends `id` as a value for `column`. False, with nothing appended, if it does not fit. */
 bool column_append_id(GString *sql, const Column *column, Id id);

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 
-Reading *reading_new(const Crew *crew, Allowance *allowance)
+Reading *reading_new(const ReadContext *context, Allowance *allowance)
 {
     Reading *reading = g_new0(Reading, 1);
-    reading->crew = crew;
+    reading->context = context;
     reading->edges = spool_new(allowance);
     reading->vetoes = spool_new(allowance);
     reading->owned = g_ptr_array_new_with_free_func(g_free);
@@ -24,7 +24,7 @@ void reading_free(Reading *reading)
     g_free(reading);
 }
 
-bool crew_may_retry(const Crew *crew, GError **cause, Tries *tries, GError **error)
+bool read_may_retry(const ReadContext *context, GError **cause, Tries *tries, GError **error)
 {
     if (tries->failures++ == 0)
         tries->first_failure = clock_monotonic();
@@ -33,5 +33,5 @@ bool crew_may_retry(const Crew *crew, GError **cause, Tries *tries, GError **err
         return fail_with(error, cause);
     g_clear_error(cause);
     double seconds = g_random_double_range(0.01, 0.02) * (1U << MIN(tries->failures, 5));
-    return crew->wait(crew->run, 0, seconds, error);
+    return context->wait(context->run, 0, seconds, error);
 }

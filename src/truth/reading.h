@@ -8,16 +8,16 @@
 /* What the run lends to those who read. */
 typedef struct {
     Pool *pool;
-    Worker *workers;
+    Connections *workers;
     void *run;
     /* Counts `rows` as done, waits `seconds`, then waits out any pause or throttle. */
     bool (*wait)(void *run, uint64_t rows, double seconds, GError **error);
     /* The same without waiting, for use while a result is open. */
     bool (*check)(void *run, uint64_t rows, GError **error);
-} Crew;
+} ReadContext;
 
 typedef struct {
-    const Crew *crew;
+    const ReadContext *context;
     Spool *edges;  /* the live rows; in a family of keys, NO_USER stands for the key itself */
     Spool *vetoes; /* the rows that forbid adding their pair */
     _Atomic uint64_t rows, nulls, strangers;
@@ -26,12 +26,12 @@ typedef struct {
     GPtrArray *owned; /* memory that its tasks share */
 } Reading;
 
-Reading *reading_new(const Crew *crew, Allowance *allowance);
+Reading *reading_new(const ReadContext *context, Allowance *allowance);
 void reading_free(Reading *reading);
 
 /* Submits the tasks that read all of `source` in short statements. With `value`, that column's
  * number stands in for the member, and a negative one as NO_USER. */
-void reading_start_table(Reading *reading, const Source *source, const Column *value);
+void reading_start_table(Reading *reading, const PairTable *source, const Column *value);
 
 /* The tries at one piece of reading. */
 typedef struct {
@@ -50,4 +50,4 @@ static inline double redis_patience(const Config *config)
 }
 
 /* Decides whether to try again after `*cause`, and waits if so. */
-bool crew_may_retry(const Crew *crew, GError **cause, Tries *tries, GError **error);
+bool read_may_retry(const ReadContext *context, GError **cause, Tries *tries, GError **error);

@@ -3,10 +3,10 @@
 enum { SAMPLE_ROWS = 100, LEAST_ROWS = 20 };
 
 /* The server does it all: numbering these ids before the load would decide their spelling. */
-bool reciprocity_sample(const Source *source, Worker *worker, const char *condition,
+bool reciprocity_sample(const PairTable *source, Connections *connections, const char *condition,
                         Reciprocity *result, GError **error)
 {
-    Db *db = worker_db(worker, error);
+    Db *db = connections_db(connections, error);
     if (!db)
         return false;
     const char *table = source->table->quoted;

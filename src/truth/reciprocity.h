@@ -8,7 +8,7 @@ typedef struct {
 } Reciprocity;
 
 /* Samples the rows that meet `condition`. One is returned if its reverse is live. */
-bool reciprocity_sample(const Source *source, Worker *worker, const char *condition,
+bool reciprocity_sample(const PairTable *source, Connections *connections, const char *condition,
                         Reciprocity *result, GError **error);
 
 /* Whether the sample is large enough to go by, and nine in ten are returned; or are not. */

@@ -7,7 +7,7 @@
 enum { LIVE_USER = FACTS };
 
 typedef struct {
-    Worker *worker;
+    Connections *connections;
     Lock lock;
     PairMap *known; /* FOLLOWS, EXCLUDED and VETOED by pair; LIVE_USER by user */
 } Truth;
@@ -19,12 +19,12 @@ static void truth_clear(Truth *truth)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Truth, truth_clear)
 
 /* Records `fact` for the rows that have `state`. */
-static bool truth_read(Truth *truth, const Source *source, LookupKind kind, GArray *pairs,
+static bool truth_read(Truth *truth, const PairTable *source, LookupKind kind, GArray *pairs,
                        unsigned state, unsigned fact, GError **error)
 {
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(source, truth->worker, &(Lookup){.kind = kind, .lock = truth->lock}, pairs,
-                     found, error))
+    if (!lookup_rows(source, truth->connections, &(Lookup){.kind = kind, .lock = truth->lock},
+                     pairs, found, error))
         return false;
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
@@ -36,15 +36,16 @@ static bool truth_read(Truth *truth, const Source *source, LookupKind kind, GArr
 
 static bool truth_is_live(const Truth *truth, User user)
 {
-    const Site *site = truth->worker->site;
-    return !site->users ||
-           pair_map_get(truth->known, (Pair){ids_canonical(site->ids, user), NO_USER}) & LIVE_USER;
+    const Schema *schema = truth->connections->schema;
+    return !schema->users ||
+           pair_map_get(truth->known, (Pair){ids_canonical(schema->ids, user), NO_USER}) &
+               LIVE_USER;
 }
 
 /* With [users] left aside. */
 static unsigned truth_facts(const Truth *truth, Pair pair)
 {
-    pair = pair_canonical(truth->worker->site->ids, pair);
+    pair = pair_canonical(truth->connections->schema->ids, pair);
     unsigned forward = pair_map_get(truth->known, pair);
     unsigned backward = pair_map_get(truth->known, pair_reversed(pair));
     return (forward & FOLLOWS) | (backward & FOLLOWS ? FOLLOWED : 0) |
@@ -84,16 +85,16 @@ static void doubts_raise(Doubts *doubts, const Truth *truth, const Target *targe
 
 static bool doubts_settle(Doubts *doubts, Truth *truth, GError **error)
 {
-    const Site *site = truth->worker->site;
-    if (site->users &&
-        !truth_read(truth, site->users, LOOKUP_OWNERS, doubts->users, ROW_LIVE, LIVE_USER, error))
+    const Schema *schema = truth->connections->schema;
+    if (schema->users &&
+        !truth_read(truth, schema->users, LOOKUP_OWNERS, doubts->users, ROW_LIVE, LIVE_USER, error))
         return false;
-    for (size_t i = 0; i < site->excludes->len; i++)
-        if (!truth_read(truth, site->excludes->pdata[i], LOOKUP_PAIRS, doubts->friendships,
+    for (size_t i = 0; i < schema->excludes->len; i++)
+        if (!truth_read(truth, schema->excludes->pdata[i], LOOKUP_PAIRS, doubts->friendships,
                         ROW_LIVE, EXCLUDED, error))
             return false;
-    for (size_t i = 0; i < site->targets->len; i++) {
-        const Source *source = ((const Target *)site->targets->pdata[i])->source;
+    for (size_t i = 0; i < schema->targets->len; i++) {
+        const PairTable *source = ((const Target *)schema->targets->pdata[i])->source;
         if (source && source->vetoes &&
             !truth_read(truth, source, LOOKUP_PAIRS, doubts->friendships, ROW_VETO, VETOED, error))
             return false;
@@ -103,18 +104,19 @@ static bool doubts_settle(Doubts *doubts, Truth *truth, GError **error)
 
 static bool truth_read_follows(Truth *truth, LookupKind kind, GArray *pairs, GError **error)
 {
-    return truth_read(truth, truth->worker->site->follow, kind, pairs, ROW_LIVE, FOLLOWS, error);
+    return truth_read(truth, truth->connections->schema->follow, kind, pairs, ROW_LIVE, FOLLOWS,
+                      error);
 }
 
-bool truth_of_pairs(Worker *worker, const Batch *batch, GError **error)
+bool truth_of_pairs(Connections *connections, const Batch *batch, GError **error)
 {
-    const Source *follow = worker->site->follow;
-    g_auto(Truth) truth = {worker, LOCK_SHARE, pair_map_new(batch->count * 4)};
+    const PairTable *follow = connections->schema->follow;
+    g_auto(Truth) truth = {connections, LOCK_SHARE, pair_map_new(batch->count * 4)};
     g_autoptr(GArray) pairs = pairs_new();
     g_autoptr(GArray) owners = pairs_new();
     g_autoptr(GArray) members = pairs_new();
     /* Otherwise each follower costs as much as a pair. */
-    bool by_member = source_is_covered(follow, follow->member_index);
+    bool by_member = pair_table_is_covered(follow, follow->member_index);
     for (size_t i = 0; i < batch->count; i++) {
         const Entry *entry = batch->entries[i];
         Holds holds = entry->target->section->holds;
@@ -144,14 +146,14 @@ bool truth_of_pairs(Worker *worker, const Batch *batch, GError **error)
 }
 
 /* Counts by (user, 0) for the least and (user, 1) for the most. */
-static bool count_friends(Worker *worker, const Target *target, GArray *owners, PairMap *counts,
-                          GError **error)
+static bool count_friends(Connections *connections, const Target *target, GArray *owners,
+                          PairMap *counts, GError **error)
 {
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(worker->site->follow, worker, &(Lookup){.kind = LOOKUP_OWNERS}, owners, found,
-                     error))
+    if (!lookup_rows(connections->schema->follow, connections, &(Lookup){.kind = LOOKUP_OWNERS},
+                     owners, found, error))
         return false;
-    g_auto(Truth) truth = {worker, LOCK_NONE, pair_map_new(found->rows->len * 2)};
+    g_auto(Truth) truth = {connections, LOCK_NONE, pair_map_new(found->rows->len * 2)};
     g_autoptr(GArray) back = pairs_new();
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
@@ -177,11 +179,11 @@ static bool count_friends(Worker *worker, const Target *target, GArray *owners, 
 }
 
 /* The server counts these, since one user may have millions of followers. */
-static bool count_follows(Worker *worker, const Target *target, GArray *owners, PairMap *counts,
-                          GError **error)
+static bool count_follows(Connections *connections, const Target *target, GArray *owners,
+                          PairMap *counts, GError **error)
 {
-    const Site *site = worker->site;
-    const Source *follow = site->follow, *users = site->users;
+    const Schema *schema = connections->schema;
+    const PairTable *follow = schema->follow, *users = schema->users;
     bool following = target->section->holds == HOLDS_FOLLOWING;
     const Column *ends[] = {following ? follow->owner : follow->member,
                             following ? follow->member : follow->owner};
@@ -189,27 +191,27 @@ static bool count_follows(Worker *worker, const Target *target, GArray *owners, 
     g_string_printf(sql, "SELECT %s%s, COUNT(DISTINCT %s) FROM %s WHERE %s AND ", ends[0]->quoted,
                     ends[0]->type == COLUMN_INTEGER ? " + 0" : "", ends[1]->quoted,
                     follow->table->quoted, follow->live);
-    lookup_append_users(sql, ends[0], site->ids, (Pair *)(void *)owners->data, owners->len);
+    lookup_append_users(sql, ends[0], schema->ids, (Pair *)(void *)owners->data, owners->len);
     for (size_t i = 0; users && i < G_N_ELEMENTS(ends); i++)
         g_string_append_printf(sql, " AND %s IN (SELECT %s FROM %s WHERE %s)", ends[i]->quoted,
                                users->owner->quoted, users->table->quoted, users->live);
     g_string_append_printf(sql, " GROUP BY %s", ends[0]->quoted);
-    g_autoptr(Rows) rows = db_query(worker->db, sql->str, error);
+    g_autoptr(Rows) rows = db_query(connections->db, sql->str, error);
     for (size_t i = 0; rows && i < rows->count; i++) {
         Id id;
         if (!id_from_bytes(follow->kind, rows_bytes(rows, i, 0), &id))
             continue;
-        User user = ids_number_one(site->ids, id, SEEN_IN_TABLE);
-        if (!collation_join(worker, error))
+        User user = ids_number_one(schema->ids, id, SEEN_IN_TABLE);
+        if (!collation_join(connections, error))
             return false;
         for (User bound = 0; bound < 2; bound++)
-            *pair_map_at(counts, (Pair){ids_canonical(site->ids, user), bound}) +=
+            *pair_map_at(counts, (Pair){ids_canonical(schema->ids, user), bound}) +=
                 (uint32_t)rows_integer(rows, i, 1);
     }
     return rows != NULL;
 }
 
-bool truth_of_counts(Worker *worker, const Batch *batch, GError **error)
+bool truth_of_counts(Connections *connections, const Batch *batch, GError **error)
 {
     const Target *target = batch->entries[0]->target;
     g_autoptr(GArray) owners = pairs_new();
@@ -217,20 +219,21 @@ bool truth_of_counts(Worker *worker, const Batch *batch, GError **error)
         pairs_add(owners, batch->entries[i]->pair);
     g_autoptr(PairMap) counts = pair_map_new(batch->count * 2);
     bool friends = target->section->holds == HOLDS_FRIENDS;
-    if (!(friends ? count_friends : count_follows)(worker, target, owners, counts, error))
+    if (!(friends ? count_friends : count_follows)(connections, target, owners, counts, error))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
-        User owner = ids_canonical(worker->site->ids, entry->pair.owner);
+        User owner = ids_canonical(connections->schema->ids, entry->pair.owner);
         entry->least = pair_map_get(counts, (Pair){owner, 0});
         entry->most = pair_map_get(counts, (Pair){owner, 1});
     }
     return true;
 }
 
-bool truth_explain(Worker *worker, Pair pair, unsigned *facts, bool live[2], GError **error)
+bool truth_explain(Connections *connections, Pair pair, unsigned *facts, bool live[2],
+                   GError **error)
 {
-    g_auto(Truth) truth = {worker, LOCK_NONE, pair_map_new(8)};
+    g_auto(Truth) truth = {connections, LOCK_NONE, pair_map_new(8)};
     g_auto(Doubts) doubts = {pairs_new(), pairs_new()};
     doubts_add(&doubts, pair, true);
     if (!truth_read_follows(&truth, LOOKUP_PAIRS, doubts.friendships, error) ||
@@ -244,17 +247,17 @@ bool truth_explain(Worker *worker, Pair pair, unsigned *facts, bool live[2], GEr
 
 bool truth_needs_scans(const Target *target)
 {
-    const Site *site = target->site;
-    const Source *follow = site->follow;
+    const Schema *schema = target->schema;
+    const PairTable *follow = schema->follow;
     Holds holds = target->section->holds;
     const Index *index = target->shape != SHAPE_COUNT ? follow->pair_index
                          : holds == HOLDS_FOLLOWERS   ? follow->member_index
                                                       : follow->owner_index;
-    bool scans = !index || (site->users && !site->users->pair_index);
-    for (size_t i = 0; holds == HOLDS_FRIENDS && i < site->excludes->len; i++)
-        scans |= !((const Source *)site->excludes->pdata[i])->pair_index;
-    for (size_t i = 0; holds == HOLDS_FRIENDS && i < site->targets->len; i++) {
-        const Source *source = ((const Target *)site->targets->pdata[i])->source;
+    bool scans = !index || (schema->users && !schema->users->pair_index);
+    for (size_t i = 0; holds == HOLDS_FRIENDS && i < schema->excludes->len; i++)
+        scans |= !((const PairTable *)schema->excludes->pdata[i])->pair_index;
+    for (size_t i = 0; holds == HOLDS_FRIENDS && i < schema->targets->len; i++) {
+        const PairTable *source = ((const Target *)schema->targets->pdata[i])->source;
         scans |= source && source->vetoes && !source->pair_index;
     }
     return scans;

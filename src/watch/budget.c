@@ -17,7 +17,7 @@ static bool check_vetted(Job *job, GError **error)
     g_autoptr(json_t) report = text ? json_loads(text, 0, NULL) : NULL;
     if (json_integer_at(report, "exit") == EXIT_USAGE)
         return fail(error, ERROR_REFUSED, "%s; then do a full run", json_text_at(report, "reason"));
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         const Target *target = job_target(job, i);
         const Section *section = target->section;
         bool doubtful = section->holds != HOLDS_FRIENDS || section->kind == SECTION_FLAG ||
@@ -39,7 +39,7 @@ static bool spent_read(Job *job, Spent spent, GError **error)
     g_autoptr(json_t) saved = text ? json_loads(text, 0, NULL) : NULL;
     double days = (double)(clock_wall() - json_integer_at(saved, "time")) / REFILL_SECONDS;
     Plan limits = guard_limits(job);
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         const json_t *ways =
             json_object_get(json_object_get(saved, "spent"), job_target(job, i)->section->name);
         for (size_t way = 0; way < WAYS; way++)
@@ -55,7 +55,7 @@ bool budget_admit(Budget *budget, Job *job, const Plan *plan, GError **error)
     if ((!job_is_full(job) && !check_vetted(job, error)) || !spent_read(job, spent, error))
         return false;
     Plan total = *plan;
-    size_t targets = job->site->targets->len;
+    size_t targets = job->schema->targets->len;
     for (size_t i = 0; i < targets; i++)
         for (size_t way = 0; way < WAYS; way++)
             total.amounts[i][way] += (uint64_t)ceil(spent[i][way]);
@@ -77,7 +77,7 @@ static bool spent_add(const Budget *budget, Job *job, GError **error)
     if (!spent_read(job, spent, error))
         return false;
     json_t *targets = json_object();
-    for (size_t i = 0; i < job->site->targets->len; i++) {
+    for (size_t i = 0; i < job->schema->targets->len; i++) {
         json_t *ways = json_array();
         for (size_t way = 0; way < WAYS; way++) {
             int64_t drawn = budget->granted[i][way] - job->tallies[i].budget[way];

@@ -7,7 +7,7 @@
 #include "engine/suspect.h"
 #include "watch/tables.h"
 
-enum { CLUES_A_STEP = 4000 };
+enum { KEYS_A_STEP = 4000 };
 
 /* A transaction reaches the log just before it reaches the tables, and the application's other
  * writes are close behind. Waiting for them spares most second looks. */
@@ -15,14 +15,14 @@ enum { CLUES_A_STEP = 4000 };
 
 struct Feed {
     Config *config;
-    HealHooks hooks;
-    Breaker *breaker;
+    WatchHooks hooks;
+    SocketCanceller *canceller;
     pthread_t thread;
     bool started;
 
     pthread_mutex_t mutex; /* for the rest */
     pthread_cond_t changed;
-    GQueue clues;
+    GQueue keys;
     GHashTable *queued;
     BinlogPosition position;
     bool reading, altered;
@@ -30,28 +30,28 @@ struct Feed {
     GError *end;
 };
 
-static Bytes clue_bytes(const Clue *clue)
+static Bytes key_bytes(const ChangedKey *key)
 {
-    return (Bytes){clue->packed, clue->length};
+    return (Bytes){key->packed, key->length};
 }
 
-static guint clue_hash(const void *clue)
+static guint key_hash(const void *key)
 {
-    return (guint)bytes_hash(clue_bytes(clue));
+    return (guint)bytes_hash(key_bytes(key));
 }
 
-static gboolean clue_equal(const void *a, const void *b)
+static gboolean key_equal(const void *a, const void *b)
 {
-    return bytes_equal(clue_bytes(a), clue_bytes(b));
+    return bytes_equal(key_bytes(a), key_bytes(b));
 }
 
-Feed *feed_new(Config *config, HealHooks hooks)
+Feed *feed_new(Config *config, WatchHooks hooks)
 {
     Feed *feed = g_new0(Feed, 1);
     feed->config = config_ref(config);
     feed->hooks = hooks;
-    feed->breaker = breaker_new();
-    feed->queued = g_hash_table_new(clue_hash, clue_equal);
+    feed->canceller = canceller_new();
+    feed->queued = g_hash_table_new(key_hash, key_equal);
     pthread_mutex_init(&feed->mutex, NULL);
     clock_condition_init(&feed->changed);
     return feed;
@@ -60,39 +60,39 @@ Feed *feed_new(Config *config, HealHooks hooks)
 void feed_free(Feed *feed)
 {
     g_hash_table_unref(feed->queued);
-    g_queue_clear_full(&feed->clues, g_free);
+    g_queue_clear_full(&feed->keys, g_free);
     g_clear_error(&feed->end);
-    breaker_free(feed->breaker);
+    canceller_free(feed->canceller);
     config_unref(feed->config);
     g_free(feed);
 }
 
-Breaker *feed_breaker(Feed *feed)
+SocketCanceller *feed_canceller(Feed *feed)
 {
-    return feed->breaker;
+    return feed->canceller;
 }
 
 static void feed_add(Bytes packed, void *data)
 {
     Feed *feed = data;
-    Clue *clue = g_malloc(sizeof *clue + packed.length);
-    clue->length = (uint32_t)packed.length;
-    memcpy(clue->packed, packed.data, packed.length);
+    ChangedKey *key = g_malloc(sizeof *key + packed.length);
+    key->length = (uint32_t)packed.length;
+    memcpy(key->packed, packed.data, packed.length);
     WITH_LOCK(&feed->mutex);
-    clue->origin = suspect_clock();
-    if (feed->end || g_hash_table_contains(feed->queued, clue)) {
-        g_free(clue);
+    key->origin = suspect_clock();
+    if (feed->end || g_hash_table_contains(feed->queued, key)) {
+        g_free(key);
         return;
     }
-    g_hash_table_add(feed->queued, clue);
-    g_queue_push_tail(&feed->clues, clue);
-    if (feed->clues.length > feed->config->watch_queue)
+    g_hash_table_add(feed->queued, key);
+    g_queue_push_tail(&feed->keys, key);
+    if (feed->keys.length > feed->config->watch_queue)
         fail(&feed->end, ERROR_TOO_BIG, "more changes came at once than [watch] queue allows");
-    if (feed->clues.length == 1)
+    if (feed->keys.length == 1)
         pthread_cond_signal(&feed->changed);
 }
 
-/* False once the feed has ended, and the event's clues may have been dropped. */
+/* False once the feed has ended, and the event's changed keys may have been dropped. */
 static bool feed_pass(Feed *feed, const BinlogEvent *event, const BinlogPosition *position,
                       bool altered)
 {
@@ -117,9 +117,9 @@ static bool feed_read(Feed *feed, const BinlogPosition *from, GError **error)
     unsigned server_id = config->watch_server_id;
     if (!server_id)
         server_id = (unsigned)g_random_int_range(1 << 30, INT32_MAX);
-    g_autoptr(Tables) tables = tables_read(config, feed->breaker, error);
+    g_autoptr(Tables) tables = tables_read(config, feed->canceller, error);
     g_autoptr(Binlog) binlog =
-        tables ? binlog_open(&config->mysql, feed->breaker, server_id, from, error) : NULL;
+        tables ? binlog_open(&config->mysql, feed->canceller, server_id, from, error) : NULL;
     g_autoptr(GString) why = g_string_new(NULL);
     for (BinlogEvent event; binlog && tables && binlog_next(binlog, &event, error);) {
         unsigned effect = tables_interpret(tables, &event, feed_add, feed, why);
@@ -129,7 +129,7 @@ static bool feed_read(Feed *feed, const BinlogPosition *from, GError **error)
             return true;
         if (effect & EFFECT_ALTERED) {
             tables_free(tables);
-            tables = tables_read(config, feed->breaker, error);
+            tables = tables_read(config, feed->canceller, error);
         }
     }
     return false;
@@ -165,7 +165,7 @@ void feed_start(Feed *feed, const BinlogPosition *from)
 void feed_interrupt(Feed *feed)
 {
     feed_end(feed, g_error_new_literal(MUTUALD_ERROR, ERROR_CANCELLED, "the watch was stopped"));
-    breaker_trip(feed->breaker);
+    canceller_cancel(feed->canceller);
 }
 
 void feed_stop(Feed *feed)
@@ -176,10 +176,10 @@ void feed_stop(Feed *feed)
     feed->started = false;
 }
 
-/* Seconds until the first clue may be taken. */
+/* Seconds until the first changed key may be taken. */
 static double feed_unripe(Feed *feed)
 {
-    const Clue *first = g_queue_peek_head(&feed->clues);
+    const ChangedKey *first = g_queue_peek_head(&feed->keys);
     return first ? RIPE_SECONDS - suspect_age(suspect_clock(), first->origin) : INFINITY;
 }
 
@@ -197,12 +197,12 @@ GPtrArray *feed_take(Feed *feed, double least, double most, GError **error)
         g_propagate_error(error, g_error_copy(feed->end));
         return NULL;
     }
-    GPtrArray *clues = g_ptr_array_new_with_free_func(g_free);
-    while (clues->len < CLUES_A_STEP && feed_unripe(feed) <= 0) {
-        g_hash_table_remove(feed->queued, g_queue_peek_head(&feed->clues));
-        g_ptr_array_add(clues, g_queue_pop_head(&feed->clues));
+    GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
+    while (keys->len < KEYS_A_STEP && feed_unripe(feed) <= 0) {
+        g_hash_table_remove(feed->queued, g_queue_peek_head(&feed->keys));
+        g_ptr_array_add(keys, g_queue_pop_head(&feed->keys));
     }
-    return clues;
+    return keys;
 }
 
 bool feed_take_altered(Feed *feed)
@@ -216,13 +216,13 @@ bool feed_take_altered(Feed *feed)
 FeedView feed_view(Feed *feed)
 {
     WITH_LOCK(&feed->mutex);
-    const Clue *first = g_queue_peek_head(&feed->clues);
+    const ChangedKey *first = g_queue_peek_head(&feed->keys);
     uint32_t now = suspect_clock(), oldest = first ? first->origin : now;
     double behind = clock_monotonic() - feed->heard < 1 ? fmax(feed->behind, 0) : 0;
     return (FeedView){.reading = feed->reading,
                       .position = feed->position,
                       .now = now,
                       .oldest = oldest,
-                      .clues = feed->clues.length,
+                      .keys = feed->keys.length,
                       .lag = behind + suspect_age(now, oldest)};
 }

@@ -1,4 +1,5 @@
-/* A thread that reads the binary log into a bounded queue of clues, where like ones merge. */
+/* A thread that reads the binary log into a bounded queue of changed keys, where like ones merge.
+ */
 #pragma once
 
 #include "store/binlog/binlog.h"
@@ -7,11 +8,11 @@
 typedef struct Feed Feed;
 
 /* `missed` is called before the position passes what was missed. */
-Feed *feed_new(Config *config, HealHooks hooks);
+Feed *feed_new(Config *config, WatchHooks hooks);
 void feed_free(Feed *feed);
 
 /* For connections that feed_interrupt is to cut. */
-Breaker *feed_breaker(Feed *feed);
+SocketCanceller *feed_canceller(Feed *feed);
 
 void feed_start(Feed *feed, const BinlogPosition *from);
 
@@ -21,8 +22,9 @@ void feed_interrupt(Feed *feed);
 /* Interrupts, and waits for the thread. */
 void feed_stop(Feed *feed);
 
-/* Waits for `least` seconds, then until there are clues or `most` have passed, and takes some.
- * NULL once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next. */
+/* Waits for `least` seconds, then until there are changed keys or `most` have passed, and takes
+ * some. NULL once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next.
+ */
 GPtrArray *feed_take(Feed *feed, double least, double most, GError **error);
 
 /* Whether a table was altered since the last call. */
@@ -30,9 +32,9 @@ bool feed_take_altered(Feed *feed);
 
 typedef struct {
     bool reading;
-    BinlogPosition position; /* the clues before it came at `now` or earlier */
-    uint32_t now, oldest;    /* by suspect_clock; `oldest` is of the clues, if there are any */
-    size_t clues;
+    BinlogPosition position; /* the changed keys before it came at `now` or earlier */
+    uint32_t now, oldest; /* by suspect_clock; `oldest` is of the changed keys, if there are any */
+    size_t keys;
     double lag;
 } FeedView;
 

@@ -20,10 +20,10 @@ enum { RUN_SECONDS = 3600, REVIVE_SECONDS = 3, MOST_IDS = 100000 };
 
 static const RunRequest REQUEST = {.kind = RUN_WATCH, .trigger = "watch", .unattended = true};
 
-struct Heal {
+struct WatchRepair {
     Config *config;
     Lease *lease;
-    HealHooks hooks;
+    WatchHooks hooks;
     Job *job;
     Converge *converge; /* empty between steps */
     GArray *waiting;    /* of Suspect; for one that is not sighted, `since` is the last try */
@@ -37,95 +37,96 @@ struct Heal {
     char *obstacle;
 };
 
-Heal *heal_new(Config *config, Lease *lease, HealHooks hooks)
+WatchRepair *watch_repair_new(Config *config, Lease *lease, WatchHooks hooks)
 {
-    Heal *heal = g_new0(Heal, 1);
-    heal->config = config_ref(config);
-    heal->lease = lease;
-    heal->hooks = hooks;
-    heal->waiting = suspects_new();
-    heal->control = control_new();
-    pthread_mutex_init(&heal->mutex, NULL);
-    return heal;
+    WatchRepair *repair = g_new0(WatchRepair, 1);
+    repair->config = config_ref(config);
+    repair->lease = lease;
+    repair->hooks = hooks;
+    repair->waiting = suspects_new();
+    repair->control = control_new();
+    pthread_mutex_init(&repair->mutex, NULL);
+    return repair;
 }
 
-static void heal_end_run(Heal *heal)
+static void heal_end_run(WatchRepair *repair)
 {
-    g_clear_pointer(&heal->converge, converge_free);
-    if (!heal->report)
+    g_clear_pointer(&repair->converge, converge_free);
+    if (!repair->report)
         return;
-    g_autofree char *line = report_line(heal->report);
-    log_line(report_exit_status(heal->report) == EXIT_OK ? LOG_INFO : LOG_WARNING, "%s", line);
-    g_clear_pointer(&heal->report, json_decref);
+    g_autofree char *line = report_line(repair->report);
+    log_line(report_exit_status(repair->report) == EXIT_OK ? LOG_INFO : LOG_WARNING, "%s", line);
+    g_clear_pointer(&repair->report, json_decref);
 }
 
-void heal_close(Heal *heal)
+void watch_repair_close(WatchRepair *repair)
 {
-    heal_end_run(heal);
-    g_clear_pointer(&heal->job, job_free);
+    heal_end_run(repair);
+    g_clear_pointer(&repair->job, job_free);
 }
 
-void heal_free(Heal *heal)
+void watch_repair_free(WatchRepair *repair)
 {
-    g_array_unref(heal->waiting);
-    control_free(heal->control);
-    config_unref(heal->config);
-    g_clear_error(&heal->refusal);
-    g_free(heal->obstacle);
-    g_free(heal);
+    g_array_unref(repair->waiting);
+    control_free(repair->control);
+    config_unref(repair->config);
+    g_clear_error(&repair->refusal);
+    g_free(repair->obstacle);
+    g_free(repair);
 }
 
 static void on_healed(const Suspect *suspect, void *data)
 {
-    const Heal *heal = data;
-    heal->hooks.healed(suspect_age(suspect_clock(), suspect->origin), heal->hooks.data);
+    const WatchRepair *repair = data;
+    repair->hooks.healed(suspect_age(suspect_clock(), suspect->origin), repair->hooks.data);
 }
 
 /* Returns the old one. A run's time is counted from its control's making. */
-static Control *heal_replace_control(Heal *heal)
+static Control *heal_replace_control(WatchRepair *repair)
 {
-    WITH_LOCK(&heal->mutex);
-    if (heal->cancelled)
+    WITH_LOCK(&repair->mutex);
+    if (repair->cancelled)
         return NULL;
-    Control *old = heal->control;
-    heal->control = control_new();
+    Control *old = repair->control;
+    repair->control = control_new();
     return old;
 }
 
-static bool heal_begin_run(Heal *heal, GError **error)
+static bool heal_begin_run(WatchRepair *repair, GError **error)
 {
-    g_autoptr(Control) old_control = heal_replace_control(heal);
+    g_autoptr(Control) old_control = heal_replace_control(repair);
     if (!old_control)
-        return control_check(heal->control, error);
-    heal_end_run(heal);
-    g_autoptr(Job) old = heal->job;
-    Job *job = heal->job = job_new(heal->config, &REQUEST, heal->control, heal->lease);
-    heal->renew_at = clock_monotonic() + RUN_SECONDS;
-    for (size_t i = 0; i < heal->waiting->len; i++) {
-        Suspect *suspect = &g_array_index(heal->waiting, Suspect, i);
+        return control_check(repair->control, error);
+    heal_end_run(repair);
+    g_autoptr(Job) old = repair->job;
+    Job *job = repair->job = job_new(repair->config, &REQUEST, repair->control, repair->lease);
+    repair->renew_at = clock_monotonic() + RUN_SECONDS;
+    for (size_t i = 0; i < repair->waiting->len; i++) {
+        Suspect *suspect = &g_array_index(repair->waiting, Suspect, i);
         suspect->counted = 0;
         suspect->flags &= (uint8_t)~SUSPECT_EXTRA;
     }
     return job_open_state(job, error) && job_connect(job, error) && job_survey(job, error) &&
-           (!old || suspects_renumber(job, old->site->ids, heal->waiting, error));
+           (!old || suspects_renumber(job, old->schema->ids, repair->waiting, error));
 }
 
 /* A target that failed is out of a run for good, but this one goes on. */
-static bool heal_revive(Heal *heal, GError **error)
+static bool heal_revive(WatchRepair *repair, GError **error)
 {
-    Job *job = heal->job;
+    Job *job = repair->job;
     bool any = false;
-    for (size_t i = 0; clock_monotonic() >= heal->revive_at && i < job->site->targets->len; i++) {
+    for (size_t i = 0; clock_monotonic() >= repair->revive_at && i < job->schema->targets->len;
+         i++) {
         any |= job->tallies[i].failed;
         job->tallies[i].failed = false;
         g_clear_error(&job->tallies[i].error);
     }
-    for (size_t i = 0; any && i < job->site->targets->len; i++)
+    for (size_t i = 0; any && i < job->schema->targets->len; i++)
         job_target_answered(job, job_target(job, i));
     if (!any)
         return true;
     bool ok = job_survey(job, error);
-    heal->revive_at = clock_monotonic() + REVIVE_SECONDS;
+    repair->revive_at = clock_monotonic() + REVIVE_SECONDS;
     return ok;
 }
 
@@ -138,61 +139,61 @@ static bool has_flag(const GArray *suspects, SuspectFlag flag)
 }
 
 /* Nothing may grow with the time that we run: neither the numbering, nor what is known of keys. */
-static bool heal_refresh(Heal *heal, GError **error)
+static bool heal_refresh(WatchRepair *repair, GError **error)
 {
-    if (!heal->job || (clock_monotonic() >= heal->renew_at && heal->job->left->len == 0)) {
-        if (!heal_begin_run(heal, error))
+    if (!repair->job || (clock_monotonic() >= repair->renew_at && repair->job->left->len == 0)) {
+        if (!heal_begin_run(repair, error))
             return false;
-    } else if (!heal_revive(heal, error)) {
+    } else if (!heal_revive(repair, error)) {
         return false;
     }
-    if (ids_count(heal->job->site->ids) > MOST_IDS + 2 * heal->waiting->len) {
-        g_autoptr(Ids) old = site_renew_ids(heal->job->site);
-        if (!suspects_renumber(heal->job, old, heal->waiting, error))
+    if (ids_count(repair->job->schema->ids) > MOST_IDS + 2 * repair->waiting->len) {
+        g_autoptr(Ids) old = schema_renew_ids(repair->job->schema);
+        if (!suspects_renumber(repair->job, old, repair->waiting, error))
             return false;
     }
-    if (heal->converge && has_flag(heal->waiting, SUSPECT_WHOLE))
+    if (repair->converge && has_flag(repair->waiting, SUSPECT_MAY_CREATE_KEY))
         return true;
-    g_clear_pointer(&heal->converge, converge_free);
-    heal->converge = converge_new(heal->job);
-    converge_on_healed(heal->converge, on_healed, heal);
+    g_clear_pointer(&repair->converge, converge_free);
+    repair->converge = converge_new(repair->job);
+    converge_on_healed(repair->converge, on_healed, repair);
     return true;
 }
 
 /* Seconds until the suspect is to be observed again. */
-static double suspect_delay(const Heal *heal, const Suspect *suspect, uint32_t now)
+static double suspect_delay(const WatchRepair *repair, const Suspect *suspect, uint32_t now)
 {
     double waited = suspect_age(now, suspect->since);
-    if (suspect->flags & SUSPECT_SIGHTED)
-        return converge_settle(heal->converge, job_target(heal->job, suspect->target)) - waited;
+    if (suspect->flags & SUSPECT_DIFFERS)
+        return converge_settle(repair->converge, job_target(repair->job, suspect->target)) - waited;
     return MIN(suspect_age(suspect->since, suspect->origin) / 4, LONGEST_RETRY) - waited;
 }
 
-static bool suspect_is_blocked(const Heal *heal, const Suspect *suspect)
+static bool suspect_is_blocked(const WatchRepair *repair, const Suspect *suspect)
 {
-    return (suspect->flags & SUSPECT_SIGHTED) && clock_monotonic() < heal->write_at;
+    return (suspect->flags & SUSPECT_DIFFERS) && clock_monotonic() < repair->write_at;
 }
 
-static GArray *heal_take_due(Heal *heal)
+static GArray *heal_take_due(WatchRepair *repair)
 {
     GArray *due = suspects_new();
     uint32_t now = suspect_clock();
-    for (guint i = heal->waiting->len; i-- > 0;) {
-        const Suspect *suspect = &g_array_index(heal->waiting, Suspect, i);
-        if (suspect_delay(heal, suspect, now) > 0 || suspect_is_blocked(heal, suspect))
+    for (guint i = repair->waiting->len; i-- > 0;) {
+        const Suspect *suspect = &g_array_index(repair->waiting, Suspect, i);
+        if (suspect_delay(repair, suspect, now) > 0 || suspect_is_blocked(repair, suspect))
             continue;
         g_array_append_vals(due, suspect, 1);
-        g_array_remove_index_fast(heal->waiting, i);
+        g_array_remove_index_fast(repair->waiting, i);
     }
     return due;
 }
 
-typedef bool (*Pass)(Heal *heal, GError **error);
+typedef bool (*Pass)(WatchRepair *repair, GError **error);
 
 /* Has `pass` converge on `suspects`, and leaves there those that remain. */
-static bool heal_pass(Heal *heal, GArray *suspects, Pass pass, GError **error)
+static bool heal_pass(WatchRepair *repair, GArray *suspects, Pass pass, GError **error)
 {
-    /* The suspects gathered for an absent key stand for the clue that led to it. */
+    /* The suspects gathered for an absent key stand for the changed key that led to it. */
     g_autoptr(PairMap) ages = pair_map_new(0);
     uint32_t began = suspect_clock();
     for (size_t i = 0; i < suspects->len; i++) {
@@ -201,8 +202,8 @@ static bool heal_pass(Heal *heal, GArray *suspects, Pass pass, GError **error)
         *age = MAX(*age, began - suspect->origin);
     }
     suspects_sort(suspects);
-    g_autoptr(GArray) kept = converge_add(heal->converge, suspects, error) && pass(heal, error)
-                                 ? converge_take(heal->converge, error)
+    g_autoptr(GArray) kept = converge_add(repair->converge, suspects, error) && pass(repair, error)
+                                 ? converge_take(repair->converge, error)
                                  : NULL;
     if (!kept)
         return false;
@@ -213,17 +214,17 @@ static bool heal_pass(Heal *heal, GArray *suspects, Pass pass, GError **error)
             suspect->origin =
                 began - pair_map_get(ages, (Pair){suspect->pair.owner, suspect->target});
         /* What was sighted together must come due together: our write to one end of a pair is a
-         * clue, which would have the other end settle afresh. */
-        if (!(suspect->flags & SUSPECT_SIGHTED) || suspect_age(suspect->since, began) >= 0)
+         * changed key, which would have the other end settle afresh. */
+        if (!(suspect->flags & SUSPECT_DIFFERS) || suspect_age(suspect->since, began) >= 0)
             suspect->since = now;
     }
     suspects_merge(suspects, kept, false);
     return true;
 }
 
-static bool heal_look(Heal *heal, GError **error)
+static bool heal_look(WatchRepair *repair, GError **error)
 {
-    return converge_sift(heal->converge, error);
+    return converge_confirm_plan(repair->converge, error);
 }
 
 /* An undo pauses the daemon through the state, and we must not undo the undo meanwhile. */
@@ -234,12 +235,12 @@ static bool check_not_paused(State *state, GError **error)
            (!reason || fail(error, ERROR_REFUSED, "paused (%s)", reason));
 }
 
-static void heal_set_obstacle(Heal *heal, const GError *cause)
+static void heal_set_obstacle(WatchRepair *repair, const GError *cause)
 {
-    WITH_LOCK(&heal->mutex);
-    g_free(heal->obstacle);
-    heal->obstacle = cause ? g_strdup(cause->message) : NULL;
-    heal->write_at = cause ? clock_monotonic() + LONGEST_RETRY : 0;
+    WITH_LOCK(&repair->mutex);
+    g_free(repair->obstacle);
+    repair->obstacle = cause ? g_strdup(cause->message) : NULL;
+    repair->write_at = cause ? clock_monotonic() + LONGEST_RETRY : 0;
 }
 
 /* The differences that a run has confirmed, and has neither fixed nor left yet. */
@@ -250,190 +251,190 @@ static uint64_t tally_unfinished(const Tally *tally)
 }
 
 /* Any save may be the run's last, so each counts as left what is not finished. */
-static bool heal_save_run(Heal *heal, GError **failure, GError **error)
+static bool heal_save_run(WatchRepair *repair, GError **failure, GError **error)
 {
-    Job *job = heal->job;
+    Job *job = repair->job;
     uint64_t unfinished[CONFIG_MAX_TARGETS];
     for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
         job->tallies[i].left += unfinished[i] = tally_unfinished(&job->tallies[i]);
-    json_decref(heal->report);
-    heal->report = summary_finish(job, *failure);
+    json_decref(repair->report);
+    repair->report = summary_finish(job, *failure);
     job_drop_lease(job);
     for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
         job->tallies[i].left -= unfinished[i];
     if (*failure)
         return fail_with(error, failure);
-    return report_exit_status(heal->report) != EXIT_FAILED ||
-           fail(error, ERROR_FAILED, "%s", json_text_at(heal->report, "reason"));
+    return report_exit_status(repair->report) != EXIT_FAILED ||
+           fail(error, ERROR_FAILED, "%s", json_text_at(repair->report, "reason"));
 }
 
 /* A write that met trouble is often found by a later look to have been made. */
-static bool heal_update_run(Heal *heal, GError **error)
+static bool heal_update_run(WatchRepair *repair, GError **error)
 {
     uint64_t fixed = 0;
-    for (size_t i = 0; i < heal->job->site->targets->len; i++)
-        fixed += heal->job->tallies[i].fixed;
-    return !heal->report || (uint64_t)report_total(heal->report, "fixed") == fixed ||
-           heal_save_run(heal, &(GError *){NULL}, error);
+    for (size_t i = 0; i < repair->job->schema->targets->len; i++)
+        fixed += repair->job->tallies[i].fixed;
+    return !repair->report || (uint64_t)report_total(repair->report, "fixed") == fixed ||
+           heal_save_run(repair, &(GError *){NULL}, error);
 }
 
-static bool heal_write(Heal *heal, GError **error)
+static bool heal_write(WatchRepair *repair, GError **error)
 {
-    Job *job = heal->job;
+    Job *job = repair->job;
     Budget budget;
     g_autoptr(GError) cause = NULL;
-    if (!budget_admit(&budget, job, converge_plan(heal->converge), &cause)) {
+    if (!budget_admit(&budget, job, converge_plan(repair->converge), &cause)) {
         if (!error_is(cause, ERROR_REFUSED))
             return fail_with(error, &cause);
-        heal->refusal = g_steal_pointer(&cause);
+        repair->refusal = g_steal_pointer(&cause);
         return true;
     }
     bool may = check_not_paused(job->state, &cause) && job_take_lease(job, &cause) &&
                check_not_paused(job->state, &cause);
-    heal_set_obstacle(heal, cause);
+    heal_set_obstacle(repair, cause);
     if (may) {
-        converge_step(heal->converge, INFINITY, &cause);
+        converge_step(repair->converge, INFINITY, &cause);
         budget_charge(&budget, job, cause ? NULL : &cause);
     } else if (error_is(cause, ERROR_REFUSED)) {
         g_clear_error(&cause);
     }
     if (job->holds_lease)
-        return heal_save_run(heal, &cause, error);
+        return heal_save_run(repair, &cause, error);
     return !cause || fail_with(error, &cause);
 }
 
 /* The guard is shown all that waits, so that it sees a flood before the first part is written. */
-static bool heal_act(Heal *heal, GError **error)
+static bool heal_act(WatchRepair *repair, GError **error)
 {
-    if (!heal_pass(heal, heal->waiting, heal_write, error))
+    if (!heal_pass(repair, repair->waiting, heal_write, error))
         return false;
-    if (!heal->refusal)
+    if (!repair->refusal)
         return true;
     /* Some of what it saw may have been only the application at work. */
-    g_clear_error(&heal->refusal);
-    return heal_pass(heal, heal->waiting, heal_look, error) &&
-           heal_pass(heal, heal->waiting, heal_write, error) &&
-           (!heal->refusal || fail(error, ERROR_REFUSED, "%s", heal->refusal->message));
+    g_clear_error(&repair->refusal);
+    return heal_pass(repair, repair->waiting, heal_look, error) &&
+           heal_pass(repair, repair->waiting, heal_write, error) &&
+           (!repair->refusal || fail(error, ERROR_REFUSED, "%s", repair->refusal->message));
 }
 
-static bool heal_has_writes(const Heal *heal, const GArray *observed, uint32_t before)
+static bool heal_has_writes(const WatchRepair *repair, const GArray *observed, uint32_t before)
 {
     for (size_t i = 0; i < observed->len; i++) {
         const Suspect *suspect = &g_array_index(observed, Suspect, i);
-        if ((suspect->flags & SUSPECT_SIGHTED) && suspect_delay(heal, suspect, before) <= 0)
+        if ((suspect->flags & SUSPECT_DIFFERS) && suspect_delay(repair, suspect, before) <= 0)
             return true;
     }
-    return heal->job->left->len > 0;
+    return repair->job->left->len > 0;
 }
 
-static void heal_report_failed_targets(const Heal *heal)
+static void heal_report_failed_targets(const WatchRepair *repair)
 {
-    for (size_t i = 0; i < heal->job->site->targets->len; i++) {
-        const Tally *tally = &heal->job->tallies[i];
+    for (size_t i = 0; i < repair->job->schema->targets->len; i++) {
+        const Tally *tally = &repair->job->tallies[i];
         if (!tally->failed)
             continue;
         g_autofree char *why =
-            g_strdup_printf("%s was not watched: %s", job_target(heal->job, i)->section->name,
+            g_strdup_printf("%s was not watched: %s", job_target(repair->job, i)->section->name,
                             tally->error->message);
-        heal->hooks.missed(why, heal->hooks.data);
+        repair->hooks.missed(why, repair->hooks.data);
     }
 }
 
 /* Counting takes this long only for a user with very many follows, who will soon have another. */
 #define SLOW_COUNT_SECONDS 0.25
 
-bool heal_step(Heal *heal, const GPtrArray *clues, GError **error)
+bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, GError **error)
 {
-    heal->rest = 0;
-    if (clues->len == 0 && heal_delay(heal) > 0)
+    repair->rest = 0;
+    if (keys->len == 0 && watch_repair_delay(repair) > 0)
         return true;
     double began = clock_monotonic();
     g_autoptr(GArray) fresh = suspects_new();
-    if (!heal_refresh(heal, error) || !suspects_of_clues(heal->job, clues, fresh, error))
+    if (!heal_refresh(repair, error) || !suspects_of_keys(repair->job, keys, fresh, error))
         return false;
     for (size_t i = 0; i < fresh->len; i++)
         g_array_index(fresh, Suspect, i).since = g_array_index(fresh, Suspect, i).origin;
-    suspects_merge(heal->waiting, fresh, true);
-    g_autoptr(GArray) due = heal_take_due(heal);
+    suspects_merge(repair->waiting, fresh, true);
+    g_autoptr(GArray) due = heal_take_due(repair);
     bool counts = false;
     for (size_t i = 0; i < due->len; i++)
         counts |= g_array_index(due, Suspect, i).pair.member == NO_USER;
     uint32_t before = suspect_clock();
-    if (!heal_pass(heal, due, heal_look, error))
+    if (!heal_pass(repair, due, heal_look, error))
         return false;
-    bool writes = clock_monotonic() >= heal->write_at && heal_has_writes(heal, due, before);
-    suspects_merge(heal->waiting, due, false);
-    if ((writes && !heal_act(heal, error)) || !heal_update_run(heal, error))
+    bool writes = clock_monotonic() >= repair->write_at && heal_has_writes(repair, due, before);
+    suspects_merge(repair->waiting, due, false);
+    if ((writes && !heal_act(repair, error)) || !heal_update_run(repair, error))
         return false;
-    if (heal->waiting->len == 0)
-        heal_set_obstacle(heal, NULL);
-    heal_report_failed_targets(heal);
+    if (repair->waiting->len == 0)
+        heal_set_obstacle(repair, NULL);
+    heal_report_failed_targets(repair);
     double worked = clock_monotonic() - began;
-    bool heavy = heal->converge->any_scans || (counts && worked > SLOW_COUNT_SECONDS);
-    heal->rest = REST + (heavy ? worked * REST_AFTER_SCANS : 0);
-    return heal->waiting->len <= heal->config->watch_queue ||
+    bool heavy = repair->converge->any_scans || (counts && worked > SLOW_COUNT_SECONDS);
+    repair->rest = REST + (heavy ? worked * REST_AFTER_SCANS : 0);
+    return repair->waiting->len <= repair->config->watch_queue ||
            fail(error, ERROR_TOO_BIG, "more differences waited than [watch] queue allows");
 }
 
-bool heal_was_guarded(const Heal *heal)
+bool watch_repair_was_guarded(const WatchRepair *repair)
 {
-    return heal->refusal != NULL;
+    return repair->refusal != NULL;
 }
 
-void heal_rebind(Heal *heal)
+void watch_repair_rebind(WatchRepair *repair)
 {
-    heal->renew_at = 0;
+    repair->renew_at = 0;
 }
 
-double heal_delay(const Heal *heal)
+double watch_repair_delay(const WatchRepair *repair)
 {
-    if (!heal->job)
+    if (!repair->job)
         return INFINITY;
-    double blocked = heal->write_at - clock_monotonic();
-    double least = heal->job->left->len > 0 ? blocked : INFINITY;
+    double blocked = repair->write_at - clock_monotonic();
+    double least = repair->job->left->len > 0 ? blocked : INFINITY;
     uint32_t now = suspect_clock();
-    for (size_t i = 0; i < heal->waiting->len; i++) {
-        const Suspect *suspect = &g_array_index(heal->waiting, Suspect, i);
-        double delay = suspect_delay(heal, suspect, now);
-        least = fmin(least, suspect->flags & SUSPECT_SIGHTED ? fmax(delay, blocked) : delay);
+    for (size_t i = 0; i < repair->waiting->len; i++) {
+        const Suspect *suspect = &g_array_index(repair->waiting, Suspect, i);
+        double delay = suspect_delay(repair, suspect, now);
+        least = fmin(least, suspect->flags & SUSPECT_DIFFERS ? fmax(delay, blocked) : delay);
     }
     return least;
 }
 
-double heal_rest(const Heal *heal)
+double watch_repair_rest(const WatchRepair *repair)
 {
-    return heal->rest;
+    return repair->rest;
 }
 
-size_t heal_waiting(const Heal *heal)
+size_t watch_repair_waiting(const WatchRepair *repair)
 {
-    return heal->waiting->len;
+    return repair->waiting->len;
 }
 
-bool heal_is_past(const Heal *heal, uint32_t origin)
+bool watch_repair_is_past(const WatchRepair *repair, uint32_t origin)
 {
-    for (size_t i = 0; i < heal->waiting->len; i++)
-        if (suspect_age(origin, g_array_index(heal->waiting, Suspect, i).origin) >= 0)
+    for (size_t i = 0; i < repair->waiting->len; i++)
+        if (suspect_age(origin, g_array_index(repair->waiting, Suspect, i).origin) >= 0)
             return false;
-    return !heal->job || heal->job->left->len == 0;
+    return !repair->job || repair->job->left->len == 0;
 }
 
-void heal_cancel(Heal *heal)
+void watch_repair_cancel(WatchRepair *repair)
 {
-    WITH_LOCK(&heal->mutex);
-    heal->cancelled = true;
-    control_cancel(heal->control, "the watch was stopped");
+    WITH_LOCK(&repair->mutex);
+    repair->cancelled = true;
+    control_cancel(repair->control, "the watch was stopped");
 }
 
-void heal_abort(Heal *heal)
+void watch_repair_abort(WatchRepair *repair)
 {
-    WITH_LOCK(&heal->mutex);
-    control_abort(heal->control);
+    WITH_LOCK(&repair->mutex);
+    control_abort(repair->control);
 }
 
-char *heal_obstacle(Heal *heal)
+char *watch_repair_obstacle(WatchRepair *repair)
 {
-    WITH_LOCK(&heal->mutex);
-    Progress progress = control_progress(heal->control);
-    return g_strdup(*progress.throttled ? progress.throttled : heal->obstacle);
+    WITH_LOCK(&repair->mutex);
+    Progress progress = control_progress(repair->control);
+    return g_strdup(*progress.throttled ? progress.throttled : repair->obstacle);
 }

@@ -10,123 +10,124 @@
 #define CHECKPOINT_SECONDS 1.0
 #define NOT_PRIMARY "this server was not the primary for a time"
 
-Shift *shift_new(Config *config, Ledger *ledger, Lease *lease)
+WatchSession *session_new(Config *config, WatchState *saved, Lease *lease)
 {
-    Shift *shift = g_new0(Shift, 1);
-    shift->config = config_ref(config);
-    shift->ledger = ledger;
-    shift->starting = true;
-    shift->feed = feed_new(config, ledger_hooks(ledger));
-    shift->heal = heal_new(config, lease, ledger_hooks(ledger));
-    return shift;
+    WatchSession *session = g_new0(WatchSession, 1);
+    session->config = config_ref(config);
+    session->saved = saved;
+    session->starting = true;
+    session->feed = feed_new(config, watch_state_hooks(saved));
+    session->repair = watch_repair_new(config, lease, watch_state_hooks(saved));
+    return session;
 }
 
-void shift_free(Shift *shift)
+void session_free(WatchSession *session)
 {
-    heal_free(shift->heal);
-    feed_free(shift->feed);
-    config_unref(shift->config);
-    g_clear_error(&shift->error);
-    g_free(shift);
+    watch_repair_free(session->repair);
+    feed_free(session->feed);
+    config_unref(session->config);
+    g_clear_error(&session->error);
+    g_free(session);
 }
 
-static bool shift_begin(Shift *shift, GError **error)
+static bool session_begin(WatchSession *session, GError **error)
 {
-    const Config *config = shift->config;
-    if ((shift->releases && !ledger_set_held(shift->ledger, NULL, error)) ||
-        (shift->stood_by && !ledger_lose_place(shift->ledger, NOT_PRIMARY, error)))
+    const Config *config = session->config;
+    if ((session->releases && !watch_state_set_held(session->saved, NULL, error)) ||
+        (session->stood_by && !watch_state_lose_place(session->saved, NOT_PRIMARY, error)))
         return false;
-    shift->began = true;
-    g_autoptr(Db) db = db_connect(&config->mysql, feed_breaker(shift->feed), error);
+    session->began = true;
+    g_autoptr(Db) db = db_connect(&config->mysql, feed_canceller(session->feed), error);
     if (!db)
         return false;
     g_autoptr(GError) cause = NULL;
     if (!primary_verify(config, db, &cause)) {
         if (error_is(cause, ERROR_REFUSED))
-            ledger_lose_place(shift->ledger, NOT_PRIMARY, NULL);
+            watch_state_lose_place(session->saved, NOT_PRIMARY, NULL);
         return fail_with(error, &cause);
     }
     BinlogPosition start;
-    if (!ledger_find_start(shift->ledger, db, config->mysql.database, &start, error))
+    if (!watch_state_find_start(session->saved, db, config->mysql.database, &start, error))
         return false;
-    feed_start(shift->feed, &start);
+    feed_start(session->feed, &start);
     return true;
 }
 
 /* Whether all that was read before the view `mark` is finished. */
-static bool shift_is_past(const Shift *shift, const FeedView *mark, const FeedView *now)
+static bool session_is_past(const WatchSession *session, const FeedView *mark, const FeedView *now)
 {
-    return (now->clues == 0 || suspect_age(now->oldest, mark->now) > 0) &&
-           heal_is_past(shift->heal, mark->now);
+    return (now->keys == 0 || suspect_age(now->oldest, mark->now) > 0) &&
+           watch_repair_is_past(session->repair, mark->now);
 }
 
-static bool shift_checkpoint(Shift *shift, FeedView *mark, GError **error)
+static bool session_checkpoint(WatchSession *session, FeedView *mark, GError **error)
 {
-    FeedView now = feed_view(shift->feed);
-    if (shift_is_past(shift, &now, &now))
+    FeedView now = feed_view(session->feed);
+    if (session_is_past(session, &now, &now))
         *mark = now;
-    else if (!shift_is_past(shift, mark, &now))
-        return ledger_save(shift->ledger, NULL, error);
-    bool ok = ledger_save(shift->ledger, &mark->position, error);
+    else if (!session_is_past(session, mark, &now))
+        return watch_state_save(session->saved, NULL, error);
+    bool ok = watch_state_save(session->saved, &mark->position, error);
     *mark = now;
     return ok;
 }
 
-static void shift_follow(Shift *shift, GError **error)
+static void session_follow(WatchSession *session, GError **error)
 {
-    Heal *heal = shift->heal;
-    FeedView mark = feed_view(shift->feed);
+    WatchRepair *repair = session->repair;
+    FeedView mark = feed_view(session->feed);
     for (double checkpoint_at = 0;;) {
         g_autoptr(GError) end = NULL;
-        g_autoptr(GPtrArray) clues = feed_take(shift->feed, heal_rest(heal),
-                                               fmin(heal_delay(heal), CHECKPOINT_SECONDS), &end);
-        if (!clues) {
-            shift_checkpoint(shift, &mark, NULL);
-            shift->lost_place = error_is(end, ERROR_REJECTED);
+        g_autoptr(GPtrArray) keys =
+            feed_take(session->feed, watch_repair_rest(repair),
+                      fmin(watch_repair_delay(repair), CHECKPOINT_SECONDS), &end);
+        if (!keys) {
+            session_checkpoint(session, &mark, NULL);
+            session->lost_place = error_is(end, ERROR_REJECTED);
             fail_with(error, &end);
             return;
         }
-        if (feed_take_altered(shift->feed))
-            heal_rebind(heal);
-        if (!heal_step(heal, clues, error))
+        if (feed_take_altered(session->feed))
+            watch_repair_rebind(repair);
+        if (!watch_repair_step(repair, keys, error))
             return;
-        shift->waiting = heal_waiting(heal);
+        session->waiting = watch_repair_waiting(repair);
         if (clock_monotonic() < checkpoint_at)
             continue;
         checkpoint_at = clock_monotonic() + CHECKPOINT_SECONDS;
-        if (!shift_checkpoint(shift, &mark, error))
+        if (!session_checkpoint(session, &mark, error))
             return;
     }
 }
 
-void shift_perform(Shift *shift)
+void session_perform(WatchSession *session)
 {
-    bool placed = shift_begin(shift, &shift->error);
-    shift->starting = false;
+    bool placed = session_begin(session, &session->error);
+    session->starting = false;
     if (placed)
-        shift_follow(shift, &shift->error);
-    feed_stop(shift->feed);
-    heal_close(shift->heal);
-    shift->held = heal_was_guarded(shift->heal);
+        session_follow(session, &session->error);
+    feed_stop(session->feed);
+    watch_repair_close(session->repair);
+    session->held = watch_repair_was_guarded(session->repair);
     /* Shares of sizes that nobody has measured are a guess: a full run measures, and judges. */
-    if (shift->held && shift->config->max_delete.percent && shift->config->max_insert.percent &&
-        !ledger_knows_sizes(shift->ledger, NULL)) {
-        shift->held = false;
-        g_clear_error(&shift->error);
-        fail(&shift->error, ERROR_TOO_BIG,
+    if (session->held && session->config->max_delete.percent &&
+        session->config->max_insert.percent && !watch_state_knows_sizes(session->saved, NULL)) {
+        session->held = false;
+        g_clear_error(&session->error);
+        fail(&session->error, ERROR_TOO_BIG,
              "there was more drift than it may heal before a first full run");
     }
-    shift->lost_place |= error_is(shift->error, ERROR_TOO_BIG);
-    /* If these cannot be stored, the next shift reads the same and comes to the same end. */
-    if (shift->held)
-        ledger_set_held(shift->ledger, shift->error->message, NULL);
-    if (shift->lost_place)
-        ledger_lose_place(shift->ledger, shift->error->message, NULL);
+    session->lost_place |= error_is(session->error, ERROR_TOO_BIG);
+    /* If these cannot be stored, the next session reads the same and comes to the same end. */
+    if (session->held)
+        watch_state_set_held(session->saved, session->error->message, NULL);
+    if (session->lost_place)
+        watch_state_lose_place(session->saved, session->error->message, NULL);
     malloc_trim(0);
 }
 
-void shift_cancel(Shift *shift)
+void session_cancel(WatchSession *session)
 {
-    heal_cancel(shift->heal);
-    feed_interrupt(shift->feed);
+    watch_repair_cancel(session->repair);
+    feed_interrupt(session->feed);
 }

@@ -1,5 +1,5 @@
 /* One stretch of watching, from the saved position until something stops it. The position is never
- * saved ahead of an unfinished suspect, so a shift may end anywhere: the next one misses nothing.
+ * saved ahead of an unfinished suspect, so a session may end anywhere: the next one misses nothing.
  */
 #pragma once
 
@@ -8,10 +8,10 @@
 
 typedef struct {
     Config *config;
-    Ledger *ledger;
+    WatchState *saved;
     Feed *feed;
-    Heal *heal;
-    bool stood_by;         /* since the last shift, the server was for a time not the primary */
+    WatchRepair *repair;
+    bool stood_by;         /* since the last session, the server was for a time not the primary */
     bool releases;         /* it begins by ending a hold */
     _Atomic bool starting; /* it has yet to find its place in the log, or to fail at that */
     _Atomic size_t waiting;
@@ -19,13 +19,13 @@ typedef struct {
     /* Once it has ended. */
     GError *error;
     bool began, held, lost_place;
-} Shift;
+} WatchSession;
 
-Shift *shift_new(Config *config, Ledger *ledger, Lease *lease);
-void shift_free(Shift *shift);
+WatchSession *session_new(Config *config, WatchState *saved, Lease *lease);
+void session_free(WatchSession *session);
 
-/* Blocks until the shift ends, which is always with an error. */
-void shift_perform(Shift *shift);
+/* Blocks until the session ends, which is always with an error. */
+void session_perform(WatchSession *session);
 
 /* Ends it at its next safe point. For any thread. */
-void shift_cancel(Shift *shift);
+void session_cancel(WatchSession *session);

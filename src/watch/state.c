@@ -11,7 +11,7 @@
 
 static const double BOUNDS[] = {0.25, 0.5, 1, 1.5, 2.5, 5, 5.5, 7.5, 10, 30, 60, 300};
 
-struct Ledger {
+struct WatchState {
     State *state;
     char *server;
     json_t *saved_place, *saved_gap;
@@ -23,74 +23,74 @@ struct Ledger {
     double heal_seconds;
 };
 
-static bool load(Ledger *ledger, const char *name, json_t **value, GError **error)
+static bool load(WatchState *saved, const char *name, json_t **value, GError **error)
 {
     g_autofree char *text = NULL;
-    bool ok = state_get(ledger->state, name, &text, error);
+    bool ok = state_get(saved->state, name, &text, error);
     *value = text ? json_loads(text, 0, NULL) : NULL;
     return ok;
 }
 
-Ledger *ledger_open(const char *directory, GError **error)
+WatchState *watch_state_open(const char *directory, GError **error)
 {
-    Ledger *ledger = g_new0(Ledger, 1);
-    pthread_mutex_init(&ledger->mutex, NULL);
-    ledger->state = state_open(directory, error);
-    if (!ledger->state || !load(ledger, STATE_PLACE, &ledger->saved_place, error) ||
-        !load(ledger, STATE_GAP, &ledger->saved_gap, error)) {
-        ledger_close(ledger);
+    WatchState *saved = g_new0(WatchState, 1);
+    pthread_mutex_init(&saved->mutex, NULL);
+    saved->state = state_open(directory, error);
+    if (!saved->state || !load(saved, STATE_PLACE, &saved->saved_place, error) ||
+        !load(saved, STATE_GAP, &saved->saved_gap, error)) {
+        watch_state_close(saved);
         return NULL;
     }
-    ledger->gap_time = json_integer_at(ledger->saved_gap, "time");
-    ledger->gap = g_strdup(json_text_at(ledger->saved_gap, "why"));
-    return ledger;
+    saved->gap_time = json_integer_at(saved->saved_gap, "time");
+    saved->gap = g_strdup(json_text_at(saved->saved_gap, "why"));
+    return saved;
 }
 
-void ledger_close(Ledger *ledger)
+void watch_state_close(WatchState *saved)
 {
-    state_close(ledger->state);
-    json_decref(ledger->saved_place);
-    json_decref(ledger->saved_gap);
-    g_free(ledger->server);
-    g_free(ledger->gap);
-    g_free(ledger);
+    state_close(saved->state);
+    json_decref(saved->saved_place);
+    json_decref(saved->saved_gap);
+    g_free(saved->server);
+    g_free(saved->gap);
+    g_free(saved);
 }
 
 static void note_heal(double seconds, void *data)
 {
-    Ledger *ledger = data;
-    WITH_LOCK(&ledger->mutex);
-    ledger->heals++;
-    ledger->heal_seconds += seconds;
+    WatchState *saved = data;
+    WITH_LOCK(&saved->mutex);
+    saved->heals++;
+    saved->heal_seconds += seconds;
     for (size_t i = 0; i < G_N_ELEMENTS(BOUNDS); i++)
-        ledger->within[i] += seconds <= BOUNDS[i];
+        saved->within[i] += seconds <= BOUNDS[i];
 }
 
 static void note_gap(const char *why, void *data)
 {
-    Ledger *ledger = data;
-    WITH_LOCK(&ledger->mutex);
-    ledger->gap_time = clock_wall();
-    g_free(ledger->gap);
-    ledger->gap = g_strdup(why);
+    WatchState *saved = data;
+    WITH_LOCK(&saved->mutex);
+    saved->gap_time = clock_wall();
+    g_free(saved->gap);
+    saved->gap = g_strdup(why);
 }
 
-HealHooks ledger_hooks(Ledger *ledger)
+WatchHooks watch_state_hooks(WatchState *saved)
 {
-    return (HealHooks){note_heal, note_gap, ledger};
+    return (WatchHooks){note_heal, note_gap, saved};
 }
 
-int64_t ledger_gap(Ledger *ledger, char **why)
+int64_t watch_state_gap(WatchState *saved, char **why)
 {
-    WITH_LOCK(&ledger->mutex);
-    *why = g_strdup(ledger->gap);
-    return ledger->gap_time;
+    WITH_LOCK(&saved->mutex);
+    *why = g_strdup(saved->gap);
+    return saved->gap_time;
 }
 
-static bool store(Ledger *ledger, const char *name, const json_t *value, GError **error)
+static bool store(WatchState *saved, const char *name, const json_t *value, GError **error)
 {
     g_autofree char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
-    return state_set(ledger->state, name, text, error);
+    return state_set(saved->state, name, text, error);
 }
 
 static bool is_same(const json_t *a, const json_t *b)
@@ -99,89 +99,89 @@ static bool is_same(const json_t *a, const json_t *b)
 }
 
 /* It need not wait for the disk: a power cut takes back both, and the log is read again. */
-static bool ledger_store(Ledger *ledger, json_t *new_place, GError **error)
+static bool watch_state_store(WatchState *saved, json_t *new_place, GError **error)
 {
     g_autoptr(json_t) place = new_place;
     g_autofree char *why = NULL;
-    json_int_t time = ledger_gap(ledger, &why);
+    json_int_t time = watch_state_gap(saved, &why);
     g_autoptr(json_t) gap =
         why ? json_pack("{sI so}", "time", time, "why", report_text(why)) : NULL;
-    if (is_same(place, ledger->saved_place) && is_same(gap, ledger->saved_gap))
+    if (is_same(place, saved->saved_place) && is_same(gap, saved->saved_gap))
         return true;
-    if (!state_begin(ledger->state, !ledger->saved_place, error) ||
-        !state_end(ledger->state,
-                   store(ledger, STATE_GAP, gap, error) && store(ledger, STATE_PLACE, place, error),
+    if (!state_begin(saved->state, !saved->saved_place, error) ||
+        !state_end(saved->state,
+                   store(saved, STATE_GAP, gap, error) && store(saved, STATE_PLACE, place, error),
                    error))
         return false;
-    json_decref(ledger->saved_place);
-    json_decref(ledger->saved_gap);
-    ledger->saved_place = g_steal_pointer(&place);
-    ledger->saved_gap = g_steal_pointer(&gap);
+    json_decref(saved->saved_place);
+    json_decref(saved->saved_gap);
+    saved->saved_place = g_steal_pointer(&place);
+    saved->saved_gap = g_steal_pointer(&gap);
     return true;
 }
 
-bool ledger_save(Ledger *ledger, const BinlogPosition *position, GError **error)
+bool watch_state_save(WatchState *saved, const BinlogPosition *position, GError **error)
 {
-    return ledger_store(ledger,
-                        position ? json_pack("{ss so sI sI}", "server", ledger->server, "file",
-                                             report_text(position->file), "offset",
-                                             (json_int_t)position->offset, "born",
-                                             (json_int_t)position->born)
-                                 : json_incref(ledger->saved_place),
-                        error);
+    return watch_state_store(saved,
+                             position ? json_pack("{ss so sI sI}", "server", saved->server, "file",
+                                                  report_text(position->file), "offset",
+                                                  (json_int_t)position->offset, "born",
+                                                  (json_int_t)position->born)
+                                      : json_incref(saved->saved_place),
+                             error);
 }
 
-bool ledger_lose_place(Ledger *ledger, const char *why, GError **error)
+bool watch_state_lose_place(WatchState *saved, const char *why, GError **error)
 {
-    return ledger_store(ledger, json_pack("{so}", "lost", report_text(why)), error);
+    return watch_state_store(saved, json_pack("{so}", "lost", report_text(why)), error);
 }
 
-bool ledger_find_start(Ledger *ledger, Db *db, const char *database, BinlogPosition *start,
-                       GError **error)
+bool watch_state_find_start(WatchState *saved, Db *db, const char *database, BinlogPosition *start,
+                            GError **error)
 {
-    g_free(ledger->server);
-    ledger->server = binlog_identity(db, error);
-    if (!ledger->server || !binlog_find_end(db, database, start, error))
+    g_free(saved->server);
+    saved->server = binlog_identity(db, error);
+    if (!saved->server || !binlog_find_end(db, database, start, error))
         return false;
-    const char *server, *file, *lost = json_text_at(ledger->saved_place, "lost");
+    const char *server, *file, *lost = json_text_at(saved->saved_place, "lost");
     json_int_t offset, born;
-    if (json_unpack(ledger->saved_place, "{ss ss sI sI}", "server", &server, "file", &file,
-                    "offset", &offset, "born", &born) == 0 &&
-        g_str_equal(server, ledger->server)) {
+    if (json_unpack(saved->saved_place, "{ss ss sI sI}", "server", &server, "file", &file, "offset",
+                    &offset, "born", &born) == 0 &&
+        g_str_equal(server, saved->server)) {
         *start = (BinlogPosition){.offset = (uint32_t)offset, .born = (uint32_t)born};
         g_strlcpy(start->file, file, sizeof start->file);
-    } else if (ledger->saved_place) {
-        note_gap(lost ? lost : "another server answers now, with a binary log of its own", ledger);
+    } else if (saved->saved_place) {
+        note_gap(lost ? lost : "another server answers now, with a binary log of its own", saved);
     }
-    return ledger_save(ledger, start, error);
+    return watch_state_save(saved, start, error);
 }
 
-bool ledger_set_held(Ledger *ledger, const char *why, GError **error)
+bool watch_state_set_held(WatchState *saved, const char *why, GError **error)
 {
-    return (why || budget_reset(ledger->state, error)) &&
-           state_set(ledger->state, STATE_HELD, why, error);
+    return (why || budget_reset(saved->state, error)) &&
+           state_set(saved->state, STATE_HELD, why, error);
 }
 
-bool ledger_get_held(Ledger *ledger, char **why, GError **error)
+bool watch_state_get_held(WatchState *saved, char **why, GError **error)
 {
-    return state_get(ledger->state, STATE_HELD, why, error);
+    return state_get(saved->state, STATE_HELD, why, error);
 }
 
-bool ledger_knows_sizes(Ledger *ledger, GError **error)
+bool watch_state_knows_sizes(WatchState *saved, GError **error)
 {
     g_autofree char *report = NULL;
-    return state_get(ledger->state, STATE_LAST_FULL_RUN, &report, error) && report;
+    return state_get(saved->state, STATE_LAST_FULL_RUN, &report, error) && report;
 }
 
-json_t *ledger_describe_heals(Ledger *ledger)
+json_t *watch_state_describe_heals(WatchState *saved)
 {
-    WITH_LOCK(&ledger->mutex);
+    WITH_LOCK(&saved->mutex);
     json_t *buckets = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(BOUNDS); i++) {
         char bound[G_ASCII_DTOSTR_BUF_SIZE];
         json_object_set_new(buckets, g_ascii_dtostr(bound, sizeof bound, BOUNDS[i]),
-                            json_integer(ledger->within[i]));
+                            json_integer(saved->within[i]));
     }
-    return json_pack("{sI sf so}", "count", ledger->heals, "seconds", ledger->heal_seconds,
-                     "buckets", buckets);
+    return json_pack("{sI sf so}", "count", saved->heals, "seconds", saved->heal_seconds, "buckets",
+                     buckets);
 }

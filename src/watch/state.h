@@ -7,33 +7,33 @@
 #include "store/binlog/binlog.h"
 #include "watch/repair.h"
 
-typedef struct Ledger Ledger;
+typedef struct WatchState WatchState;
 
-Ledger *ledger_open(const char *directory, GError **error);
-void ledger_close(Ledger *ledger);
+WatchState *watch_state_open(const char *directory, GError **error);
+void watch_state_close(WatchState *saved);
 
 /* They count heals, and note gaps for the next save. */
-HealHooks ledger_hooks(Ledger *ledger);
+WatchHooks watch_state_hooks(WatchState *saved);
 
 /* Where to read from: the saved position or, noting a gap if that is of no use, the log's end. */
-bool ledger_find_start(Ledger *ledger, Db *db, const char *database, BinlogPosition *start,
-                       GError **error);
+bool watch_state_find_start(WatchState *saved, Db *db, const char *database, BinlogPosition *start,
+                            GError **error);
 
 /* Saves the last gap and `position` (optional) together, if either is news. */
-bool ledger_save(Ledger *ledger, const BinlogPosition *position, GError **error);
+bool watch_state_save(WatchState *saved, const BinlogPosition *position, GError **error);
 
 /* Gives up the saved position, so that the next start is a gap. */
-bool ledger_lose_place(Ledger *ledger, const char *why, GError **error);
+bool watch_state_lose_place(WatchState *saved, const char *why, GError **error);
 
 /* Stores why the watch is held. NULL releases it, with a whole budget. */
-bool ledger_set_held(Ledger *ledger, const char *why, GError **error);
-bool ledger_get_held(Ledger *ledger, char **why, GError **error);
+bool watch_state_set_held(WatchState *saved, const char *why, GError **error);
+bool watch_state_get_held(WatchState *saved, char **why, GError **error);
 
 /* Whether a full run has measured the targets, of whose sizes the limits are shares. */
-bool ledger_knows_sizes(Ledger *ledger, GError **error);
+bool watch_state_knows_sizes(WatchState *saved, GError **error);
 
 /* When the last gap was noted, in seconds since 1970, or 0; and why. */
-int64_t ledger_gap(Ledger *ledger, char **why);
+int64_t watch_state_gap(WatchState *saved, char **why);
 
 /* {count, seconds, buckets: {upper bound: how many healed within it}} */
-json_t *ledger_describe_heals(Ledger *ledger);
+json_t *watch_state_describe_heals(WatchState *saved);

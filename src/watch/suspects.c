@@ -9,7 +9,7 @@ enum { USERS_A_QUERY = 100 };
 /* Leaves NO_USER for bytes that are no id. */
 static bool take_user(Job *job, Bytes *packed, User *user, GError **error)
 {
-    Ids *ids = job->site->ids;
+    Ids *ids = job->schema->ids;
     unsigned seen = (unsigned)unpack_number(packed);
     Bytes bytes = unpack_bytes(packed);
     Id id;
@@ -19,7 +19,7 @@ static bool take_user(Job *job, Bytes *packed, User *user, GError **error)
     uint32_t known = ids_count(ids);
     *user = ids_number_one(ids, id, 0);
     /* The row may spell the user otherwise than the table with the best claim, which Redis gets. */
-    if (job->site->collation && *user >= known) {
+    if (job->schema->collation && *user >= known) {
         g_autofree char *text = g_strndup(bytes.data, bytes.length);
         g_autoptr(GError) cause = NULL;
         if (!gather_find_user(job, text, &(User){0}, &cause) && !error_is(cause, ERROR_CONFIG))
@@ -33,12 +33,12 @@ static bool take_user(Job *job, Bytes *packed, User *user, GError **error)
 static bool count_follows(Job *job, const Pair *users, size_t count, uint64_t *total,
                           GError **error)
 {
-    const Source *follow = job->site->follow;
+    const PairTable *follow = job->schema->follow;
     const Column *ends[] = {follow->owner, follow->member_index ? follow->member : NULL};
     unsigned most = job->config->watch_queue;
     for (size_t i = 0; i < G_N_ELEMENTS(ends) && ends[i]; i++) {
         g_autoptr(GString) condition = g_string_new(NULL);
-        lookup_append_users(condition, ends[i], job->site->ids, users, count);
+        lookup_append_users(condition, ends[i], job->schema->ids, users, count);
         g_autoptr(Rows) rows = db_queryf(
             job->lead.db, error, "SELECT COUNT(*) FROM (SELECT 1 FROM %s WHERE %s LIMIT %u) f",
             follow->table->quoted, condition->str, most + 1);
@@ -59,28 +59,29 @@ static bool suspect_users(Job *job, GArray *alone, GArray *suspects, GError **er
         size_t count = MIN(alone->len - first, USERS_A_QUERY);
         User users[USERS_A_QUERY];
         for (size_t i = 0; i < count; i++)
-            users[i] = ids_canonical(job->site->ids, some[i].owner);
-        if (!worker_db(&job->lead, error) || !count_follows(job, some, count, &follows, error) ||
+            users[i] = ids_canonical(job->schema->ids, some[i].owner);
+        if (!connections_db(&job->lead, error) ||
+            !count_follows(job, some, count, &follows, error) ||
             !gather_users(job, users, count, suspects, error))
             return false;
     }
     return true;
 }
 
-bool suspects_of_clues(Job *job, const GPtrArray *clues, GArray *suspects, GError **error)
+bool suspects_of_keys(Job *job, const GPtrArray *keys, GArray *suspects, GError **error)
 {
     g_autoptr(GArray) pairs = pairs_new();
     g_autoptr(GArray) users = pairs_new();
-    for (size_t i = 0; i < clues->len; i++) {
-        const Clue *clue = clues->pdata[i];
-        Bytes packed = {clue->packed, clue->length};
-        ClueKind kind = (ClueKind)unpack_number(&packed);
+    for (size_t i = 0; i < keys->len; i++) {
+        const ChangedKey *key = keys->pdata[i];
+        Bytes packed = {key->packed, key->length};
+        KeyKind kind = (KeyKind)unpack_number(&packed);
         Pair pair;
         if (!take_user(job, &packed, &pair.owner, error) ||
             !take_user(job, &packed, &pair.member, error))
             return false;
         if (pair.owner != NO_USER)
-            pairs_add(kind == CLUE_USER ? users : pairs, pair);
+            pairs_add(kind == KEY_USER ? users : pairs, pair);
     }
     if (!collation_join(&job->lead, error))
         return false;
@@ -88,7 +89,7 @@ bool suspects_of_clues(Job *job, const GPtrArray *clues, GArray *suspects, GErro
     if (!suspect_users(job, users, suspects, error))
         return false;
     for (size_t i = 0; i < suspects->len; i++)
-        g_array_index(suspects, Suspect, i).origin = ((const Clue *)clues->pdata[0])->origin;
+        g_array_index(suspects, Suspect, i).origin = ((const ChangedKey *)keys->pdata[0])->origin;
     return true;
 }
 
@@ -148,7 +149,7 @@ static User renumber(Ids *old, Ids *ids, User user)
 
 bool suspects_renumber(Job *job, Ids *old, GArray *suspects, GError **error)
 {
-    Ids *ids = job->site->ids;
+    Ids *ids = job->schema->ids;
     for (size_t i = 0; i < suspects->len; i++) {
         Pair *pair = &g_array_index(suspects, Suspect, i).pair;
         *pair = (Pair){renumber(old, ids, pair->owner), renumber(old, ids, pair->member)};
@@ -162,7 +163,7 @@ bool suspects_renumber(Job *job, Ids *old, GArray *suspects, GError **error)
             suspect->pair.owner > suspect->pair.member)
             suspect->pair = pair_reversed(suspect->pair);
         /* Which keys were seen is forgotten with the numbering. */
-        suspect->flags &= (uint8_t)~SUSPECT_WHOLE;
+        suspect->flags &= (uint8_t)~SUSPECT_MAY_CREATE_KEY;
     }
     return true;
 }

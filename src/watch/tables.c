@@ -8,8 +8,8 @@
 
 /* One section's view of a table. A table may have several: as the users, and as a counter's. */
 typedef struct {
-    const Source *source;
-    ClueKind kind;
+    const PairTable *source;
+    KeyKind kind;
     guint ends[2];  /* the places of the ids' columns */
     GArray *places; /* of guint: the columns whose change matters */
 
@@ -21,7 +21,7 @@ typedef struct {
 } Watched;
 
 struct Tables {
-    Site *site;
+    Schema *schema;
     GArray *watched;
     GArray *values; /* of BinlogValue: two images */
     GString *packed, *id;
@@ -29,10 +29,10 @@ struct Tables {
 
 static size_t watched_ends(const Watched *watched)
 {
-    return watched->kind == CLUE_PAIR ? 2 : 1;
+    return watched->kind == KEY_PAIR ? 2 : 1;
 }
 
-static bool column_matters(const Source *source, const Column *column)
+static bool column_matters(const PairTable *source, const Column *column)
 {
     const char *kept = source->section->column;
     return column == source->owner || column == source->member ||
@@ -40,7 +40,7 @@ static bool column_matters(const Source *source, const Column *column)
            (source->state && sql_mentions(source->state, column->name));
 }
 
-static bool tables_add(Tables *tables, const Source *source, GError **error)
+static bool tables_add(Tables *tables, const PairTable *source, GError **error)
 {
     if (!source)
         return true;
@@ -51,9 +51,9 @@ static bool tables_add(Tables *tables, const Source *source, GError **error)
                     "turn [watch] off",
                     source->section->title, table->name);
     Watched watched = {.source = source,
-                       .kind = source->member                  ? CLUE_PAIR
-                               : source == tables->site->users ? CLUE_USER
-                                                               : CLUE_COUNTER,
+                       .kind = source->member                    ? KEY_PAIR
+                               : source == tables->schema->users ? KEY_USER
+                                                                 : KEY_COUNTER,
                        .places = g_array_new(FALSE, FALSE, sizeof(guint)),
                        .layout = g_array_new(FALSE, FALSE, sizeof(BinlogColumn))};
     g_ptr_array_find(table->columns, source->owner, &watched.ends[0]);
@@ -78,22 +78,22 @@ static void watched_clear(void *data)
     g_array_unref(watched->layout);
 }
 
-Tables *tables_read(Config *config, Breaker *breaker, GError **error)
+Tables *tables_read(Config *config, SocketCanceller *canceller, GError **error)
 {
-    g_autoptr(Db) db = db_connect(&config->mysql, breaker, error);
-    Site *site = db ? site_open(config, db, breaker, error) : NULL;
-    if (!site)
+    g_autoptr(Db) db = db_connect(&config->mysql, canceller, error);
+    Schema *schema = db ? schema_open(config, db, canceller, error) : NULL;
+    if (!schema)
         return NULL;
     Tables *tables = g_new(Tables, 1);
-    *tables = (Tables){site, g_array_new(FALSE, FALSE, sizeof(Watched)),
+    *tables = (Tables){schema, g_array_new(FALSE, FALSE, sizeof(Watched)),
                        g_array_new(FALSE, FALSE, sizeof(BinlogValue)), g_string_new(NULL),
                        g_string_new(NULL)};
     g_array_set_clear_func(tables->watched, watched_clear);
-    bool ok = tables_add(tables, site->follow, error) && tables_add(tables, site->users, error);
-    for (size_t i = 0; ok && i < site->excludes->len; i++)
-        ok = tables_add(tables, site->excludes->pdata[i], error);
-    for (size_t i = 0; ok && i < site->targets->len; i++)
-        ok = tables_add(tables, ((const Target *)site->targets->pdata[i])->source, error);
+    bool ok = tables_add(tables, schema->follow, error) && tables_add(tables, schema->users, error);
+    for (size_t i = 0; ok && i < schema->excludes->len; i++)
+        ok = tables_add(tables, schema->excludes->pdata[i], error);
+    for (size_t i = 0; ok && i < schema->targets->len; i++)
+        ok = tables_add(tables, ((const Target *)schema->targets->pdata[i])->source, error);
     for (size_t i = 0; ok && i < tables->watched->len; i++)
         ok = binlog_find_end(db, g_array_index(tables->watched, Watched, i).source->table->database,
                              &(BinlogPosition){0}, error);
@@ -109,7 +109,7 @@ void tables_free(Tables *tables)
     g_array_unref(tables->values);
     g_string_free(tables->packed, TRUE);
     g_string_free(tables->id, TRUE);
-    site_close(tables->site);
+    schema_close(tables->schema);
     g_free(tables);
 }
 
@@ -154,9 +154,9 @@ static bool update_matters(const Watched *watched, const BinlogValue *before,
 
 /* What `image` leaves out is as in `before`. Returns the problem, or NULL. */
 static const char *visit_image(Tables *tables, const Watched *watched, const BinlogValue *before,
-                               const BinlogValue *image, ClueVisit visit, void *data)
+                               const BinlogValue *image, KeyVisit visit, void *data)
 {
-    const Source *source = watched->source;
+    const PairTable *source = watched->source;
     pack_number(g_string_truncate(tables->packed, 0), watched->kind);
     for (size_t end = 0; end < watched_ends(watched); end++) {
         guint place = watched->ends[end];
@@ -178,7 +178,7 @@ static const char *visit_image(Tables *tables, const Watched *watched, const Bin
 
 /* Returns the problem, or NULL. */
 static const char *visit_rows(Tables *tables, const Watched *watched, const BinlogEvent *event,
-                              ClueVisit visit, void *data)
+                              KeyVisit visit, void *data)
 {
     static const char misfit[] = "rows that do not fit its present columns";
     BinlogRows rows;
@@ -203,7 +203,7 @@ static const char *visit_rows(Tables *tables, const Watched *watched, const Binl
     return problem;
 }
 
-unsigned tables_interpret(Tables *tables, const BinlogEvent *event, ClueVisit visit, void *data,
+unsigned tables_interpret(Tables *tables, const BinlogEvent *event, KeyVisit visit, void *data,
                           GString *why)
 {
     if (event->kind == BINLOG_OPAQUE) {

@@ -98,10 +98,10 @@ char *binlog_identity(Db *db, GError **error)
     return rows ? g_strdup(rows_text(rows, 0, 0)) : NULL;
 }
 
-Binlog *binlog_open(const Server *server, Breaker *breaker, unsigned server_id,
+Binlog *binlog_open(const Server *server, SocketCanceller *canceller, unsigned server_id,
                     const BinlogPosition *from, GError **error)
 {
-    g_autoptr(Db) db = db_connect(server, breaker, error);
+    g_autoptr(Db) db = db_connect(server, canceller, error);
     /* Heartbeats keep a quiet log apart from a dead connection. */
     g_autoptr(Rows) rows =
         db ? db_queryf(db, error,

@@ -22,7 +22,7 @@ bool binlog_find_end(Db *db, const char *database, BinlogPosition *end, GError *
 char *binlog_identity(Db *db, GError **error);
 
 /* Opens a connection of its own. No other replica may have `server_id`. */
-Binlog *binlog_open(const Server *server, Breaker *breaker, unsigned server_id,
+Binlog *binlog_open(const Server *server, SocketCanceller *canceller, unsigned server_id,
                     const BinlogPosition *from, GError **error);
 void binlog_close(Binlog *binlog);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binlog, binlog_close)

@@ -47,8 +47,8 @@ bool db_fail(Db *db, unsigned number, const char *message, GError **error)
     db->error_number = number;
     db->broken |= code == ERROR_CONNECTION || mysql_query(db->mysql, "ROLLBACK") != 0;
     /* Nothing more is read, and the server drops our locks at once. */
-    if (db->broken && db->breaker_handle >= 0)
-        shutdown(db->breaker_handle, SHUT_RDWR);
+    if (db->broken && db->canceller_handle >= 0)
+        shutdown(db->canceller_handle, SHUT_RDWR);
     return false;
 }
 
@@ -269,7 +269,7 @@ bool db_stream(Db *db, const char *sql, RowVisit visit, void *data, GError **err
     if (!wanted) {
         /* Quicker than reading the rest of a large result. */
         db->broken = true;
-        shutdown(db->breaker_handle, SHUT_RDWR);
+        shutdown(db->canceller_handle, SHUT_RDWR);
     }
     /* Connector/C leaves an error that comes among the rows on the connection alone. */
     bool own = mysql_stmt_errno(statement) != 0;

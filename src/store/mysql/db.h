@@ -10,7 +10,7 @@
 typedef struct Db Db;
 
 /* `server` must outlive the connection. An unreachable server is ERROR_CONNECTION. */
-Db *db_connect(const Server *server, Breaker *breaker, GError **error);
+Db *db_connect(const Server *server, SocketCanceller *canceller, GError **error);
 void db_close(Db *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Db, db_close)
 

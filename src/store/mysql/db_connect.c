@@ -84,9 +84,9 @@ static bool db_open(Db *db, const Server *server, GError **error)
                             CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS))
         return fail_connect(db->mysql, server, host, error);
 #ifdef LIBMARIADB
-    db->breaker_handle = breaker_add(db->breaker, mysql_get_socket(db->mysql));
+    db->canceller_handle = canceller_add(db->canceller, mysql_get_socket(db->mysql));
 #else
-    db->breaker_handle = breaker_add(db->breaker, db->mysql->net.fd);
+    db->canceller_handle = canceller_add(db->canceller, db->mysql->net.fd);
 #endif
     db->mariadb = strstr(mysql_get_server_info(db->mysql), "MariaDB") != NULL;
     return true;
@@ -118,17 +118,19 @@ bool db_limit_silence(Db *db, bool on, GError **error)
     return db_execute(db, on ? "SET " SHORT_SILENCE : "SET " LONG_SILENCE, NULL, error);
 }
 
-Db *db_connect(const Server *server, Breaker *breaker, GError **error)
+Db *db_connect(const Server *server, SocketCanceller *canceller, GError **error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, library_start);
-    if (breaker_is_tripped(breaker)) {
+    if (canceller_is_cancelled(canceller)) {
         fail(error, ERROR_CANCELLED, "stopped");
         return NULL;
     }
     g_autoptr(Db) db = g_new(Db, 1);
-    *db = (Db){
-        .mysql = mysql_init(NULL), .breaker = breaker, .breaker_handle = -1, .max_statement = 1024};
+    *db = (Db){.mysql = mysql_init(NULL),
+               .canceller = canceller,
+               .canceller_handle = -1,
+               .max_statement = 1024};
     return db_open(db, server, error) && db_prepare_session(db, error) ? g_steal_pointer(&db)
                                                                        : NULL;
 }
@@ -138,7 +140,7 @@ void db_close(Db *db)
     if (!db)
         return;
     mysql_close(db->mysql);
-    breaker_remove(db->breaker, db->breaker_handle);
+    canceller_remove(db->canceller, db->canceller_handle);
     g_free(db);
 }
 

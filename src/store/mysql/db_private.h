@@ -13,8 +13,8 @@ typedef bool MysqlBool;
 
 struct Db {
     MYSQL *mysql;
-    Breaker *breaker;
-    int breaker_handle;
+    SocketCanceller *canceller;
+    int canceller_handle;
     bool mariadb, broken;
     unsigned error_number;
     size_t max_statement;

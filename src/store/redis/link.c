@@ -133,7 +133,7 @@ static char *address_display(RedisAddress address)
 }
 
 RedisLink *redis_link_open(const Server *server, RedisAddress address, const char *user,
-                           const char *password, Breaker *breaker, GError **error)
+                           const char *password, SocketCanceller *canceller, GError **error)
 {
     g_autoptr(RedisLink) link = g_new0(RedisLink, 1);
     link->name = address_display(address);
@@ -142,7 +142,7 @@ RedisLink *redis_link_open(const Server *server, RedisAddress address, const cha
     link->reader->maxbuf = 0;
 
     g_autoptr(GError) cause = NULL;
-    link->socket = redis_socket_open(server, address, breaker, &cause);
+    link->socket = redis_socket_open(server, address, canceller, &cause);
     if (!link->socket) {
         link_fail_with(link, error, cause);
         return NULL;

@@ -9,7 +9,7 @@ typedef struct RedisLink RedisLink;
 
 /* Connects and, given a user or a password, logs in. */
 RedisLink *redis_link_open(const Server *server, RedisAddress address, const char *user,
-                           const char *password, Breaker *breaker, GError **error);
+                           const char *password, SocketCanceller *canceller, GError **error);
 void redis_link_free(RedisLink *link);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(RedisLink, redis_link_free)
 

@@ -16,10 +16,10 @@ static void node_free(void *data)
     g_free(node);
 }
 
-RedisNodes *redis_nodes_new(const Server *server, unsigned db, Breaker *breaker)
+RedisNodes *redis_nodes_new(const Server *server, unsigned db, SocketCanceller *canceller)
 {
     RedisNodes *nodes = g_new(RedisNodes, 1);
-    *nodes = (RedisNodes){server, db, breaker, .all = g_ptr_array_new_with_free_func(node_free)};
+    *nodes = (RedisNodes){server, db, canceller, .all = g_ptr_array_new_with_free_func(node_free)};
     return nodes;
 }
 
@@ -34,7 +34,7 @@ void redis_nodes_free(RedisNodes *nodes)
 
 RedisNodes *redis_nodes_copy(const RedisNodes *nodes)
 {
-    RedisNodes *copy = redis_nodes_new(nodes->server, nodes->db, nodes->breaker);
+    RedisNodes *copy = redis_nodes_new(nodes->server, nodes->db, nodes->canceller);
     for (unsigned i = 0; i < nodes->all->len; i++) {
         const RedisNode *node = nodes->all->pdata[i];
         redis_nodes_at(copy, node->address.host, node->address.port);
@@ -117,7 +117,7 @@ static RedisLink *node_open(const RedisNodes *nodes, const RedisNode *node, Gree
 {
     const Server *server = nodes->server;
     g_autoptr(RedisLink) link = redis_link_open(server, node->address, server->user,
-                                                server->password, nodes->breaker, error);
+                                                server->password, nodes->canceller, error);
     return link && link_greet(link, greeting, error) ? g_steal_pointer(&link) : NULL;
 }
 
@@ -207,7 +207,7 @@ static bool nodes_ask_sentinel(RedisNodes *nodes, RedisNode *sentinel, GError **
 {
     const Server *server = nodes->server;
     g_autoptr(RedisLink) link = redis_link_open(server, sentinel->address, NULL,
-                                                server->sentinel_password, nodes->breaker, error);
+                                                server->sentinel_password, nodes->canceller, error);
     g_auto(GStrv) reply = link ? redis_link_ask(link, error, "SENTINEL", "GET-MASTER-ADDR-BY-NAME",
                                                 server->master, NULL)
                                : NULL;

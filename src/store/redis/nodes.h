@@ -16,13 +16,13 @@ typedef struct {
 typedef struct {
     const Server *server;
     unsigned db;
-    Breaker *breaker;
+    SocketCanceller *canceller;
     GPtrArray *all;     /* of RedisNode: every one heard of, to ask when the configured is down */
     RedisNode *first;   /* a master; NULL until discovered */
     RedisNode **owners; /* by slot, perhaps NULL; NULL itself unless this is a cluster */
 } RedisNodes;
 
-RedisNodes *redis_nodes_new(const Server *server, unsigned db, Breaker *breaker);
+RedisNodes *redis_nodes_new(const Server *server, unsigned db, SocketCanceller *canceller);
 void redis_nodes_free(RedisNodes *nodes);
 
 /* The same servers, with no connection yet. */

@@ -28,7 +28,7 @@ struct Redis {
 typedef struct {
     GArray *commands; /* of size_t */
     unsigned sent, received;
-} Lane;
+} NodeQueue;
 
 typedef struct {
     Redis *redis;
@@ -36,13 +36,13 @@ typedef struct {
     void *data;
     RedisNode *node;        /* whose reply is being read */
     GHashTable *redirected; /* the keys, as GBytes, of the commands left for the next round */
-} Round;
+} RoundTrip;
 
-Redis *redis_new(const Server *server, unsigned db, Breaker *breaker)
+Redis *redis_new(const Server *server, unsigned db, SocketCanceller *canceller)
 {
     Redis *redis = g_new(Redis, 1);
     *redis = (Redis){
-        .nodes = redis_nodes_new(server, db, breaker),
+        .nodes = redis_nodes_new(server, db, canceller),
         .text = g_string_new(NULL),
         .piece = g_string_new(NULL),
         .commands = g_array_new(FALSE, FALSE, sizeof(Command)),
@@ -107,7 +107,7 @@ static void visit_nothing(G_GNUC_UNUSED const RedisValue *value, G_GNUC_UNUSED v
 }
 
 /* Whether `reply` sends the command elsewhere or asks for patience; if so, notes where it goes. */
-static bool round_redirect(const Round *round, Command *command, Bytes reply)
+static bool round_redirect(const RoundTrip *round, Command *command, Bytes reply)
 {
     RedisNodes *nodes = round->redis->nodes;
     command->importer = NULL;
@@ -126,7 +126,7 @@ static bool round_redirect(const Round *round, Command *command, Bytes reply)
 
 static void round_visit_in_cluster(const RedisValue *value, void *data)
 {
-    Round *round = data;
+    RoundTrip *round = data;
     Command *command = command_at(round->redis, value->command);
     if (value->type == REDIS_ERROR && value->position == 0 &&
         round_redirect(round, command, value->text)) {
@@ -137,7 +137,7 @@ static void round_visit_in_cluster(const RedisValue *value, void *data)
     }
 }
 
-static bool round_receive(Round *round, size_t index, GError **error)
+static bool round_receive(RoundTrip *round, size_t index, GError **error)
 {
     Command *command = command_at(round->redis, index);
     RedisLink *link = round->node->link;
@@ -156,7 +156,7 @@ static bool round_receive(Round *round, size_t index, GError **error)
            redis_link_fail(link, error, ERROR_CONNECTION, "a key moved between two commands");
 }
 
-static bool lane_send(Lane *lane, Redis *redis, RedisNode *node, GError **error)
+static bool lane_send(NodeQueue *lane, Redis *redis, RedisNode *node, GError **error)
 {
     if (lane->sent == lane->commands->len)
         return true;
@@ -175,20 +175,20 @@ static bool lane_send(Lane *lane, Redis *redis, RedisNode *node, GError **error)
 
 static void lane_clear(void *lane)
 {
-    g_array_unref(((Lane *)lane)->commands);
+    g_array_unref(((NodeQueue *)lane)->commands);
 }
 
 /* Sends each command that is not done to the server that should have its key. */
-static bool round_run(Round *round, GError **error)
+static bool round_run(RoundTrip *round, GError **error)
 {
     Redis *redis = round->redis;
     const GPtrArray *nodes = redis->nodes->all;
-    g_autoptr(GArray) array = g_array_new(FALSE, FALSE, sizeof(Lane));
+    g_autoptr(GArray) array = g_array_new(FALSE, FALSE, sizeof(NodeQueue));
     g_array_set_clear_func(array, lane_clear);
     for (unsigned i = 0; i < nodes->len; i++)
-        g_array_append_vals(array, &(Lane){.commands = g_array_new(FALSE, FALSE, sizeof(size_t))},
-                            1);
-    Lane *lanes = &g_array_index(array, Lane, 0);
+        g_array_append_vals(array,
+                            &(NodeQueue){.commands = g_array_new(FALSE, FALSE, sizeof(size_t))}, 1);
+    NodeQueue *lanes = &g_array_index(array, NodeQueue, 0);
 
     size_t waiting = 0;
     for (size_t i = 0; i < redis->commands->len; i++)
@@ -204,7 +204,8 @@ static bool round_run(Round *round, GError **error)
                 return false;
         for (unsigned i = 0; i < array->len; i++) {
             round->node = nodes->pdata[i];
-            for (Lane *lane = &lanes[i]; lane->received < lane->sent; lane->received++, waiting--)
+            for (NodeQueue *lane = &lanes[i]; lane->received < lane->sent;
+                 lane->received++, waiting--)
                 if (!round_receive(round, g_array_index(lane->commands, size_t, lane->received),
                                    error))
                     return false;
@@ -220,7 +221,7 @@ static bool queue_run(Redis *redis, RedisVisit visit, void *data, GError **error
     for (unsigned number = 0; number < MAX_ROUNDS; number++) {
         g_autoptr(GHashTable) redirected =
             g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-        if (!round_run(&(Round){redis, visit, data, .redirected = redirected}, error))
+        if (!round_run(&(RoundTrip){redis, visit, data, .redirected = redirected}, error))
             return false;
         if (g_hash_table_size(redirected) == 0)
             return true;

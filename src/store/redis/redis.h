@@ -9,7 +9,7 @@
 typedef struct Redis Redis;
 
 /* Connects on first use, and again after a failure. `server` must outlive the handle. */
-Redis *redis_new(const Server *server, unsigned db, Breaker *breaker);
+Redis *redis_new(const Server *server, unsigned db, SocketCanceller *canceller);
 void redis_free(Redis *redis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Redis, redis_free)
 

@@ -14,8 +14,8 @@ struct RedisSocket {
     redisContext *context;
     SSL *tls;
     double timeout;
-    Breaker *breaker;
-    int breaker_handle;
+    SocketCanceller *canceller;
+    int canceller_handle;
 };
 
 static bool fail_system(GError **error, int number)
@@ -144,7 +144,7 @@ static bool socket_connect(RedisSocket *socket, RedisAddress address, GError **e
         return fail_system(error, ENOMEM);
     if (socket->context->err)
         return fail(error, ERROR_CONNECTION, "%s", socket->context->errstr);
-    socket->breaker_handle = breaker_add(socket->breaker, socket->context->fd);
+    socket->canceller_handle = canceller_add(socket->canceller, socket->context->fd);
     if (!socket_wait(socket, POLLOUT, error))
         return false;
     int number = 0;
@@ -153,11 +153,12 @@ static bool socket_connect(RedisSocket *socket, RedisAddress address, GError **e
     return number == 0 || fail_system(error, number);
 }
 
-RedisSocket *redis_socket_open(const Server *server, RedisAddress address, Breaker *breaker,
-                               GError **error)
+RedisSocket *redis_socket_open(const Server *server, RedisAddress address,
+                               SocketCanceller *canceller, GError **error)
 {
     RedisSocket *socket = g_new(RedisSocket, 1);
-    *socket = (RedisSocket){.timeout = server->timeout, .breaker = breaker, .breaker_handle = -1};
+    *socket =
+        (RedisSocket){.timeout = server->timeout, .canceller = canceller, .canceller_handle = -1};
     /* Redis speaks no TLS on a Unix socket. */
     bool tls = address.port && server_needs_tls(server, address.host);
     if (socket_connect(socket, address, error) &&
@@ -171,7 +172,7 @@ void redis_socket_free(RedisSocket *socket)
 {
     if (!socket)
         return;
-    breaker_remove(socket->breaker, socket->breaker_handle);
+    canceller_remove(socket->canceller, socket->canceller_handle);
     SSL_free(socket->tls);
     redisFree(socket->context);
     g_free(socket);

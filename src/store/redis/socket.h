@@ -14,8 +14,8 @@ typedef struct RedisSocket RedisSocket;
 
 /* No call waits for longer than the server's `timeout` without progress. Errors do not name the
  * server: the caller does. */
-RedisSocket *redis_socket_open(const Server *server, RedisAddress address, Breaker *breaker,
-                               GError **error);
+RedisSocket *redis_socket_open(const Server *server, RedisAddress address,
+                               SocketCanceller *canceller, GError **error);
 void redis_socket_free(RedisSocket *socket);
 
 bool redis_socket_write(RedisSocket *socket, Bytes bytes, GError **error);

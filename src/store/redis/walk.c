@@ -22,13 +22,13 @@ typedef struct {
 typedef struct {
     Place before, start, end; /* at the start of the last pass, and around this one */
     bool covered;
-} Slot;
+} WalkSlot;
 
 struct RedisWalk {
     GString *pattern;
     RedisNodes *nodes;
-    Slot *slots;   /* NULL outside a cluster */
-    unsigned pass; /* from 1; 0 before the first */
+    WalkSlot *slots; /* NULL outside a cluster */
+    unsigned pass;   /* from 1; 0 before the first */
     unsigned node;
     GString *cursor;
     bool done;
@@ -58,11 +58,12 @@ bool redis_walk_is_done(const RedisWalk *walk)
     return walk->done;
 }
 
-static void slots_claim(Slot *slots, const GArray *ranges, bool importing, const RedisNode *node)
+static void slots_claim(WalkSlot *slots, const GArray *ranges, bool importing,
+                        const RedisNode *node)
 {
     for (unsigned i = 0; i < ranges->len; i++) {
         SlotRange range = g_array_index(ranges, SlotRange, i);
-        for (Slot *slot = slots + range.first; slot <= slots + range.last; slot++) {
+        for (WalkSlot *slot = slots + range.first; slot <= slots + range.last; slot++) {
             uint16_t *holder = importing ? &slot->end.importer : &slot->end.owner;
             *holder = *holder == NOBODY ? (uint16_t)(node->number + 1) : SEVERAL;
         }
@@ -79,9 +80,9 @@ static bool walk_survey(RedisWalk *walk, GError **error)
     if (!nodes->owners)
         return true;
     if (!walk->slots)
-        walk->slots = g_new0(Slot, CLUSTER_SLOTS);
-    for (Slot *slot = walk->slots; slot < walk->slots + CLUSTER_SLOTS; slot++)
-        *slot = (Slot){.before = slot->start, .start = slot->end, .covered = slot->covered};
+        walk->slots = g_new0(WalkSlot, CLUSTER_SLOTS);
+    for (WalkSlot *slot = walk->slots; slot < walk->slots + CLUSTER_SLOTS; slot++)
+        *slot = (WalkSlot){.before = slot->start, .start = slot->end, .covered = slot->covered};
     for (unsigned i = 0; i < nodes->all->len; i++) {
         RedisNode *node = nodes->all->pdata[i];
         if (!node->master)
@@ -110,7 +111,7 @@ static unsigned place_destination(Place place)
     return place.importer == NOBODY ? place.owner : place.importer;
 }
 
-static bool slot_is_covered(const Slot *slot, unsigned pass)
+static bool slot_is_covered(const WalkSlot *slot, unsigned pass)
 {
     unsigned destination = place_destination(slot->start);
     if (slot->start.owner == SEVERAL || destination == SEVERAL ||
@@ -131,7 +132,7 @@ static bool walk_end_pass(RedisWalk *walk, GError **error)
     if (!walk_survey(walk, error))
         return false;
     bool covered = walk->nodes->owners != NULL;
-    for (Slot *slot = walk->slots; slot < walk->slots + CLUSTER_SLOTS; slot++) {
+    for (WalkSlot *slot = walk->slots; slot < walk->slots + CLUSTER_SLOTS; slot++) {
         slot->covered |= slot_is_covered(slot, walk->pass);
         covered &= slot->covered;
     }
@@ -145,11 +146,11 @@ static bool walk_end_pass(RedisWalk *walk, GError **error)
 typedef struct {
     GString *cursor, *keys;
     char *refusal;
-} Page;
+} ScanReply;
 
 static void page_visit(const RedisValue *value, void *data)
 {
-    Page *page = data;
+    ScanReply *page = data;
     if (value->type == REDIS_ERROR && !page->refusal)
         page->refusal = g_utf8_make_valid(value->text.data, (gssize)value->text.length);
     else if (value->position == 0)
@@ -166,7 +167,7 @@ static bool walk_scan(RedisWalk *walk, RedisLink *link, unsigned effort, GString
                            bytes_in(walk->pattern), bytes_of("COUNT"),      bytes_of(count)};
     g_autoptr(GString) command = g_string_new(NULL);
     redis_command_append(command, words, G_N_ELEMENTS(words), 0);
-    Page page = {.cursor = walk->cursor, .keys = keys};
+    ScanReply page = {.cursor = walk->cursor, .keys = keys};
     bool read = redis_link_send(link, bytes_in(command), error) &&
                 redis_link_receive(link, 0, page_visit, &page, error);
     g_autofree char *refusal = page.refusal;

@@ -29,8 +29,8 @@ static bool cache_open(Target *target, Db *db, GError **error)
 {
     Cache *cache = (Cache *)target;
     const Section *section = target->section;
-    const Source *follow = target->site->follow;
-    const Server *server = &target->site->config->redis;
+    const PairTable *follow = target->schema->follow;
+    const Server *server = &target->schema->config->redis;
     target->mode = section->mode;
     target->keyed = true;
     cache->sorted = section->type == CACHE_ZSET;
@@ -50,7 +50,7 @@ static bool cache_open(Target *target, Db *db, GError **error)
     if (!server->socket && !server->host && !server->sentinels && !server->port)
         return fail(error, ERROR_CONFIG,
                     "%s needs a [redis] section with socket, host or sentinels", section->title);
-    if (!section->score || source_try(follow, db, "", section->score, NULL))
+    if (!section->score || pair_table_try(follow, db, "", section->score, NULL))
         return true;
     return fail(error, ERROR_CONFIG, "%s score: `%s` is not SQL on a row of `%s`", section->title,
                 section->score, follow->table->name);
@@ -78,7 +78,7 @@ typedef struct {
     User owner;
     Bytes key;
     size_t first_member;
-} Question;
+} KeyQuery;
 
 typedef struct {
     Entry *entry;
@@ -106,7 +106,7 @@ static void image_add(const Inquiry *inquiry, Entry *entry, Bytes key, Bytes mem
 static void inquiry_visit(const RedisValue *value, void *data)
 {
     const Inquiry *inquiry = data;
-    const Question *question = &g_array_index(inquiry->questions, Question, value->command / 2);
+    const KeyQuery *question = &g_array_index(inquiry->questions, KeyQuery, value->command / 2);
     bool about_key = value->command % 2;
     if (value->type != REDIS_ERROR && !about_key) {
         const Asked *asked =
@@ -135,9 +135,9 @@ static void inquiry_visit(const RedisValue *value, void *data)
 static void inquiry_ask(Inquiry *inquiry, Redis *redis, Batch entries, User owner)
 {
     const Cache *cache = inquiry->cache;
-    Ids *ids = cache->target.site->ids;
+    Ids *ids = cache->target.schema->ids;
     key_encode(&cache->key_format, ids_get(ids, owner), g_string_truncate(inquiry->scratch, 0));
-    Question question = {entries, owner, batch_keep(&entries, bytes_in(inquiry->scratch)),
+    KeyQuery question = {entries, owner, batch_keep(&entries, bytes_in(inquiry->scratch)),
                          inquiry->asked->len};
     g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(Bytes));
     g_array_append_vals(
@@ -172,11 +172,12 @@ size_t cache_same_owner(const Batch *batch, size_t first)
     return count;
 }
 
-static bool cache_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
+static bool cache_observe(Target *target, Connections *connections, const Batch *batch,
+                          GError **error)
 {
-    Ids *ids = target->site->ids;
-    Redis *redis = worker_redis(worker, target);
-    g_autoptr(GArray) questions = g_array_new(FALSE, FALSE, sizeof(Question));
+    Ids *ids = target->schema->ids;
+    Redis *redis = connections_redis(connections, target);
+    g_autoptr(GArray) questions = g_array_new(FALSE, FALSE, sizeof(KeyQuery));
     g_autoptr(GArray) asked = g_array_new(FALSE, FALSE, sizeof(Asked));
     g_autoptr(GString) scratch = g_string_new(NULL);
     Inquiry inquiry = {(Cache *)target, batch, questions, asked, scratch};

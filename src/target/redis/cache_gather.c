@@ -16,7 +16,7 @@ static void gather_member(void *data, size_t key, Bytes member)
 {
     (void)key;
     Gathering *gathering = data;
-    Ids *ids = gathering->cache->target.site->ids;
+    Ids *ids = gathering->cache->target.schema->ids;
     Id id;
     if (member_decode(&gathering->cache->member_format, member, gathering->scratch, &id) &&
         !cache_is_marker_id(gathering->cache, id))
@@ -29,15 +29,17 @@ static void gather_nothing(void *data, size_t key)
     (void)key;
 }
 
-static bool gather_as_member(Cache *cache, Worker *worker, User user, GArray *pairs, GError **error)
+static bool gather_as_member(Cache *cache, Connections *connections, User user, GArray *pairs,
+                             GError **error)
 {
     Target *target = &cache->target;
-    Ids *ids = target->site->ids;
+    Ids *ids = target->schema->ids;
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(GString) found = g_string_new(NULL);
     key_glob(&cache->key_format, scratch);
     g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
-    if (!redis_walk_step(walk, worker_redis(worker, target), SMALL_DATABASE_KEYS, found, error))
+    if (!redis_walk_step(walk, connections_redis(connections, target), SMALL_DATABASE_KEYS, found,
+                         error))
         return false;
     cache->large = !redis_walk_is_done(walk);
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(Entry));
@@ -52,7 +54,7 @@ static bool gather_as_member(Cache *cache, Worker *worker, User user, GArray *pa
     for (size_t i = 0; i < entries->len; i++)
         list[i] = &g_array_index(entries, Entry, i);
     g_autoptr(GStringChunk) storage = g_string_chunk_new(16384);
-    if (!target->kind->observe(target, worker, &(Batch){list, entries->len, storage}, error))
+    if (!target->kind->observe(target, connections, &(Batch){list, entries->len, storage}, error))
         return false;
     for (size_t i = 0; i < entries->len; i++)
         if (list[i]->have)
@@ -60,10 +62,11 @@ static bool gather_as_member(Cache *cache, Worker *worker, User user, GArray *pa
     return true;
 }
 
-bool cache_gather(Target *target, Worker *worker, User user, GArray *pairs, GError **error)
+bool cache_gather(Target *target, Connections *connections, User user, GArray *pairs,
+                  GError **error)
 {
     Cache *cache = (Cache *)target;
-    Ids *ids = target->site->ids;
+    Ids *ids = target->schema->ids;
     g_autoptr(GString) key = g_string_new(NULL);
     g_autoptr(GString) scratch = g_string_new(NULL);
     Gathering gathering = {cache, user, pairs, scratch};
@@ -74,8 +77,8 @@ bool cache_gather(Target *target, Worker *worker, User user, GArray *pairs, GErr
         key_encode(&cache->key_format, ids_get(ids, spelling), g_string_truncate(key, 0));
         g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
         g_array_append_vals(keys, &(Bytes){key->str, key->len}, 1);
-        if (!cache_read_keys(cache, worker_redis(worker, target), keys, &visitor, error))
+        if (!cache_read_keys(cache, connections_redis(connections, target), keys, &visitor, error))
             return false;
     }
-    return cache->large || gather_as_member(cache, worker, user, pairs, error);
+    return cache->large || gather_as_member(cache, connections, user, pairs, error);
 }

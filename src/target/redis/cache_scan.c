@@ -78,121 +78,124 @@ typedef struct {
     const Cache *cache;
     Reading *reading;
     RedisWalk *walk;
-} Step;
+} ScanStep;
 
 typedef struct {
-    const Step *step;
+    const ScanStep *step;
     GArray *keys;
     EdgeWriter *edges;
     GString *scratch;
     size_t current_key;
     uint64_t members, strangers;
-} Slice;
+} KeyBatch;
 
-static void note_stranger(Slice *slice, const char *what, Bytes bytes)
+static void note_stranger(KeyBatch *batch, const char *what, Bytes bytes)
 {
-    const Target *target = &slice->step->cache->target;
-    if (slice->strangers++ > 0)
+    const Target *target = &batch->step->cache->target;
+    if (batch->strangers++ > 0)
         return;
     g_autofree char *text = text_printable(bytes.data, MIN(bytes.length, 100));
-    site_note(target->site, "%s: left alone %s: %s", target->section->name, what, text);
+    schema_note(target->schema, "%s: left alone %s: %s", target->section->name, what, text);
 }
 
-static void slice_enter_key(Slice *slice, size_t key)
+static void key_batch_enter_key(KeyBatch *batch, size_t key)
 {
     Id owner;
-    key_decode(&slice->step->cache->key_format, g_array_index(slice->keys, Bytes, key),
-               slice->scratch, &owner);
-    edge_writer_owner(slice->edges, &owner);
-    edge_writer_value(slice->edges, NO_USER);
-    slice->current_key = key;
+    key_decode(&batch->step->cache->key_format, g_array_index(batch->keys, Bytes, key),
+               batch->scratch, &owner);
+    edge_writer_owner(batch->edges, &owner);
+    edge_writer_value(batch->edges, NO_USER);
+    batch->current_key = key;
 }
 
-static void slice_member(void *data, size_t key, Bytes member)
+static void key_batch_member(void *data, size_t key, Bytes member)
 {
-    Slice *slice = data;
-    const Cache *cache = slice->step->cache;
-    if (key != slice->current_key)
-        slice_enter_key(slice, key);
-    slice->members++;
+    KeyBatch *batch = data;
+    const Cache *cache = batch->step->cache;
+    if (key != batch->current_key)
+        key_batch_enter_key(batch, key);
+    batch->members++;
     Id id;
-    if (!member_decode(&cache->member_format, member, slice->scratch, &id)) {
+    if (!member_decode(&cache->member_format, member, batch->scratch, &id)) {
         if (!cache_is_marker(cache, member))
-            note_stranger(slice, "a member that is no user id", member);
+            note_stranger(batch, "a member that is no user id", member);
     } else if (!cache->marker_ids->len || !cache_is_marker_id(cache, id)) {
-        edge_writer_member(slice->edges, &id);
+        edge_writer_member(batch->edges, &id);
     }
 }
 
-static void slice_wrong_type(void *data, size_t key)
+static void key_batch_wrong_type(void *data, size_t key)
 {
-    Slice *slice = data;
-    note_stranger(slice, "a key of another type", g_array_index(slice->keys, Bytes, key));
-    slice_enter_key(slice, key);
+    KeyBatch *batch = data;
+    note_stranger(batch, "a key of another type", g_array_index(batch->keys, Bytes, key));
+    key_batch_enter_key(batch, key);
 }
 
-static bool slice_commit(Slice *slice, GError **error)
+static bool key_batch_commit(KeyBatch *batch, GError **error)
 {
-    const Crew *crew = slice->step->reading->crew;
-    uint64_t members = slice->members;
-    slice->step->reading->rows += members;
-    slice->members = 0;
-    slice->current_key = SIZE_MAX;
-    return edge_writer_commit(slice->edges, error) && crew->wait(crew->run, members, 0, error);
+    const ReadContext *context = batch->step->reading->context;
+    uint64_t members = batch->members;
+    batch->step->reading->rows += members;
+    batch->members = 0;
+    batch->current_key = SIZE_MAX;
+    return edge_writer_commit(batch->edges, error) &&
+           context->wait(context->run, members, 0, error);
 }
 
-static bool slice_between(void *data, GError **error)
+static bool key_batch_between(void *data, GError **error)
 {
-    Slice *slice = data;
-    return edge_writer_pending(slice->edges) < COMMIT_WORDS || slice_commit(slice, error);
+    KeyBatch *batch = data;
+    return edge_writer_pending(batch->edges) < COMMIT_WORDS || key_batch_commit(batch, error);
 }
 
 /* Members may be read twice, so a try that fails half way does no harm. */
-static bool slice_read(const Step *step, Redis *redis, Bytes found, GError **error)
+static bool key_batch_read(const ScanStep *step, Redis *redis, Bytes found, GError **error)
 {
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(EdgeWriter) edges =
-        edge_writer_new(step->reading->edges, step->cache->target.site->ids, 0, 0);
-    Slice slice = {
+        edge_writer_new(step->reading->edges, step->cache->target.schema->ids, 0, 0);
+    KeyBatch batch = {
         .step = step, .keys = keys, .edges = edges, .scratch = scratch, .current_key = SIZE_MAX};
     while (found.length > 0) {
         Bytes key = unpack_bytes(&found);
         if (key_decode(&step->cache->key_format, key, scratch, &(Id){0}))
             g_array_append_val(keys, key);
         else
-            note_stranger(&slice, "a key that names no user", key);
+            note_stranger(&batch, "a key that names no user", key);
     }
-    MemberVisitor visitor = {slice_member, slice_wrong_type, slice_between, &slice, false};
+    MemberVisitor visitor = {key_batch_member, key_batch_wrong_type, key_batch_between, &batch,
+                             false};
     if (!cache_read_keys(step->cache, redis, keys, &visitor, error))
         return false;
-    step->reading->strangers += slice.strangers;
-    return slice_commit(&slice, error);
+    step->reading->strangers += batch.strangers;
+    return key_batch_commit(&batch, error);
 }
 
 static void step_free(void *data)
 {
-    Step *step = data;
+    ScanStep *step = data;
     g_clear_pointer(&step->walk, redis_walk_free);
     g_free(step);
 }
 
 static bool step_run(void *data, unsigned worker, GError **error);
 
-static bool step_try(Step *step, Redis *redis, GError **error)
+static bool step_try(ScanStep *step, Redis *redis, GError **error)
 {
     g_autoptr(GString) found = g_string_new(NULL);
     g_autoptr(GError) cause = NULL;
-    Tries tries = {.patience = redis_patience(step->cache->target.site->config)};
+    Tries tries = {.patience = redis_patience(step->cache->target.schema->config)};
     while (!redis_walk_step(step->walk, redis, KEYS_A_STEP, found, &cause))
-        if (!crew_may_retry(step->reading->crew, &cause, &tries, error))
+        if (!read_may_retry(step->reading->context, &cause, &tries, error))
             return false;
     if (!redis_walk_is_done(step->walk)) {
-        pool_submit(step->reading->crew->pool, step_run, g_memdup2(step, sizeof *step), step_free);
+        pool_submit(step->reading->context->pool, step_run, g_memdup2(step, sizeof *step),
+                    step_free);
         step->walk = NULL;
     }
-    while (!slice_read(step, redis, bytes_in(found), &cause))
-        if (!crew_may_retry(step->reading->crew, &cause, &tries, error))
+    while (!key_batch_read(step, redis, bytes_in(found), &cause))
+        if (!read_may_retry(step->reading->context, &cause, &tries, error))
             return false;
     return true;
 }
@@ -200,22 +203,22 @@ static bool step_try(Step *step, Redis *redis, GError **error)
 /* The tables can still be repaired when Redis fails, so that only fails this reading. */
 static bool step_run(void *data, unsigned worker, GError **error)
 {
-    Step *step = data;
-    const Crew *crew = step->reading->crew;
+    ScanStep *step = data;
+    const ReadContext *context = step->reading->context;
     g_autoptr(GError) cause = NULL;
-    if (step_try(step, worker_redis(&crew->workers[worker], &step->cache->target), &cause))
+    if (step_try(step, connections_redis(&context->workers[worker], &step->cache->target), &cause))
         return true;
     WITH_LOCK(&step->reading->mutex);
     if (!step->reading->error)
         step->reading->error = g_steal_pointer(&cause);
-    return crew->check(crew->run, 0, error);
+    return context->check(context->run, 0, error);
 }
 
 void cache_scan(Target *target, Reading *reading)
 {
     g_autoptr(GString) glob = g_string_new(NULL);
-    Step *step = g_new(Step, 1);
+    ScanStep *step = g_new(ScanStep, 1);
     key_glob(&((Cache *)target)->key_format, glob);
-    *step = (Step){(Cache *)target, reading, redis_walk_new(bytes_in(glob))};
-    pool_submit(reading->crew->pool, step_run, step, step_free);
+    *step = (ScanStep){(Cache *)target, reading, redis_walk_new(bytes_in(glob))};
+    pool_submit(reading->context->pool, step_run, step, step_free);
 }

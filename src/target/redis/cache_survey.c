@@ -10,14 +10,14 @@ typedef struct {
     GArray *keys;
     GHashTable *tally; /* from a member's GBytes to the number of keys that hold it */
     size_t wrong_types, expiring;
-} Sample;
+} KeySample;
 
 /* With text ids, another family's keys may match: they must not speak for ours. */
-static bool keep_known_owners(const Cache *cache, Worker *worker, const KeyFormat *format,
+static bool keep_known_owners(const Cache *cache, Connections *connections, const KeyFormat *format,
                               GArray *keys, GError **error)
 {
-    const Site *site = cache->target.site;
-    const Source *source = site->users ? site->users : site->follow;
+    const Schema *schema = cache->target.schema;
+    const PairTable *source = schema->users ? schema->users : schema->follow;
     if (format->kind == ID_INTEGER || keys->len == 0)
         return true;
     g_autoptr(GString) scratch = g_string_new(NULL);
@@ -30,7 +30,7 @@ static bool keep_known_owners(const Cache *cache, Worker *worker, const KeyForma
         if (!column_append_comparand(g_string_append_c(sql, ','), source->owner, owner))
             g_string_append(sql, "NULL");
     }
-    g_autoptr(Rows) known = db_query(worker->db, g_string_append_c(sql, ')')->str, error);
+    g_autoptr(Rows) known = db_query(connections->db, g_string_append_c(sql, ')')->str, error);
     for (guint i = keys->len; known && i-- > 0;) {
         Id owner;
         key_decode(format, g_array_index(keys, Bytes, i), scratch, &owner);
@@ -44,8 +44,8 @@ static bool keep_known_owners(const Cache *cache, Worker *worker, const KeyForma
 }
 
 /* Fills `keys` with Bytes that point into `storage`. */
-static bool sample_keys(const Cache *cache, Worker *worker, const KeyFormat *format, bool thorough,
-                        GStringChunk *storage, GArray *keys, GError **error)
+static bool sample_keys(const Cache *cache, Connections *connections, const KeyFormat *format,
+                        bool thorough, GStringChunk *storage, GArray *keys, GError **error)
 {
     g_autoptr(GString) scratch = g_string_new(NULL);
     key_glob(format, scratch);
@@ -55,7 +55,7 @@ static bool sample_keys(const Cache *cache, Worker *worker, const KeyFormat *for
          keys->len < enough && !redis_walk_is_done(walk) && (thorough || step < QUICK_STEPS);
          step++) {
         g_autoptr(GString) found = g_string_new(NULL);
-        if (!redis_walk_step(walk, worker_redis(worker, &cache->target),
+        if (!redis_walk_step(walk, connections_redis(connections, &cache->target),
                              (unsigned)enough << MIN(step, 4), found, error))
             return false;
         for (Bytes rest = bytes_in(found); rest.length > 0 && keys->len < enough;) {
@@ -70,13 +70,13 @@ static bool sample_keys(const Cache *cache, Worker *worker, const KeyFormat *for
             g_array_append_val(keys, key);
         }
     }
-    return keep_known_owners(cache, worker, format, keys, error);
+    return keep_known_owners(cache, connections, format, keys, error);
 }
 
 static void sample_member(void *data, size_t key, Bytes member)
 {
     (void)key;
-    Sample *sample = data;
+    KeySample *sample = data;
     GBytes *bytes = g_bytes_new(member.data, member.length);
     unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(sample->tally, bytes));
     g_hash_table_insert(sample->tally, bytes, GUINT_TO_POINTER(count + 1));
@@ -85,12 +85,12 @@ static void sample_member(void *data, size_t key, Bytes member)
 static void sample_wrong_type(void *data, size_t key)
 {
     (void)key;
-    ((Sample *)data)->wrong_types++;
+    ((KeySample *)data)->wrong_types++;
 }
 
 static void sample_lifetime(const RedisValue *value, void *data)
 {
-    ((Sample *)data)->expiring += value->type == REDIS_INTEGER && value->integer >= 0;
+    ((KeySample *)data)->expiring += value->type == REDIS_INTEGER && value->integer >= 0;
 }
 
 static Bytes bytes_from(GBytes *bytes)
@@ -100,7 +100,7 @@ static Bytes bytes_from(GBytes *bytes)
     return (Bytes){data ? data : "", length};
 }
 
-static bool check_format(Cache *cache, const Sample *sample, GError **error)
+static bool check_format(Cache *cache, const KeySample *sample, GError **error)
 {
     MemberFormat *format = &cache->member_format;
     g_autoptr(GString) scratch = g_string_new(NULL);
@@ -142,10 +142,11 @@ static bool check_format(Cache *cache, const Sample *sample, GError **error)
     return true;
 }
 
-static bool is_user(const Cache *cache, Worker *worker, Id id, bool *found, GError **error)
+static bool is_user(const Cache *cache, Connections *connections, Id id, bool *found,
+                    GError **error)
 {
-    const Site *site = cache->target.site;
-    const Source *sources[] = {site->users, site->follow, site->follow};
+    const Schema *schema = cache->target.schema;
+    const PairTable *sources[] = {schema->users, schema->follow, schema->follow};
     *found = false;
     for (size_t i = 0; !*found && i < G_N_ELEMENTS(sources); i++) {
         if (!sources[i])
@@ -155,7 +156,7 @@ static bool is_user(const Cache *cache, Worker *worker, Id id, bool *found, GErr
         if (!column_append_comparand(value, column, id))
             continue;
         g_autoptr(Rows) rows =
-            db_queryf(worker->db, error, "SELECT 1 FROM %s WHERE %s = %s LIMIT 1",
+            db_queryf(connections->db, error, "SELECT 1 FROM %s WHERE %s = %s LIMIT 1",
                       sources[i]->table->quoted, column->quoted, value->str);
         if (!rows)
             return false;
@@ -164,7 +165,8 @@ static bool is_user(const Cache *cache, Worker *worker, Id id, bool *found, GErr
     return true;
 }
 
-static bool check_markers(const Cache *cache, Worker *worker, const Sample *sample, GError **error)
+static bool check_markers(const Cache *cache, Connections *connections, const KeySample *sample,
+                          GError **error)
 {
     g_autoptr(GString) scratch = g_string_new(NULL);
     GHashTableIter members;
@@ -180,9 +182,9 @@ static bool check_markers(const Cache *cache, Worker *worker, const Sample *samp
         bool found = false, readable = member_decode(&cache->member_format, member, scratch, &id);
         /* Beside an empty follow table nobody is a user; the guard has the better words for that.
          */
-        g_autoptr(Rows) any = db_queryf(worker->db, error, "SELECT 1 FROM %s LIMIT 1",
-                                        cache->target.site->follow->table->quoted);
-        if (!any || (readable && !is_user(cache, worker, id, &found, error)))
+        g_autoptr(Rows) any = db_queryf(connections->db, error, "SELECT 1 FROM %s LIMIT 1",
+                                        cache->target.schema->follow->table->quoted);
+        if (!any || (readable && !is_user(cache, connections, id, &found, error)))
             return false;
         if (found || any->count == 0)
             continue;
@@ -197,34 +199,34 @@ static bool check_markers(const Cache *cache, Worker *worker, const Sample *samp
     return true;
 }
 
-static bool check_key_format(const Cache *cache, Worker *worker, GStringChunk *storage,
+static bool check_key_format(const Cache *cache, Connections *connections, GStringChunk *storage,
                              GError **error)
 {
     KeyFormat other = cache->key_format;
     other.format = other.format == FORMAT_PLAIN ? FORMAT_JDK : FORMAT_PLAIN;
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    return sample_keys(cache, worker, &other, true, storage, keys, error) &&
+    return sample_keys(cache, connections, &other, true, storage, keys, error) &&
            (keys->len == 0 ||
             fail(error, ERROR_CONFIG, "%s: its keys are %s; set `key_format = %s`",
                  cache->target.section->title, FORMAT_NAMES[other.format],
                  FORMAT_NAMES[other.format]));
 }
 
-bool cache_survey(Target *target, Worker *worker, bool thorough, GError **error)
+bool cache_survey(Target *target, Connections *connections, bool thorough, GError **error)
 {
     Cache *cache = (Cache *)target;
-    Redis *redis = worker_redis(worker, target);
+    Redis *redis = connections_redis(connections, target);
     g_autoptr(GStringChunk) storage = g_string_chunk_new(4096);
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    if (!worker_db(worker, error) ||
-        !sample_keys(cache, worker, &cache->key_format, thorough, storage, keys, error))
+    if (!connections_db(connections, error) ||
+        !sample_keys(cache, connections, &cache->key_format, thorough, storage, keys, error))
         return false;
     if (keys->len == 0)
-        return !thorough || check_key_format(cache, worker, storage, error);
+        return !thorough || check_key_format(cache, connections, storage, error);
 
     g_autoptr(GHashTable) tally =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-    Sample sample = {.cache = cache, .keys = keys, .tally = tally};
+    KeySample sample = {.cache = cache, .keys = keys, .tally = tally};
     MemberVisitor visitor = {sample_member, sample_wrong_type, NULL, &sample, true};
     if (!cache_read_keys(cache, redis, keys, &visitor, error))
         return false;
@@ -237,5 +239,5 @@ bool cache_survey(Target *target, Worker *worker, bool thorough, GError **error)
         return fail(
             error, ERROR_CONFIG, "%s: %zu of %u sampled keys are not a %s; check `type` and `key`",
             target->section->title, sample.wrong_types, keys->len, cache->sorted ? "zset" : "set");
-    return check_format(cache, &sample, error) && check_markers(cache, worker, &sample, error);
+    return check_format(cache, &sample, error) && check_markers(cache, connections, &sample, error);
 }

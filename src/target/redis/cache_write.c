@@ -26,7 +26,7 @@ typedef struct {
     Entry *entry;
     Bytes key, member, score;
     bool adds;
-} Change;
+} MemberChange;
 
 typedef struct {
     const Batch *batch;
@@ -39,7 +39,7 @@ static void call_visit(const RedisValue *value, void *data)
     const Writing *writing = data;
     const size_t *start = &g_array_index(writing->call_starts, size_t, value->command);
     for (size_t i = start[0]; i < start[1]; i++) {
-        const Change *change = &g_array_index(writing->changes, Change, i);
+        const MemberChange *change = &g_array_index(writing->changes, MemberChange, i);
         if (value->type == REDIS_INTEGER && value->position == !change->adds)
             change->entry->made = value->integer;
         else if (value->type != REDIS_INTEGER && value->type != REDIS_NIL && !change->entry->made)
@@ -47,13 +47,13 @@ static void call_visit(const RedisValue *value, void *data)
     }
 }
 
-static void call_queue(const Cache *cache, Redis *redis, const Change *changes, size_t count)
+static void call_queue(const Cache *cache, Redis *redis, const MemberChange *changes, size_t count)
 {
     g_autoptr(GArray) adds = g_array_new(FALSE, FALSE, sizeof(Bytes));
     g_autoptr(GArray) removes = g_array_new(FALSE, FALSE, sizeof(Bytes));
     int64_t lifetime = -1;
     for (size_t i = 0; i < count; i++) {
-        const Change *change = &changes[i];
+        const MemberChange *change = &changes[i];
         if (change->adds && change->entry->may_create)
             lifetime = change->entry->lifetime;
         /* NX: a member that the application added meanwhile keeps its score. */
@@ -74,12 +74,12 @@ static void call_queue(const Cache *cache, Redis *redis, const Change *changes, 
     redis_queue(redis, (Bytes *)(void *)adds->data, adds->len, 3);
 }
 
-static bool changes_send(const Cache *cache, Worker *worker, const Batch *batch, GArray *changes,
-                         GError **error)
+static bool changes_send(const Cache *cache, Connections *connections, const Batch *batch,
+                         GArray *changes, GError **error)
 {
-    Redis *redis = worker_redis(worker, &cache->target);
+    Redis *redis = connections_redis(connections, &cache->target);
     g_autoptr(GArray) call_starts = g_array_new(FALSE, FALSE, sizeof(size_t));
-    const Change *all = (Change *)(void *)changes->data;
+    const MemberChange *all = (MemberChange *)(void *)changes->data;
     size_t first = 0;
     for (size_t end; first < changes->len; first = end) {
         for (end = first + 1; end < MIN(changes->len, first + CACHE_PIECE) &&
@@ -95,7 +95,7 @@ static bool changes_send(const Cache *cache, Worker *worker, const Batch *batch,
 static void changes_add_image(GArray *changes, Entry *entry, Bytes image, bool adds)
 {
     while (image.length > 0) {
-        Change change = {.entry = entry, .adds = adds};
+        MemberChange change = {.entry = entry, .adds = adds};
         change.key = unpack_bytes(&image);
         change.member = unpack_bytes(&image);
         change.score = unpack_bytes(&image);
@@ -104,14 +104,14 @@ static void changes_add_image(GArray *changes, Entry *entry, Bytes image, bool a
 }
 
 /* Gives each addition the score of its follow row; for friends, the greater of the two. */
-static bool changes_score(const Cache *cache, Worker *worker, const Batch *batch, GArray *changes,
-                          GError **error)
+static bool changes_score(const Cache *cache, Connections *connections, const Batch *batch,
+                          GArray *changes, GError **error)
 {
     const Section *section = cache->target.section;
     g_autoptr(PairMap) places = pair_map_new(changes->len);
     g_autoptr(GArray) pairs = pairs_new();
     for (guint i = 0; i < changes->len; i++) {
-        Change *change = &g_array_index(changes, Change, i);
+        MemberChange *change = &g_array_index(changes, MemberChange, i);
         if (!change->adds)
             continue;
         *pair_map_at(places, change->entry->pair) = i + 1;
@@ -122,8 +122,8 @@ static bool changes_score(const Cache *cache, Worker *worker, const Batch *batch
     }
     g_autofree char *score = g_strdup_printf("(%s) * 1e0", section->score);
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(cache->target.site->follow, worker, &(Lookup){.columns = score}, pairs, found,
-                     error))
+    if (!lookup_rows(cache->target.schema->follow, connections, &(Lookup){.columns = score}, pairs,
+                     found, error))
         return false;
     for (size_t i = 0; i < found->rows->len * 2; i++) {
         const Row *row = &g_array_index(found->rows, Row, i / 2);
@@ -133,23 +133,23 @@ static bool changes_score(const Cache *cache, Worker *worker, const Batch *batch
         if (!place || !value.data || !(row->state & ROW_LIVE) ||
             section->holds == (reversed ? HOLDS_FOLLOWING : HOLDS_FOLLOWERS))
             continue;
-        Change *change = &g_array_index(changes, Change, place - 1);
+        MemberChange *change = &g_array_index(changes, MemberChange, place - 1);
         value = batch_keep(batch, value);
         if (!change->score.data ||
             g_ascii_strtod(value.data, NULL) > g_ascii_strtod(change->score.data, NULL))
             change->score = value;
     }
     for (guint i = 0; i < changes->len; i++)
-        if (!g_array_index(changes, Change, i).score.data)
-            g_array_index(changes, Change, i).score = bytes_of("0");
+        if (!g_array_index(changes, MemberChange, i).score.data)
+            g_array_index(changes, MemberChange, i).score = bytes_of("0");
     return true;
 }
 
-bool cache_write(Target *target, Worker *worker, const Batch *batch, GError **error)
+bool cache_write(Target *target, Connections *connections, const Batch *batch, GError **error)
 {
     const Cache *cache = (Cache *)target;
-    Ids *ids = target->site->ids;
-    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(Change));
+    Ids *ids = target->schema->ids;
+    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(MemberChange));
     g_autoptr(GString) scratch = g_string_new(NULL);
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -159,7 +159,7 @@ bool cache_write(Target *target, Worker *worker, const Batch *batch, GError **er
             changes_add_image(changes, entry, entry->image, false);
             continue;
         }
-        Change change = {.entry = entry, .adds = true};
+        MemberChange change = {.entry = entry, .adds = true};
         key_encode(&cache->key_format, ids_get(ids, entry->spelt.owner),
                    g_string_truncate(scratch, 0));
         change.key = batch_keep(batch, bytes_in(scratch));
@@ -168,13 +168,13 @@ bool cache_write(Target *target, Worker *worker, const Batch *batch, GError **er
         change.member = batch_keep(batch, bytes_in(scratch));
         g_array_append_val(changes, change);
     }
-    return (!target->section->score || changes_score(cache, worker, batch, changes, error)) &&
-           changes_send(cache, worker, batch, changes, error);
+    return (!target->section->score || changes_score(cache, connections, batch, changes, error)) &&
+           changes_send(cache, connections, batch, changes, error);
 }
 
-bool cache_restore(Target *target, Worker *worker, const Batch *batch, GError **error)
+bool cache_restore(Target *target, Connections *connections, const Batch *batch, GError **error)
 {
-    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(Change));
+    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(MemberChange));
     for (size_t first = 0, count; first < batch->count; first += count) {
         count = cache_same_owner(batch, first);
         for (size_t i = 0; i < 2 * count; i++) {
@@ -184,5 +184,5 @@ bool cache_restore(Target *target, Worker *worker, const Batch *batch, GError **
                 changes_add_image(changes, entry, adds ? entry->wanted_image : entry->image, adds);
         }
     }
-    return changes_send((Cache *)target, worker, batch, changes, error);
+    return changes_send((Cache *)target, connections, batch, changes, error);
 }

@@ -14,10 +14,10 @@ static bool counter_open(Target *target, Db *db, GError **error)
     const Section *section = target->section;
     target->shape = SHAPE_COUNT;
     target->mode = MODE_LAZY;
-    target->source = source_open(target->site, section, db, error);
+    target->source = pair_table_open(target->schema, section, db, error);
     if (!target->source)
         return false;
-    const Column *column = source_column(target->source, "column", section->column, error);
+    const Column *column = pair_table_column(target->source, "column", section->column, error);
     if (!column)
         return false;
     if (column->type != COLUMN_INTEGER || column->generated || column == target->source->owner ||
@@ -36,10 +36,11 @@ static void counter_scan(Target *target, Reading *reading)
     reading_start_table(reading, target->source, ((Counter *)target)->column);
 }
 
-static bool counter_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
+static bool counter_observe(Target *target, Connections *connections, const Batch *batch,
+                            GError **error)
 {
     const Counter *counter = (Counter *)target;
-    if (!rows_observe(target, worker, batch, error))
+    if (!rows_observe(target, connections, batch, error))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -77,9 +78,10 @@ static void counter_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
     }
 }
 
-static bool counter_write(Target *target, Worker *worker, const Batch *batch, GError **error)
+static bool counter_write(Target *target, Connections *connections, const Batch *batch,
+                          GError **error)
 {
-    return edit_entries((RowTarget *)target, worker, batch, NULL, counter_plan, error);
+    return edit_entries((RowTarget *)target, connections, batch, NULL, counter_plan, error);
 }
 
 const TargetKind COUNTER_TARGET = {

@@ -67,7 +67,7 @@ static void append_equality(GString *sql, const Column *column, Bytes value, boo
 /* Appends what the server finds the row by: its key or, where there is none, its pair. */
 static void append_row_address(GString *sql, const RowTarget *rows, const Row *row)
 {
-    const Source *source = rows->target.source;
+    const PairTable *source = rows->target.source;
     size_t start = sql->len;
     Bytes values = row->values;
     for (unsigned place = 0; place < rows->columns->len; place++) {
@@ -84,7 +84,7 @@ static void append_row_address(GString *sql, const RowTarget *rows, const Row *r
 /* The row's address, and all else that its image holds. */
 static void append_whole_row(GString *sql, const RowTarget *rows, const Row *row)
 {
-    const Source *source = rows->target.source;
+    const PairTable *source = rows->target.source;
     append_row_address(sql, rows, row);
     Bytes values = row->values;
     for (unsigned place = 0; place < rows->columns->len; place++)
@@ -121,7 +121,7 @@ static char *keys_condition(const GString *keys, const RowTarget *rows)
 static void append_statement(Edit *edit, const char *assignments, const Index *index,
                              const char *condition, const char *ending)
 {
-    const Source *source = edit->rows->target.source;
+    const PairTable *source = edit->rows->target.source;
     /* Only the many-table form of DELETE takes an index, and only the other takes a LIMIT. */
     if (assignments)
         g_string_append(edit->sql, "UPDATE ");
@@ -269,7 +269,7 @@ void edit_rewrite(Edit *edit, const Row *row, Bytes wanted, bool only_row)
 static void edit_append_group(Edit *edit, Group *group)
 {
     const RowTarget *rows = edit->rows;
-    const Source *source = rows->target.source;
+    const PairTable *source = rows->target.source;
     g_autoptr(GString) cases = g_string_new(NULL);
     for (size_t i = 0; i < group->cases->len; i++)
         g_string_append_printf(cases, "%s%s END", i ? ", " : "",
@@ -286,21 +286,21 @@ static void edit_append_group(Edit *edit, Group *group)
     }
     pairs_sort_unique(group->pairs);
     g_autoptr(GString) condition = g_string_new("(");
-    lookup_append_pairs(condition, source, rows->target.site->ids,
+    lookup_append_pairs(condition, source, rows->target.schema->ids,
                         (Pair *)(void *)group->pairs->data, group->pairs->len);
     g_string_append_printf(condition, ") AND (%s)", picks);
     append_statement(edit, assignments, source->pair_index, condition->str, "");
 }
 
 /* Through the pair's index where there is one: that is the order in which the application locks. */
-static bool rows_lock(const RowTarget *rows, Worker *worker, const Batch *batch, Found *found,
-                      GError **error)
+static bool rows_lock(const RowTarget *rows, Connections *connections, const Batch *batch,
+                      Found *found, GError **error)
 {
-    const Source *source = rows->target.source;
+    const PairTable *source = rows->target.source;
     Lookup lookup = {.kind = LOOKUP_PAIRS, .lock = LOCK_UPDATE, .columns = rows->select};
     if (source->pair_index || !rows->key->len) {
         g_autoptr(GArray) pairs = rows_pairs(rows, batch);
-        return lookup_rows(source, worker, &lookup, pairs, found, error);
+        return lookup_rows(source, connections, &lookup, pairs, found, error);
     }
     g_autoptr(GString) keys = g_string_new(NULL);
     for (size_t i = 0; i < batch->count; i++) {
@@ -309,18 +309,18 @@ static bool rows_lock(const RowTarget *rows, Worker *worker, const Batch *batch,
             keys_add(keys, rows, &row);
     }
     g_autofree char *condition = keys_condition(keys, rows);
-    return !keys->len ||
-           lookup_where(source, worker, &lookup, source->table->identity, condition, found, error);
+    return !keys->len || lookup_where(source, connections, &lookup, source->table->identity,
+                                      condition, found, error);
 }
 
-static bool edit_transaction(const RowTarget *rows, Worker *worker, const Batch *batch,
+static bool edit_transaction(const RowTarget *rows, Connections *connections, const Batch *batch,
                              EditPlan plan, GError **error)
 {
     g_autoptr(Found) found = found_new();
-    if (!db_execute(worker->db, "BEGIN", NULL, error))
+    if (!db_execute(connections->db, "BEGIN", NULL, error))
         return false;
-    if (!rows_lock(rows, worker, batch, found, error)) {
-        db_execute(worker->db, "ROLLBACK", NULL, NULL);
+    if (!rows_lock(rows, connections, batch, found, error)) {
+        db_execute(connections->db, "ROLLBACK", NULL, NULL);
         return false;
     }
     Bytes *images = g_new0(Bytes, batch->count);
@@ -341,7 +341,7 @@ static bool edit_transaction(const RowTarget *rows, Worker *worker, const Batch 
     }
     for (size_t i = 0; i < groups->len; i++)
         edit_append_group(&edit, &g_array_index(groups, Group, i));
-    bool ok = db_execute(worker->db, g_string_append(sql, "COMMIT")->str, NULL, error);
+    bool ok = db_execute(connections->db, g_string_append(sql, "COMMIT")->str, NULL, error);
     for (size_t i = 0; ok && i < batch->count; i++)
         batch->entries[i]->made = planned[i];
     g_free(images);
@@ -358,16 +358,16 @@ Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows)
     return chosen;
 }
 
-bool edit_entries(const RowTarget *rows, Worker *worker, const Batch *all, Choice choice,
+bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                   EditPlan plan, GError **error)
 {
     Batch batch = batch_choose(all, choice, rows);
     size_t step = takes_scans(rows) ? batch.count : EDITS_A_TRANSACTION;
-    bool ok = batch.count == 0 || db_limit_silence(worker->db, true, error);
+    bool ok = batch.count == 0 || db_limit_silence(connections->db, true, error);
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
-        ok = edit_transaction(rows, worker, &part, plan, error);
+        ok = edit_transaction(rows, connections, &part, plan, error);
     }
     g_free(batch.entries);
-    return (batch.count == 0 || db_limit_silence(worker->db, false, ok ? error : NULL)) && ok;
+    return (batch.count == 0 || db_limit_silence(connections->db, false, ok ? error : NULL)) && ok;
 }

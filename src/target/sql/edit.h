@@ -26,14 +26,14 @@ Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows);
 typedef void (*EditPlan)(Edit *edit, const RowTarget *rows, const Entry *entry);
 
 /* Locks the entries' rows, and carries out `plan` for each whose image still holds. */
-bool edit_entries(const RowTarget *rows, Worker *worker, const Batch *batch, Choice choice,
-                  EditPlan plan, GError **error);
+bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *batch,
+                  Choice choice, EditPlan plan, GError **error);
 
 /* Appends one or more "(value, ...)" for an entry, or sets its `problem`. */
 typedef void (*InsertPlan)(GString *sql, RowTarget *rows, Entry *entry);
 
 /* Inserts rows with the given `columns`. */
-bool edit_insert(RowTarget *rows, Worker *worker, const Batch *batch, Choice choice,
+bool edit_insert(RowTarget *rows, Connections *connections, const Batch *batch, Choice choice,
                  const char *columns, InsertPlan plan, GError **error);
 
 /* Appends a value from an image. A TIMESTAMP comes out right only in a session on UTC. */

@@ -25,11 +25,11 @@ static bool flag_open(Target *target, Db *db, GError **error)
 {
     Flag *flag = (Flag *)target;
     const Section *section = target->section;
-    const Source *follow = target->site->follow;
+    const PairTable *follow = target->schema->follow;
     target->annotates = true;
-    target->source = source_reopen(target->site, follow, section, db, error);
+    target->source = pair_table_reopen(target->schema, follow, section, db, error);
     const Column *column =
-        target->source ? source_column(target->source, "column", section->column, error) : NULL;
+        target->source ? pair_table_column(target->source, "column", section->column, error) : NULL;
     if (!column)
         return false;
     if (column == target->source->owner || column == target->source->member || column->generated ||
@@ -46,7 +46,7 @@ static bool flag_open(Target *target, Db *db, GError **error)
     flag->unset = g_strdup_printf("%s AND NOT (%s <=> %s)", follow->live, column->quoted, yes);
     g_autofree char *is_set =
         g_strdup_printf("%s AND %s <=> %s", follow->live, column->quoted, yes);
-    return source_define_state(target->source, db, is_set, NULL, flag->unset, error);
+    return pair_table_define_state(target->source, db, is_set, NULL, flag->unset, error);
 }
 
 static void flag_close(Target *target)
@@ -59,15 +59,15 @@ static void flag_close(Target *target)
 }
 
 /* Drift leaves many flags right. Nearly all wrong, both ways, means that the values are swapped. */
-static bool flag_survey(Target *target, Worker *worker, bool thorough, GError **error)
+static bool flag_survey(Target *target, Connections *connections, bool thorough, GError **error)
 {
-    const Source *follow = target->site->follow;
+    const PairTable *follow = target->schema->follow;
     const Section *section = target->section;
     Reciprocity set = {0}, unset = {0};
-    if (thorough && !reciprocity_sample(follow, worker, target->source->live, &set, error))
+    if (thorough && !reciprocity_sample(follow, connections, target->source->live, &set, error))
         return false;
     if (reciprocity_is_rare(set) &&
-        !reciprocity_sample(follow, worker, ((Flag *)target)->unset, &unset, error))
+        !reciprocity_sample(follow, connections, ((Flag *)target)->unset, &unset, error))
         return false;
     return !reciprocity_is_usual(unset) ||
            fail(error, ERROR_CONFIG,
@@ -78,9 +78,10 @@ static bool flag_survey(Target *target, Worker *worker, bool thorough, GError **
 }
 
 /* A follow that is stored twice is right only if both rows are. */
-static bool flag_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
+static bool flag_observe(Target *target, Connections *connections, const Batch *batch,
+                         GError **error)
 {
-    if (!rows_observe(target, worker, batch, error))
+    if (!rows_observe(target, connections, batch, error))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -102,9 +103,9 @@ static void flag_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
         edit_rows_in_state(edit, ROW_LIVE, rows->target.source->live, flag->clear);
 }
 
-static bool flag_write(Target *target, Worker *worker, const Batch *batch, GError **error)
+static bool flag_write(Target *target, Connections *connections, const Batch *batch, GError **error)
 {
-    return edit_entries((RowTarget *)target, worker, batch, NULL, flag_plan, error);
+    return edit_entries((RowTarget *)target, connections, batch, NULL, flag_plan, error);
 }
 
 const TargetKind FLAG_TARGET = {

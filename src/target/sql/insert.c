@@ -7,7 +7,7 @@ enum { ROWS_AN_INSERT = 1000, INSERTS_A_ROUND_TRIP = 100 };
 /* A foreign key's check would wait for the parent row while we hold the new one. */
 static size_t append_parent_locks(GString *sql, const RowTarget *rows, Db *db, const Entry *entry)
 {
-    const Source *source = rows->target.source;
+    const PairTable *source = rows->target.source;
     const GPtrArray *parents = source->table->parents;
     size_t statements = 0;
     for (size_t i = 0; parents && i < parents->len; i++) {
@@ -21,7 +21,7 @@ static size_t append_parent_locks(GString *sql, const RowTarget *rows, Db *db, c
         const User ends[] = {entry->pair.owner, entry->pair.member};
         for (size_t end = 0; end < G_N_ELEMENTS(ends); end++) {
             g_string_append_c(sql, ',');
-            if (!column_append_comparand(sql, column, ids_get(rows->target.site->ids, ends[end])))
+            if (!column_append_comparand(sql, column, ids_get(rows->target.schema->ids, ends[end])))
                 g_string_append(sql, "NULL");
         }
         g_string_append_printf(sql, ")%s;", db_share_lock(db));
@@ -75,18 +75,18 @@ static bool insert_together(RowTarget *rows, Db *db, const Batch *batch, const c
     return true;
 }
 
-bool edit_insert(RowTarget *rows, Worker *worker, const Batch *all, Choice choice,
+bool edit_insert(RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                  const char *columns, InsertPlan plan, GError **error)
 {
     Batch batch = batch_choose(all, choice, rows);
     const Table *table = rows->target.source->table;
     g_autofree char *head = g_strdup_printf("INSERT INTO %s (%s) VALUES ", table->quoted, columns);
-    bool together = db_is_mariadb(worker->db) && table->row_locks;
+    bool together = db_is_mariadb(connections->db) && table->row_locks;
     size_t step = together ? ROWS_AN_INSERT : INSERTS_A_ROUND_TRIP;
     bool ok = true;
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
-        ok = (together ? insert_together : insert_singly)(rows, worker->db, &part, head, plan,
+        ok = (together ? insert_together : insert_singly)(rows, connections->db, &part, head, plan,
                                                           error);
     }
     g_free(batch.entries);

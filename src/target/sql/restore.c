@@ -93,21 +93,22 @@ static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
     }
 }
 
-static bool restore_in_utc(RowTarget *rows, Worker *worker, const Batch *batch, GError **error)
+static bool restore_in_utc(RowTarget *rows, Connections *connections, const Batch *batch,
+                           GError **error)
 {
     g_autoptr(GString) columns = g_string_new(NULL);
     for (size_t i = 0; i < rows->columns->len; i++) {
         sql_separate(columns, 0, ",");
         g_string_append(columns, ((const Column *)rows->columns->pdata[i])->quoted);
     }
-    return edit_entries(rows, worker, batch, has_other_rows, plan_edit, error) &&
-           edit_insert(rows, worker, batch, only_lacks_rows, columns->str, plan_insert, error);
+    return edit_entries(rows, connections, batch, has_other_rows, plan_edit, error) &&
+           edit_insert(rows, connections, batch, only_lacks_rows, columns->str, plan_insert, error);
 }
 
-bool rows_restore(Target *target, Worker *worker, const Batch *batch, GError **error)
+bool rows_restore(Target *target, Connections *connections, const Batch *batch, GError **error)
 {
-    if (!db_execute(worker->db, "SET time_zone = '+00:00'", NULL, error))
+    if (!db_execute(connections->db, "SET time_zone = '+00:00'", NULL, error))
         return false;
-    bool ok = restore_in_utc((RowTarget *)target, worker, batch, error);
-    return db_execute(worker->db, "SET time_zone = DEFAULT", NULL, ok ? error : NULL) && ok;
+    bool ok = restore_in_utc((RowTarget *)target, connections, batch, error);
+    return db_execute(connections->db, "SET time_zone = DEFAULT", NULL, ok ? error : NULL) && ok;
 }

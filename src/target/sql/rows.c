@@ -57,7 +57,7 @@ static void rows_describe(RowTarget *rows)
 
 void rows_open(RowTarget *rows, const Column *only)
 {
-    const Source *source = rows->target.source;
+    const PairTable *source = rows->target.source;
     rows->whole = !only;
     rows->columns = g_ptr_array_new();
     rows->key = g_array_new(FALSE, FALSE, sizeof(unsigned));
@@ -107,21 +107,22 @@ void rows_scan(Target *target, Reading *reading)
     reading_start_table(reading, target->source, NULL);
 }
 
-bool rows_gather(Target *target, Worker *worker, User user, GArray *pairs, GError **error)
+bool rows_gather(Target *target, Connections *connections, User user, GArray *pairs, GError **error)
 {
-    const Source *source = target->source;
+    const PairTable *source = target->source;
     g_autoptr(Found) found = found_new();
     g_autoptr(GArray) users = pairs_new();
     pairs_add(users, (Pair){user, NO_USER});
-    if (!lookup_rows(source, worker, &(Lookup){.kind = LOOKUP_OWNERS}, users, found, error))
+    if (!lookup_rows(source, connections, &(Lookup){.kind = LOOKUP_OWNERS}, users, found, error))
         return false;
     bool needed = target->shape == SHAPE_UNORDERED;
     if (!needed && !source->member_index && source->table->estimated_rows > SMALL_TABLE_ROWS)
-        site_note(
-            target->site,
+        schema_note(
+            target->schema,
             "%s: with no index on `%s`, only a full run finds this user in the rows of strangers",
             target->section->name, source->member->name);
-    else if (!lookup_rows(source, worker, &(Lookup){.kind = LOOKUP_MEMBERS}, users, found, error))
+    else if (!lookup_rows(source, connections, &(Lookup){.kind = LOOKUP_MEMBERS}, users, found,
+                          error))
         return false;
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
@@ -169,7 +170,7 @@ static int row_compare_age(const void *a, const void *b, void *data)
 
 static Pair entry_key(const RowTarget *rows, Pair pair)
 {
-    pair = pair_canonical(rows->target.site->ids, pair);
+    pair = pair_canonical(rows->target.schema->ids, pair);
     bool swap = rows->target.shape == SHAPE_UNORDERED && pair.owner > pair.member;
     return swap ? pair_reversed(pair) : pair;
 }
@@ -216,7 +217,7 @@ GArray *rows_pairs(const RowTarget *rows, const Batch *batch)
     return pairs;
 }
 
-bool rows_observe(Target *target, Worker *worker, const Batch *batch, GError **error)
+bool rows_observe(Target *target, Connections *connections, const Batch *batch, GError **error)
 {
     const RowTarget *rows = (RowTarget *)target;
     bool by_owner = target->shape == SHAPE_PAIRS && target->source->owner_index;
@@ -225,7 +226,7 @@ bool rows_observe(Target *target, Worker *worker, const Batch *batch, GError **e
     Lookup lookup = {.kind = by_owner ? LOOKUP_OWNERS : LOOKUP_PAIRS, .columns = rows->select};
     g_autoptr(GArray) pairs = rows_pairs(rows, batch);
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(target->source, worker, &lookup, pairs, found, error))
+    if (!lookup_rows(target->source, connections, &lookup, pairs, found, error))
         return false;
     g_autofree Bytes *images = g_new0(Bytes, batch->count);
     rows_collect_images(rows, batch, found, images);

@@ -25,9 +25,10 @@ void rows_open(RowTarget *rows, const Column *only);
 void rows_close(Target *target);
 bool rows_adopt(Target *target, Bytes layout, GError **error);
 void rows_scan(Target *target, Reading *reading);
-bool rows_gather(Target *target, Worker *worker, User user, GArray *pairs, GError **error);
-bool rows_observe(Target *target, Worker *worker, const Batch *batch, GError **error);
-bool rows_restore(Target *target, Worker *worker, const Batch *batch, GError **error);
+bool rows_gather(Target *target, Connections *connections, User user, GArray *pairs,
+                 GError **error);
+bool rows_observe(Target *target, Connections *connections, const Batch *batch, GError **error);
+bool rows_restore(Target *target, Connections *connections, const Batch *batch, GError **error);
 
 /* Takes the first row off an image; false if there is none. */
 bool image_next(Bytes *image, Row *row);

@@ -19,7 +19,7 @@ static uint64_t snowflake_next(const Section *section)
            (tick & 0xfff);
 }
 
-static GArray *assignments_bind(const Source *source, const char *setting, const char *text,
+static GArray *assignments_bind(const PairTable *source, const char *setting, const char *text,
                                 GError **error)
 {
     g_autoptr(GArray) assignments = sql_parse_assignments(text, error);
@@ -33,7 +33,7 @@ static GArray *assignments_bind(const Source *source, const char *setting, const
                          (Column *)table_column(source->table, source->section->snowflake, NULL));
     for (size_t i = 0; i < assignments->len; i++) {
         const char *name = g_array_index(assignments, Assignment, i).column;
-        const Column *column = source_column(source, setting, name, error);
+        const Column *column = pair_table_column(source, setting, name, error);
         if (!column)
             return NULL;
         const char *problem =
@@ -50,7 +50,7 @@ static GArray *assignments_bind(const Source *source, const char *setting, const
     return g_steal_pointer(&assignments);
 }
 
-static char *update_sql(const Source *source, const char *text)
+static char *update_sql(const PairTable *source, const char *text)
 {
     if (!text)
         return NULL;
@@ -63,9 +63,9 @@ static char *update_sql(const Source *source, const char *text)
 
 /* A row is retired if it is not live, and shows what `remove` does to the columns that decide that.
  * Its other assignments, such as who changed the row, differ when the application retires one. */
-static char *retired_condition(const PairTable *table)
+static char *retired_condition(const TableTarget *table)
 {
-    const Source *source = table->rows.target.source;
+    const PairTable *source = table->rows.target.source;
     GString *sql = g_string_new(NULL);
     g_string_printf(sql, "NOT %s", source->live);
     for (size_t i = 0; i < table->removes->len; i++) {
@@ -82,11 +82,11 @@ static char *retired_condition(const PairTable *table)
     return g_string_free(sql, FALSE);
 }
 
-static bool table_define_state(PairTable *table, Db *db, GError **error)
+static bool table_define_state(TableTarget *table, Db *db, GError **error)
 {
     const Target *target = &table->rows.target;
-    Source *source = target->source;
-    const Source *follow = target->site->follow;
+    PairTable *source = target->source;
+    const PairTable *follow = target->schema->follow;
     g_autofree char *retired = table->remove ? retired_condition(table) : NULL;
     g_autofree char *veto = g_strdup(target->section->veto);
     if (!veto && source->state && target->section->holds == HOLDS_FRIENDS) {
@@ -98,13 +98,13 @@ static bool table_define_state(PairTable *table, Db *db, GError **error)
     if (veto && g_ascii_strcasecmp(veto, "FALSE") == 0)
         g_clear_pointer(&veto, g_free);
     return (!veto && !retired) ||
-           source_define_state(source, db, source->live, veto, retired, error);
+           pair_table_define_state(source, db, source->live, veto, retired, error);
 }
 
 /* Repairing the follow rows from themselves would destroy the truth. */
 static bool table_check_apart(const Target *target, Db *db, GError **error)
 {
-    const Source *source = target->source, *follow = target->site->follow;
+    const PairTable *source = target->source, *follow = target->schema->follow;
     if (!g_str_equal(source->table->quoted, follow->table->quoted))
         return true;
     g_autoptr(Rows) shared = db_queryf(db, error, "SELECT 1 FROM %s WHERE %s AND %s LIMIT 1",
@@ -118,11 +118,12 @@ static bool table_check_apart(const Target *target, Db *db, GError **error)
 
 static bool table_open(Target *target, Db *db, GError **error)
 {
-    PairTable *table = (PairTable *)target;
+    TableTarget *table = (TableTarget *)target;
     const Section *section = target->section;
     target->shape = section->rows == ROWS_PAIR ? SHAPE_UNORDERED : SHAPE_PAIRS;
-    Source *source = target->source = source_open(target->site, section, db, error);
-    if (!source || !source_require_where(source, error) || !table_check_apart(target, db, error))
+    PairTable *source = target->source = pair_table_open(target->schema, section, db, error);
+    if (!source || !pair_table_require_where(source, error) ||
+        !table_check_apart(target, db, error))
         return false;
     table->inserts = assignments_bind(source, "insert", section->insert, error);
     if (table->inserts)
@@ -140,7 +141,7 @@ static bool table_open(Target *target, Db *db, GError **error)
                         g_array_index(table->inserts, Assignment, i).column);
     table->insert_columns = g_string_free(columns, FALSE);
     if (section->snowflake) {
-        table->snowflake = source_column(source, "snowflake", section->snowflake, error);
+        table->snowflake = pair_table_column(source, "snowflake", section->snowflake, error);
         if (!table->snowflake)
             return false;
         if (table->snowflake->greatest < INT64_MAX && table->snowflake->length < 19)
@@ -157,7 +158,7 @@ static bool table_open(Target *target, Db *db, GError **error)
 
 static void table_close(Target *target)
 {
-    PairTable *table = (PairTable *)target;
+    TableTarget *table = (TableTarget *)target;
     g_clear_pointer(&table->inserts, g_array_unref);
     g_clear_pointer(&table->removes, g_array_unref);
     g_clear_pointer(&table->revives, g_array_unref);
@@ -183,7 +184,7 @@ static bool newest_retired_row(const Entry *entry, Row *newest)
 static bool needs_insert(const RowTarget *rows, const Entry *entry)
 {
     return entry->want > entry->have &&
-           !(((const PairTable *)rows)->revive && newest_retired_row(entry, &(Row){0}));
+           !(((const TableTarget *)rows)->revive && newest_retired_row(entry, &(Row){0}));
 }
 
 static bool needs_edit(const RowTarget *rows, const Entry *entry)
@@ -193,7 +194,7 @@ static bool needs_edit(const RowTarget *rows, const Entry *entry)
 
 static void plan_edit(Edit *edit, const RowTarget *rows, const Entry *entry)
 {
-    const PairTable *table = (const PairTable *)rows;
+    const TableTarget *table = (const TableTarget *)rows;
     Row row;
     if (entry->want == 0) {
         edit_rows_in_state(edit, ROW_LIVE, rows->target.source->live, table->remove);
@@ -208,7 +209,7 @@ static void plan_edit(Edit *edit, const RowTarget *rows, const Entry *entry)
     }
 }
 
-static bool pair_is_unique(const Source *source)
+static bool pair_is_unique(const PairTable *source)
 {
     const Index *index = source->pair_index;
     return index && index->unique && index->whole && index->columns->len == 2 &&
@@ -218,14 +219,14 @@ static bool pair_is_unique(const Source *source)
 
 static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
 {
-    const PairTable *table = (PairTable *)rows;
-    const Source *source = rows->target.source;
+    const TableTarget *table = (TableTarget *)rows;
+    const PairTable *source = rows->target.source;
     if (rows->target.shape == SHAPE_PAIRS && pair_is_unique(source) &&
         newest_retired_row(entry, &(Row){0})) {
         entry->problem = "its retired row is in the way; set `revive`";
         return;
     }
-    Ids *ids = rows->target.site->ids;
+    Ids *ids = rows->target.schema->ids;
     Id ends[] = {ids_get(ids, entry->pair.owner), ids_get(ids, entry->pair.member)};
     bool swap = rows->target.shape == SHAPE_UNORDERED && id_compare(ends[0], ends[1]) > 0;
     size_t owner_start = g_string_append_c(sql, '(')->len;
@@ -247,16 +248,17 @@ static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
     g_string_append_c(sql, ')');
 }
 
-static bool table_write(Target *target, Worker *worker, const Batch *batch, GError **error)
+static bool table_write(Target *target, Connections *connections, const Batch *batch,
+                        GError **error)
 {
-    PairTable *table = (PairTable *)target;
-    return edit_entries(&table->rows, worker, batch, needs_edit, plan_edit, error) &&
-           edit_insert(&table->rows, worker, batch, needs_insert, table->insert_columns,
+    TableTarget *table = (TableTarget *)target;
+    return edit_entries(&table->rows, connections, batch, needs_edit, plan_edit, error) &&
+           edit_insert(&table->rows, connections, batch, needs_insert, table->insert_columns,
                        plan_insert, error);
 }
 
 const TargetKind TABLE_TARGET = {
-    .size = sizeof(PairTable),
+    .size = sizeof(TableTarget),
     .open = table_open,
     .close = table_close,
     .survey = table_survey,

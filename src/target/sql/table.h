@@ -10,8 +10,8 @@ typedef struct {
     char *remove, *revive; /* as SQL for UPDATE, or NULL */
     const Column *snowflake;
     bool vetted;
-} PairTable;
+} TableTarget;
 
 /* TargetKind's `survey` and `prepare`. */
-bool table_survey(Target *target, Worker *worker, bool thorough, GError **error);
-bool table_vet(Target *target, Worker *worker, Intent intent, GError **error);
+bool table_survey(Target *target, Connections *connections, bool thorough, GError **error);
+bool table_vet(Target *target, Connections *connections, Intent intent, GError **error);

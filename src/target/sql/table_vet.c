@@ -13,9 +13,9 @@ static const char *assigned_value(const GArray *assignments, const Column *colum
     return NULL;
 }
 
-static bool check_required_columns(const PairTable *table, GError **error)
+static bool check_required_columns(const TableTarget *table, GError **error)
 {
-    const Source *source = table->rows.target.source;
+    const PairTable *source = table->rows.target.source;
     const Index *key = source->table->identity;
     for (size_t i = 0; i < source->table->columns->len; i++) {
         const Column *column = source->table->columns->pdata[i];
@@ -35,9 +35,9 @@ static bool check_required_columns(const PairTable *table, GError **error)
 }
 
 /* Selects every column of a row: `from` (optional) after `assignments`, or else a new one. */
-static char *imagined_row(const PairTable *table, const GArray *assignments, const char *from)
+static char *imagined_row(const TableTarget *table, const GArray *assignments, const char *from)
 {
-    const Source *source = table->rows.target.source;
+    const PairTable *source = table->rows.target.source;
     GString *sql = g_string_new("SELECT");
     for (size_t i = 0; i < source->table->columns->len; i++) {
         const Column *column = source->table->columns->pdata[i];
@@ -60,9 +60,9 @@ static char *imagined_row(const PairTable *table, const GArray *assignments, con
 }
 
 /* Only a `where` that is about the row's own, given values can be tried on an imagined row. */
-static bool where_is_predictable(const PairTable *table)
+static bool where_is_predictable(const TableTarget *table)
 {
-    const Source *source = table->rows.target.source;
+    const PairTable *source = table->rows.target.source;
     for (size_t i = 0; i < source->table->columns->len; i++) {
         const Column *column = source->table->columns->pdata[i];
         const char *value = assigned_value(table->inserts, column);
@@ -74,10 +74,10 @@ static bool where_is_predictable(const PairTable *table)
     return true;
 }
 
-static bool check_row(const PairTable *table, Db *db, const char *setting, const char *row,
+static bool check_row(const TableTarget *table, Db *db, const char *setting, const char *row,
                       bool live, const char *complaint, GError **error)
 {
-    const Source *source = table->rows.target.source;
+    const PairTable *source = table->rows.target.source;
     g_autofree char *name = sql_name(source->table->name);
     g_autoptr(Rows) rows =
         db_queryf(db, error, "SELECT %s FROM (%s) AS %s", source->live, row, name);
@@ -90,9 +90,9 @@ static bool check_row(const PairTable *table, Db *db, const char *setting, const
                 complaint, source->section->where, setting);
 }
 
-static bool check_life_of_a_row(const PairTable *table, Db *db, GError **error)
+static bool check_life_of_a_row(const TableTarget *table, Db *db, GError **error)
 {
-    const Source *source = table->rows.target.source;
+    const PairTable *source = table->rows.target.source;
     if (!source->state && table->inserts->len == 0)
         return true;
     g_autoptr(GArray) nothing = sql_parse_assignments(NULL, NULL);
@@ -107,7 +107,7 @@ static bool check_life_of_a_row(const PairTable *table, Db *db, GError **error)
                                         "a revived row would not be live", error));
 }
 
-static bool check_cascades(const Source *source, GError **error)
+static bool check_cascades(const PairTable *source, GError **error)
 {
     for (size_t i = 0; !source->section->cascade && i < source->table->children->len; i++) {
         const Reference *child = source->table->children->pdata[i];
@@ -120,10 +120,10 @@ static bool check_cascades(const Source *source, GError **error)
     return true;
 }
 
-bool table_vet(Target *target, Worker *worker, Intent intent, GError **error)
+bool table_vet(Target *target, Connections *connections, Intent intent, GError **error)
 {
-    PairTable *table = (PairTable *)target;
-    Db *db = worker_db(worker, error);
+    TableTarget *table = (TableTarget *)target;
+    Db *db = connections_db(connections, error);
     if (!db)
         return false;
     if (!table->vetted)
@@ -139,13 +139,13 @@ bool table_vet(Target *target, Worker *worker, Intent intent, GError **error)
 }
 
 /* With `rows = pair`, half of a table that has a row each way would pass for repeats. */
-bool table_survey(Target *target, Worker *worker, bool thorough, GError **error)
+bool table_survey(Target *target, Connections *connections, bool thorough, GError **error)
 {
-    const Source *source = target->source;
+    const PairTable *source = target->source;
     if (target->shape != SHAPE_UNORDERED || !(thorough || source->pair_index))
         return true;
     Reciprocity live;
-    if (!reciprocity_sample(source, worker, source->live, &live, error))
+    if (!reciprocity_sample(source, connections, source->live, &live, error))
         return false;
     return !reciprocity_is_usual(live) ||
            fail(error, ERROR_CONFIG,
