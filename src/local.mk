@@ -8,6 +8,7 @@ libmutuald_a_SOURCES = \
 	src/base/error.c src/base/error.h \
 	src/base/huge.h \
 	src/base/log.c src/base/log.h \
+	src/base/notes.c src/base/notes.h \
 	src/base/pool.c src/base/pool.h \
 	src/base/socket_canceller.c src/base/socket_canceller.h \
 	src/base/spool.c src/base/spool.h \
@@ -18,6 +19,7 @@ libmutuald_a_SOURCES = \
 	src/config/ini.c src/config/ini.h \
 	src/config/options.c src/config/options.h \
 	src/config/server.c \
+	src/config/types.h \
 	src/config/validate.c src/config/validate.h \
 	src/config/value.c \
 	src/daemon/admin.c src/daemon/admin.h \
@@ -102,6 +104,7 @@ libmutuald_a_SOURCES = \
 	src/store/redis/nodes.c src/store/redis/nodes.h \
 	src/store/redis/redis.c src/store/redis/redis.h \
 	src/store/redis/socket.c src/store/redis/socket.h \
+	src/store/redis/value.h \
 	src/store/redis/walk.c \
 	src/store/state/journal.c src/store/state/journal.h \
 	src/store/state/state.c src/store/state/state.h \

@@ -1,7 +1,7 @@
 /* The one table of options, which drives parsing, checking and printing. */
 #pragma once
 
-#include "config/config.h"
+#include "config/types.h"
 
 typedef enum {
     OPTION_TEXT,

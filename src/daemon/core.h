@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     struct ev_loop *loop;
+    void (*publish)(Status *status); /* for the parts that the status itself asks */
     Mailbox *mailbox;
     Config *config; /* replaced by a reload: other threads take their own reference */
     Lease *lease;

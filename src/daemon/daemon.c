@@ -113,7 +113,7 @@ static void serve(Daemon *daemon)
 
 bool daemon_serve(Config *config, GError **error)
 {
-    Daemon daemon = {.loop = ev_loop_new(EVFLAG_NOENV)};
+    Daemon daemon = {.loop = ev_loop_new(EVFLAG_NOENV), .publish = status_publish};
     if (!daemon.loop)
         return fail(error, ERROR_FAILED, "cannot start the event loop: %s", g_strerror(errno));
     ev_set_userdata(daemon.loop, &daemon);

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "daemon/outcome.h"
 #include "daemon/state_writer.h"
-#include "daemon/status.h"
 
 enum { LANE_FULL, LANE_USERS, LANES };
 enum { FIRST_RETRY_WAIT = 5, LONGEST_RETRY_WAIT = 3600 };
@@ -161,7 +160,7 @@ static void answer_waiters(void *data)
 static void publish_run(Daemon *daemon, void *run, const GError *error G_GNUC_UNUSED)
 {
     daemon->dispatch->winding_up--;
-    status_publish(daemon->status);
+    daemon->publish(daemon->status);
     state_writer_errand(daemon, NULL, answer_waiters, run);
 }
 
@@ -240,7 +239,7 @@ const char *dispatch_submit(Dispatch *dispatch, QueuedRun *wanted, GError **erro
     }
     if (!lane->run) {
         start_run(dispatch->daemon, lane, wanted);
-        status_publish(dispatch->daemon->status);
+        dispatch->daemon->publish(dispatch->daemon->status);
         return "started";
     }
     if (!run_queue_add(&lane->queue, wanted, error))

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "daemon/dispatch.h"
 #include "daemon/outcome.h"
-#include "daemon/status.h"
 #include "watch/session.h"
 
 #define HOW_TO_RELEASE "once the tables are right, release it with mutualctl resume"
@@ -119,7 +118,7 @@ static void end_session(void *data)
     }
     session_free(session);
     watch_tend(watch);
-    status_publish(watch->daemon->status);
+    watch->daemon->publish(watch->daemon->status);
 }
 
 static void start_session(Watch *watch)

@@ -124,7 +124,7 @@ static void examine_source(void *item, void *data)
     const Round *round = data;
     g_autoptr(GError) error = NULL;
     PairTable *source =
-        round->schema ? pair_table_open(round->schema, section, round->db, &error) : NULL;
+        round->schema ? pair_table_open(round->schema->follow, section, round->db, &error) : NULL;
     if (source)
         report_source(round, source, true);
     else if (error)
@@ -166,12 +166,12 @@ static void examine_target(const Round *round, const Section *section, bool redi
 static Schema *open_follow(const Round *round, Config *alone, Section *follow)
 {
     g_autoptr(GError) error = NULL;
-    Schema *schema = schema_open_truth(alone, round->db, NULL, &error);
+    Schema *schema = schema_open(alone, round->db, NULL, &error);
     bool sound = schema != NULL;
     if (!schema) {
         findings_take(round->findings, follow->title, &error);
         follow->where = (char *)"TRUE";
-        schema = schema_open_truth(alone, round->db, NULL, NULL);
+        schema = schema_open(alone, round->db, NULL, NULL);
     }
     if (schema)
         report_source(round, schema->follow, sound);

@@ -53,7 +53,7 @@ void suspect_leave(Converge *converge, const Suspect *suspect, const char *why)
     if (!why)
         return;
     g_autofree char *pair = item_describe(&(Entry){.target = target, .pair = suspect->pair});
-    schema_note(job->schema, "%s: left %s: %s", target->section->name, pair, why);
+    notes_add(job->schema->notes, target->section->name, NULL, "left %s: %s", pair, why);
 }
 
 static void case_leave(const Work *work, Case *each, const char *why)

@@ -66,7 +66,7 @@ static void ask_for_follow(Draft *draft, const Study *study)
 static bool vet_sections(Draft *draft, Db *db, GError **error)
 {
     g_autoptr(Config) config = draft_parse(draft, error);
-    g_autoptr(Schema) schema = config ? schema_open_truth(config, db, NULL, error) : NULL;
+    g_autoptr(Schema) schema = config ? schema_open(config, db, NULL, error) : NULL;
     for (size_t i = 0, next = 0; schema && i < draft->parts->len; i++) {
         DraftSection *part = draft->parts->pdata[i];
         if (!part->sure || part->kind < SECTION_TABLE)

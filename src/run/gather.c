@@ -1,7 +1,6 @@
 #include "run/gather.h"
 
 #include "engine/change.h"
-#include "truth/collation.h"
 #include "truth/lookup.h"
 
 static bool find_spelling(Job *job, const PairTable *source, const Column *column, Id typed,
@@ -37,7 +36,7 @@ bool gather_find_user(Job *job, const char *typed, User *user, GError **error)
         return false;
     if (*user == NO_USER)
         *user = ids_number_one(schema->ids, id, SEEN_TYPED);
-    if (!collation_join(&job->lead, error))
+    if (!connections_join_spellings(&job->lead, error))
         return false;
     *user = ids_canonical(schema->ids, *user);
     return true;
@@ -175,7 +174,7 @@ bool gather_retries(Job *job, GArray *suspects, GError **error)
 {
     if (!retry_visit_due(job->state, job->record.started, visit_retry, &(Retries){job, suspects},
                          error) ||
-        !collation_join(&job->lead, error))
+        !connections_join_spellings(&job->lead, error))
         return false;
     /* The same pair may be queued under two spellings, or either way round. */
     g_autoptr(GArray) all = suspects_new();

@@ -91,7 +91,8 @@ bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), vo
 static bool bind_schema(Job *job, void *data, GError **error)
 {
     (void)data;
-    job->schema = schema_open(job->config, job->lead.db, control_canceller(job->control), error);
+    job->schema =
+        schema_open_with_targets(job->config, job->lead.db, control_canceller(job->control), error);
     return job->schema != NULL;
 }
 

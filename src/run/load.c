@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "engine/suspect.h"
-#include "truth/collation.h"
 
 /* Nobody knows yet how much the ids will need, so under a small limit they get it all. */
 static int64_t load_allowance(const Job *job)
@@ -37,18 +36,19 @@ static void load_count(Load *load, Job *job)
     job->follow_rows = load->follow->rows + load->follow->nulls + load->follow->strangers;
     job->null_follows = load->follow->nulls;
     if (load->follow->strangers)
-        schema_note(job->schema,
-                    "%s follow rows hold something that is not an id, and count for nothing",
-                    text_count(load->follow->strangers).text);
+        notes_add(job->schema->notes, NULL, NULL,
+                  "%s follow rows hold something that is not an id, and count for nothing",
+                  text_count(load->follow->strangers).text);
     for (size_t i = 0; i < job->schema->targets->len; i++) {
         Reading *reading = load->targets[i];
         if (!reading)
             continue;
         job->tallies[i].strangers += reading->nulls + reading->strangers;
         if (job_target(job, i)->source && job->tallies[i].strangers)
-            schema_note(job->schema, "%s: left alone %s rows with a NULL or unreadable id",
-                        job_target(job, i)->section->name,
-                        text_count(job->tallies[i].strangers).text);
+            notes_add(job->schema->notes, NULL, NULL,
+                      "%s: left alone %s rows with a NULL or unreadable id",
+                      job_target(job, i)->section->name,
+                      text_count(job->tallies[i].strangers).text);
         if (reading->error) {
             job_fail_target(job, job_target(job, i), &reading->error);
             load->targets[i] = NULL;
@@ -78,7 +78,7 @@ Load *load_perform(Job *job, GError **error)
         return NULL;
     load->finished = suspect_clock();
     load_count(load, job);
-    return collation_join(&job->lead, error) ? g_steal_pointer(&load) : NULL;
+    return connections_join_spellings(&job->lead, error) ? g_steal_pointer(&load) : NULL;
 }
 
 void load_free(Load *load)

@@ -230,12 +230,13 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     job->tallies[target->index].checked = evidence->checked;
     job->tallies[target->index].strangers += evidence->strangers;
     if (evidence->strangers)
-        schema_note(job->schema, "%s: left alone %s keys whose owner is not a known user",
-                    section->name, text_count(evidence->strangers).text);
+        notes_add(job->schema->notes, section->name, NULL,
+                  "left alone %s keys whose owner is not a known user",
+                  text_count(evidence->strangers).text);
     if (target->shape == SHAPE_COUNT && evidence->absent_owners)
-        schema_note(job->schema, "%s: %s users with a count have no row in `%s`; none is added",
-                    section->name, text_count(evidence->absent_owners).text,
-                    target->source->table->name);
+        notes_add(job->schema->notes, section->name, NULL,
+                  "%s users with a count have no row in `%s`; none is added",
+                  text_count(evidence->absent_owners).text, target->source->table->name);
     if (evidence->with_opposite >= 5 && evidence->with_opposite > evidence->with_us * 4 &&
         evidence->with_opposite * 2 >= evidence->one_way) {
         const char *opposite =

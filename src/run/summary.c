@@ -38,8 +38,9 @@ static json_t *summary_counts(const Job *job)
     for (Phase phase = 0; phase < PHASES; phase++)
         json_object_set_new(phases, PHASE_NAMES[phase],
                             json_seconds(control_phase_seconds(job->control, phase)));
-    for (size_t i = 0; job->schema && i < job->schema->notes->len; i++)
-        json_array_append_new(notes, report_text(job->schema->notes->pdata[i]));
+    g_auto(GStrv) texts = job->schema ? notes_list(job->schema->notes) : NULL;
+    for (size_t i = 0; texts && texts[i]; i++)
+        json_array_append_new(notes, report_text(texts[i]));
     return json_pack("{sn ss ss ss sI so sb so* sI sI sI sI so so so}", "run", "outcome", "running",
                      "kind", RUN_KIND_NAMES[request->kind], "trigger",
                      request->trigger ? request->trigger : "command", "started",

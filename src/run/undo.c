@@ -5,7 +5,6 @@
 #include "engine/change.h"
 #include "engine/guard.h"
 #include "engine/item.h"
-#include "truth/collation.h"
 
 typedef struct {
     Item item; /* first, like the entry in it */
@@ -53,7 +52,7 @@ static void reversal_skip(Job *job, const Reversal *reversal, const char *why)
     const Entry *entry = &reversal->item.entry;
     job->tallies[entry->target->index].left++;
     g_autofree char *pair = item_describe(entry);
-    schema_note(job->schema, "%s: skipped %s: %s", entry->target->section->name, pair, why);
+    notes_add(job->schema->notes, entry->target->section->name, NULL, "skipped %s: %s", pair, why);
 }
 
 /* Whether the pair is as the run left it. Where nobody saw that, whether it is as the run meant. */
@@ -139,7 +138,7 @@ static bool undoing_restore(Undoing *undoing, Connections *connections, const Ba
 static bool undoing_reverse(Undoing *undoing, Connections *connections, const Batch *batch,
                             GError **error)
 {
-    if (!connections_db(connections, error) || !collation_join(connections, error))
+    if (!connections_db(connections, error) || !connections_join_spellings(connections, error))
         return false;
     for (size_t i = 0; i < batch->count; i++)
         batch->entries[i]->pair = pair_canonical(connections->schema->ids, batch->entries[i]->pair);
@@ -305,7 +304,8 @@ bool undo_perform(Job *job, GError **error)
     g_autofree char *reason = g_strdup_printf("run %" PRId64 " was undone", run);
     if (!state_set(job->state, STATE_PAUSED, reason, error))
         return false;
-    schema_note(job->schema, "unattended runs are paused until `mutualctl resume`");
+    notes_add(job->schema->notes, NULL, NULL,
+              "unattended runs are paused until `mutualctl resume`");
     control_begin_phase(job->control, PHASE_CONVERGE, batches->len);
     for (size_t i = batches->len; i-- > 0; control_advance(job->control, 1))
         if (!undo_batch(job, g_array_index(batches, int64_t, i), emptied, error))

@@ -1,6 +1,5 @@
 #include "suggest/load.h"
 
-#include "truth/collation.h"
 #include "truth/lookup.h"
 #include "truth/reading.h"
 
@@ -40,7 +39,7 @@ static bool load_everything(Follows *follows, Connections *lead, const Question 
         reading_start_table(users, schema->users, NULL);
     for (size_t i = 0; question->mutual && i < schema->excludes->len; i++)
         reading_start_table(excluded, schema->excludes->pdata[i], NULL);
-    bool done = pool_wait(pool, error) && collation_join(&workers[0], error);
+    bool done = pool_wait(pool, error) && connections_join_spellings(&workers[0], error);
     swap_spools(&follows->edges, &edges->edges);
     swap_spools(&follows->excluded, &excluded->edges);
     reading_free(edges);
@@ -224,7 +223,7 @@ static bool load_vicinity(Follows *follows, Connections *connections, const Ques
 Follows *load_follows(Config *config, const Question *question, GError **error)
 {
     g_autoptr(Db) db = db_connect(&config->mysql, NULL, error);
-    g_autoptr(Schema) schema = db ? schema_open_truth(config, db, NULL, error) : NULL;
+    g_autoptr(Schema) schema = db ? schema_open(config, db, NULL, error) : NULL;
     if (!schema)
         return NULL;
     g_auto(Connections) connections = {.schema = schema, .db = g_steal_pointer(&db)};

@@ -1,5 +1,14 @@
 #include "target/target.h"
 
+static void target_free(void *data)
+{
+    Target *target = data;
+    target->kind->close(target);
+    pair_table_free(target->source);
+    g_string_free(target->layout, TRUE);
+    g_free(target);
+}
+
 Target *target_open(Schema *schema, const Section *section, Db *db, GError **error)
 {
     static const TargetKind *const kinds[SECTION_KINDS] = {
@@ -19,16 +28,20 @@ Target *target_open(Schema *schema, const Section *section, Db *db, GError **err
         target_free(target);
         return NULL;
     }
+    g_ptr_array_set_free_func(schema->targets, target_free);
     g_ptr_array_add(schema->targets, target);
+    if (target->source && target->source->vetoes)
+        g_ptr_array_add(schema->vetoes, target->source);
     return target;
 }
 
-void target_free(Target *target)
+Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *canceller, GError **error)
 {
-    target->kind->close(target);
-    pair_table_free(target->source);
-    g_string_free(target->layout, TRUE);
-    g_free(target);
+    g_autoptr(Schema) schema = schema_open(config, db, canceller, error);
+    for (size_t i = 0; schema && i < config->targets->len; i++)
+        if (!target_open(schema, config->targets->pdata[i], db, error))
+            return NULL;
+    return g_steal_pointer(&schema);
 }
 
 Bytes batch_keep(const Batch *batch, Bytes bytes)

@@ -4,6 +4,8 @@
 
 #include "truth/reading.h"
 
+typedef struct Target Target;
+
 /* One pair in one target; for a counter, one user. */
 typedef struct {
     Target *target;
@@ -98,7 +100,15 @@ extern const TargetKind TABLE_TARGET, CACHE_TARGET, FLAG_TARGET, COUNTER_TARGET;
 
 /* Binds a target and adds it to `site`. */
 Target *target_open(Schema *schema, const Section *section, Db *db, GError **error);
-void target_free(Target *target);
+
+/* schema_open, and target_open for each target. Does not touch Redis. */
+Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *canceller,
+                                 GError **error);
+
+static inline Redis *target_redis(Connections *connections, const Target *target)
+{
+    return connections_redis(connections, target->index, target->section->db);
+}
 
 /* Whether an entry still waits for `write` or `restore`. */
 static inline bool entry_is_due(const Entry *entry)

@@ -60,18 +60,14 @@ static Bytes significant_text(const Collation *collation, Ids *ids, User spellin
     return text;
 }
 
-static bool join_some(Collation *collation, Connections *connections, GError **error)
+static bool join_some(Collation *collation, Ids *ids, Db *db, GError **error)
 {
-    Ids *ids = connections->schema->ids;
     const User *spellings = &g_array_index(collation->waiting, User, collation->done);
     if (collation->by_bytes) {
         ids_join(ids, *spellings, significant_text(collation, ids, *spellings));
         collation->done++;
         return true;
     }
-    Db *db = connections_db(connections, error);
-    if (!db)
-        return false;
     size_t count = 0, most = MIN(collation->waiting->len - collation->done, WEIGHTS_A_QUERY);
     g_autoptr(GString) sql = g_string_new("SELECT ");
     for (; count < most && sql->len < db_max_statement(db) / 2; count++) {
@@ -93,18 +89,15 @@ static bool join_some(Collation *collation, Connections *connections, GError **e
     return true;
 }
 
-bool collation_join(Connections *connections, GError **error)
+bool collation_join(Collation *collation, Ids *ids, Db *db, GError **error)
 {
-    Collation *collation = connections->schema->collation;
-    if (!collation)
-        return true;
     WITH_LOCK(&collation->mutex);
     for (bool took = false; collation->waiting || !took; collation_forget(collation)) {
         took = !collation->waiting;
         if (took)
-            collation->waiting = ids_take_unjoined(connections->schema->ids);
+            collation->waiting = ids_take_unjoined(ids);
         while (collation->done < collation->waiting->len)
-            if (!join_some(collation, connections, error))
+            if (!join_some(collation, ids, db, error))
                 return false;
     }
     return true;

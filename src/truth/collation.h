@@ -1,15 +1,17 @@
 /* Which spellings of a text id are one user. The server is asked, once for each spelling. */
 #pragma once
 
+#include "graph/ids.h"
 #include "store/mysql/table.h"
-#include "truth/schema.h"
+
+typedef struct Collation Collation;
 
 /* `*collation` stays NULL if the column compares bytes. */
 bool collation_open(const Column *column, Db *db, Collation **collation, GError **error);
 void collation_free(Collation *collation);
 
 /* Afterwards, every spelling seen so far has its canonical number. Thread-safe. */
-bool collation_join(Connections *connections, GError **error);
+bool collation_join(Collation *collation, Ids *ids, Db *db, GError **error);
 
 /* Drops unfinished work, whose numbers belong to ids that are being replaced. */
 void collation_forget(Collation *collation);

@@ -1,7 +1,6 @@
 #include "truth/lookup.h"
 
 #include "store/mysql/sql.h"
-#include "truth/collation.h"
 
 /* The server tests each row against the whole condition, so long ones cost more than they save. */
 enum {
@@ -275,7 +274,7 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
         intake_rows(&intake, rows);
     }
     intake_flush(&intake);
-    if (!collation_join(connections, error))
+    if (!connections_join_spellings(connections, error))
         return false;
     for (size_t i = first; connections->schema->collation && i < found->rows->len; i++) {
         Row *row = &g_array_index(found->rows, Row, i);

@@ -1,7 +1,7 @@
 /* Reading the rows of given pairs or users from a Source. */
 #pragma once
 
-#include "truth/pair_table.h"
+#include "truth/schema.h"
 
 typedef enum {
     LOOKUP_PAIRS,

@@ -32,13 +32,13 @@ static IdKind column_id_kind(const Column *column)
     return column->type == COLUMN_TEXT ? ID_TEXT : ID_BINARY;
 }
 
-static const Column *id_column(PairTable *source, const Schema *schema, const char *setting,
+static const Column *id_column(PairTable *source, const PairTable *other, const char *setting,
                                const char *name, GError **error)
 {
     const Column *column = pair_table_column(source, setting, name, error);
     if (!column)
         return NULL;
-    const Column *model = schema->follow ? schema->follow->owner : source->owner;
+    const Column *model = other ? other->owner : source->owner;
     model = model ? model : column;
     source->kind = column_id_kind(model);
     if (column->type > COLUMN_BINARY)
@@ -83,8 +83,8 @@ bool pair_table_define_state(PairTable *source, Db *db, const char *live, const 
     return pair_table_try(source, db, veto ? "veto" : "where", source->state, error);
 }
 
-static bool pair_table_bind(PairTable *source, const Schema *schema, const Section *layout, Db *db,
-                            GError **error)
+static bool pair_table_bind(PairTable *source, const PairTable *model, const Section *layout,
+                            Db *db, GError **error)
 {
     source->table = table_read(db, layout->table, error);
     blame(error, layout, "table");
@@ -92,12 +92,11 @@ static bool pair_table_bind(PairTable *source, const Schema *schema, const Secti
         return false;
     bool from_to = layout->kind == SECTION_FOLLOW || layout->kind == SECTION_EXCLUDE;
     const char *owner_setting = from_to ? "from" : layout->kind == SECTION_USERS ? "id" : "owner";
-    source->owner = id_column(source, schema, owner_setting, layout->owner, error);
+    source->owner = id_column(source, model, owner_setting, layout->owner, error);
     if (!source->owner)
         return false;
     if (layout->member) {
-        source->member =
-            id_column(source, schema, from_to ? "to" : "member", layout->member, error);
+        source->member = id_column(source, model, from_to ? "to" : "member", layout->member, error);
         if (!source->member)
             return false;
     }
@@ -109,27 +108,27 @@ static bool pair_table_bind(PairTable *source, const Schema *schema, const Secti
            pair_table_define_state(source, db, layout->where, NULL, NULL, error);
 }
 
-static PairTable *pair_table_new(const Schema *schema, const Section *layout,
+static PairTable *pair_table_new(const PairTable *model, const Section *layout,
                                  const Section *section, Db *db, GError **error)
 {
     PairTable *source = g_new0(PairTable, 1);
     source->section = section;
     source->owner_seen = source->member_seen = SEEN_IN_TABLE;
     source->live = g_strdup("TRUE");
-    if (!pair_table_bind(source, schema, layout, db, error))
+    if (!pair_table_bind(source, model, layout, db, error))
         g_clear_pointer(&source, pair_table_free);
     return source;
 }
 
-PairTable *pair_table_open(const Schema *schema, const Section *section, Db *db, GError **error)
+PairTable *pair_table_open(const PairTable *model, const Section *section, Db *db, GError **error)
 {
-    return pair_table_new(schema, section, section, db, error);
+    return pair_table_new(model, section, section, db, error);
 }
 
-PairTable *pair_table_reopen(const Schema *schema, const PairTable *source, const Section *section,
-                             Db *db, GError **error)
+PairTable *pair_table_reopen(const PairTable *source, const Section *section, Db *db,
+                             GError **error)
 {
-    return pair_table_new(schema, source->section, section, db, error);
+    return pair_table_new(source, source->section, section, db, error);
 }
 
 void pair_table_free(PairTable *source)

@@ -1,13 +1,13 @@
 /* A table of pairs, or of single users, bound to its schema. */
 #pragma once
 
+#include "graph/ids.h"
 #include "store/mysql/table.h"
-#include "truth/schema.h"
 
 /* What a row means, as bits. */
 typedef enum { ROW_LIVE = 1, ROW_VETO = 2, ROW_RETIRED = 4 } RowState;
 
-struct PairTable {
+typedef struct {
     const Section *section;
     IdKind kind;
     Table *table;
@@ -19,14 +19,15 @@ struct PairTable {
     bool vetoes;
     const Index *pair_index; /* the best for finding a pair; NULL if that takes a scan */
     const Index *owner_index, *member_index;
-};
+} PairTable;
 
-/* Binds `section`'s table, owner, member and where. */
-PairTable *pair_table_open(const Schema *schema, const Section *section, Db *db, GError **error);
+/* Binds `section`'s table, owner, member and where. Its ids must suit those of `model` (optional).
+ */
+PairTable *pair_table_open(const PairTable *model, const Section *section, Db *db, GError **error);
 
 /* A second view of the same table, for `section`. */
-PairTable *pair_table_reopen(const Schema *schema, const PairTable *source, const Section *section,
-                             Db *db, GError **error);
+PairTable *pair_table_reopen(const PairTable *source, const Section *section, Db *db,
+                             GError **error);
 void pair_table_free(PairTable *source);
 
 /* Replaces what rows mean, by conditions (`veto` and `retired` optional) that the server vets. */

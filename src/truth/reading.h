@@ -3,7 +3,7 @@
 
 #include "base/pool.h"
 #include "graph/edges.h"
-#include "truth/pair_table.h"
+#include "truth/schema.h"
 
 /* What the run lends to those who read. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* How many of a table's rows also stand the other way round, by a sample. */
 #pragma once
 
-#include "truth/pair_table.h"
+#include "truth/schema.h"
 
 typedef struct {
     unsigned sampled, returned;

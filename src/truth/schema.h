@@ -1,15 +1,11 @@
 /* The configuration bound to the servers: the truth's tables, the targets, and the run's ids. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/notes.h"
 #include "graph/pairs.h"
-#include "store/mysql/db.h"
 #include "store/redis/redis.h"
-
-typedef struct PairTable PairTable;
-typedef struct Target Target;
-typedef struct Collation Collation;
+#include "truth/collation.h"
+#include "truth/pair_table.h"
 
 typedef struct {
     Config *config;
@@ -19,26 +15,18 @@ typedef struct {
     PairTable *follow;
     PairTable *users;    /* NULL without [users] */
     GPtrArray *excludes; /* of Source */
+    GPtrArray *vetoes;   /* of PairTable, borrowed: the targets whose rows can forbid a pair */
     GPtrArray *targets;  /* of Target, as in the configuration */
-
-    pthread_mutex_t notes_mutex;
-    GPtrArray *notes;
-    GHashTable *note_counts;
+    Notes *notes;        /* for the report */
 } Schema;
 
-/* Reads the schema, and checks the configuration against it. Does not touch Redis. */
+/* Reads the truth's tables, and checks the configuration against them. It has no target yet. */
 Schema *schema_open(Config *config, Db *db, SocketCanceller *canceller, GError **error);
 void schema_close(Schema *schema);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_close)
 
-/* The same with no target yet, for callers that bind them one by one with target_open. */
-Schema *schema_open_truth(Config *config, Db *db, SocketCanceller *canceller, GError **error);
-
 /* Starts the numbering afresh and returns the old one, for the caller to free. */
 Ids *schema_renew_ids(Schema *schema);
-
-/* Adds a remark to the report, unless `format` has made a few already. Thread-safe. */
-void schema_note(Schema *schema, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* One thread's connections. */
 typedef struct {
@@ -49,6 +37,9 @@ typedef struct {
 
 /* Connects on first use, and again after a connection broke. */
 Db *connections_db(Connections *connections, GError **error);
-Redis *connections_redis(Connections *connections, const Target *target);
+Redis *connections_redis(Connections *connections, unsigned target, unsigned db);
 void connections_clear(Connections *connections);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Connections, connections_clear)
+
+/* See collation_join. */
+bool connections_join_spellings(Connections *connections, GError **error);

@@ -1,6 +1,5 @@
 #include "truth/truth.h"
 
-#include "truth/collation.h"
 #include "truth/lookup.h"
 #include "truth/relation.h"
 
@@ -202,7 +201,7 @@ static bool count_follows(Connections *connections, const Target *target, GArray
         if (!id_from_bytes(follow->kind, rows_bytes(rows, i, 0), &id))
             continue;
         User user = ids_number_one(schema->ids, id, SEEN_IN_TABLE);
-        if (!collation_join(connections, error))
+        if (!connections_join_spellings(connections, error))
             return false;
         for (User bound = 0; bound < 2; bound++)
             *pair_map_at(counts, (Pair){ids_canonical(schema->ids, user), bound}) +=

@@ -1,7 +1,12 @@
 /* What a statement in the binary log may have done to a table. It errs towards a gap. */
 #pragma once
 
-#include "watch/tables.h"
+#include "store/binlog/event.h"
+
+typedef enum {
+    EFFECT_GAP = 1,     /* data may have changed, and we cannot tell which */
+    EFFECT_ALTERED = 2, /* the schema has changed */
+} Effect;
 
 /* Whether it only marks a transaction: the common case, told quickly. */
 bool statement_is_marker(Bytes text);

@@ -1,7 +1,6 @@
 #include "watch/suspects.h"
 
 #include "run/gather.h"
-#include "truth/collation.h"
 #include "truth/lookup.h"
 
 enum { USERS_A_QUERY = 100 };
@@ -83,7 +82,7 @@ bool suspects_of_keys(Job *job, const GPtrArray *keys, GArray *suspects, GError 
         if (pair.owner != NO_USER)
             pairs_add(kind == KEY_USER ? users : pairs, pair);
     }
-    if (!collation_join(&job->lead, error))
+    if (!connections_join_spellings(&job->lead, error))
         return false;
     gather_pairs(job, pairs, NULL, suspects);
     if (!suspect_users(job, users, suspects, error))
@@ -154,7 +153,7 @@ bool suspects_renumber(Job *job, Ids *old, GArray *suspects, GError **error)
         Pair *pair = &g_array_index(suspects, Suspect, i).pair;
         *pair = (Pair){renumber(old, ids, pair->owner), renumber(old, ids, pair->member)};
     }
-    if (!collation_join(&job->lead, error))
+    if (!connections_join_spellings(&job->lead, error))
         return false;
     for (size_t i = 0; i < suspects->len; i++) {
         Suspect *suspect = &g_array_index(suspects, Suspect, i);

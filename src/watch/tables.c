@@ -81,7 +81,7 @@ static void watched_clear(void *data)
 Tables *tables_read(Config *config, SocketCanceller *canceller, GError **error)
 {
     g_autoptr(Db) db = db_connect(&config->mysql, canceller, error);
-    Schema *schema = db ? schema_open(config, db, canceller, error) : NULL;
+    Schema *schema = db ? schema_open_with_targets(config, db, canceller, error) : NULL;
     if (!schema)
         return NULL;
     Tables *tables = g_new(Tables, 1);

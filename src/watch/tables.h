@@ -2,14 +2,9 @@
 #pragma once
 
 #include "store/binlog/binlog.h"
-#include "truth/schema.h"
+#include "watch/statement.h"
 
 typedef struct Tables Tables;
-
-typedef enum {
-    EFFECT_GAP = 1,     /* data may have changed, and we cannot tell which */
-    EFFECT_ALTERED = 2, /* the schema has changed */
-} Effect;
 
 /* Gets a packed Clue. */
 typedef void (*KeyVisit)(Bytes packed, void *data);

@@ -2,8 +2,8 @@
  * failed is fit only to be freed. */
 #pragma once
 
-#include "store/redis/redis.h"
 #include "store/redis/socket.h"
+#include "store/redis/value.h"
 
 typedef struct RedisLink RedisLink;
 

@@ -13,7 +13,7 @@ typedef struct {
     RedisLink *link; /* NULL until needed */
 } RedisNode;
 
-typedef struct {
+typedef struct RedisNodes {
     const Server *server;
     unsigned db;
     SocketCanceller *canceller;
@@ -27,9 +27,6 @@ void redis_nodes_free(RedisNodes *nodes);
 
 /* The same servers, with no connection yet. */
 RedisNodes *redis_nodes_copy(const RedisNodes *nodes);
-
-/* The servers behind a handle. */
-const RedisNodes *redis_nodes_of(const Redis *redis);
 
 /* Finds the masters, unless they are known. */
 bool redis_nodes_discover(RedisNodes *nodes, GError **error);

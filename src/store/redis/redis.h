@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "base/socket_canceller.h"
 #include "config/config.h"
+#include "store/redis/value.h"
 
 typedef struct Redis Redis;
 
@@ -13,22 +14,12 @@ Redis *redis_new(const Server *server, unsigned db, SocketCanceller *canceller);
 void redis_free(Redis *redis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Redis, redis_free)
 
+/* The servers behind a handle. */
+const struct RedisNodes *redis_nodes_of(const Redis *redis);
+
 /* Queues a command, copying its words. `words[key]` routes it in a cluster; with `key` 0 it goes to
  * any one master. Commands for one key run in order. */
 void redis_queue(Redis *redis, const Bytes *words, size_t count, size_t key);
-
-typedef enum { REDIS_TEXT, REDIS_INTEGER, REDIS_NIL, REDIS_ERROR } RedisType;
-
-/* One value of a reply. Arrays are flattened, depth first, so an empty one gives no value. */
-typedef struct {
-    size_t command;  /* its place in the queue, from 0 */
-    size_t position; /* its place among that command's values, from 0 */
-    RedisType type;
-    Bytes text; /* valid during the call */
-    int64_t integer;
-} RedisValue;
-
-typedef void (*RedisVisit)(const RedisValue *value, void *data);
 
 /* Sends the queue in bounded pieces, visits every value without allocating for it, and empties the
  * queue. A command's values come together, but commands may come in any order. Cluster redirections

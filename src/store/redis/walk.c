@@ -9,6 +9,7 @@
  * so that each of its keys lay still for one of them. Not noticed: a slot that leaves and comes
  * back within one pass. */
 #include "store/redis/nodes.h"
+#include "store/redis/redis.h"
 
 #define MAX_PASSES 10
 

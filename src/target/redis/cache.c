@@ -176,7 +176,7 @@ static bool cache_observe(Target *target, Connections *connections, const Batch 
                           GError **error)
 {
     Ids *ids = target->schema->ids;
-    Redis *redis = connections_redis(connections, target);
+    Redis *redis = target_redis(connections, target);
     g_autoptr(GArray) questions = g_array_new(FALSE, FALSE, sizeof(KeyQuery));
     g_autoptr(GArray) asked = g_array_new(FALSE, FALSE, sizeof(Asked));
     g_autoptr(GString) scratch = g_string_new(NULL);

@@ -38,7 +38,7 @@ static bool gather_as_member(Cache *cache, Connections *connections, User user, 
     g_autoptr(GString) found = g_string_new(NULL);
     key_glob(&cache->key_format, scratch);
     g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
-    if (!redis_walk_step(walk, connections_redis(connections, target), SMALL_DATABASE_KEYS, found,
+    if (!redis_walk_step(walk, target_redis(connections, target), SMALL_DATABASE_KEYS, found,
                          error))
         return false;
     cache->large = !redis_walk_is_done(walk);
@@ -77,7 +77,7 @@ bool cache_gather(Target *target, Connections *connections, User user, GArray *p
         key_encode(&cache->key_format, ids_get(ids, spelling), g_string_truncate(key, 0));
         g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
         g_array_append_vals(keys, &(Bytes){key->str, key->len}, 1);
-        if (!cache_read_keys(cache, connections_redis(connections, target), keys, &visitor, error))
+        if (!cache_read_keys(cache, target_redis(connections, target), keys, &visitor, error))
             return false;
     }
     return cache->large || gather_as_member(cache, connections, user, pairs, error);

@@ -92,10 +92,10 @@ typedef struct {
 static void note_stranger(KeyBatch *batch, const char *what, Bytes bytes)
 {
     const Target *target = &batch->step->cache->target;
-    if (batch->strangers++ > 0)
+    if (batch->strangers++ >= 10) /* the report counts them all */
         return;
     g_autofree char *text = text_printable(bytes.data, MIN(bytes.length, 100));
-    schema_note(target->schema, "%s: left alone %s: %s", target->section->name, what, text);
+    notes_add(target->schema->notes, target->section->name, what, "left alone %s", text);
 }
 
 static void key_batch_enter_key(KeyBatch *batch, size_t key)
@@ -206,7 +206,7 @@ static bool step_run(void *data, unsigned worker, GError **error)
     ScanStep *step = data;
     const ReadContext *context = step->reading->context;
     g_autoptr(GError) cause = NULL;
-    if (step_try(step, connections_redis(&context->workers[worker], &step->cache->target), &cause))
+    if (step_try(step, target_redis(&context->workers[worker], &step->cache->target), &cause))
         return true;
     WITH_LOCK(&step->reading->mutex);
     if (!step->reading->error)

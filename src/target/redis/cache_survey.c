@@ -55,7 +55,7 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
          keys->len < enough && !redis_walk_is_done(walk) && (thorough || step < QUICK_STEPS);
          step++) {
         g_autoptr(GString) found = g_string_new(NULL);
-        if (!redis_walk_step(walk, connections_redis(connections, &cache->target),
+        if (!redis_walk_step(walk, target_redis(connections, &cache->target),
                              (unsigned)enough << MIN(step, 4), found, error))
             return false;
         for (Bytes rest = bytes_in(found); rest.length > 0 && keys->len < enough;) {
@@ -215,7 +215,7 @@ static bool check_key_format(const Cache *cache, Connections *connections, GStri
 bool cache_survey(Target *target, Connections *connections, bool thorough, GError **error)
 {
     Cache *cache = (Cache *)target;
-    Redis *redis = connections_redis(connections, target);
+    Redis *redis = target_redis(connections, target);
     g_autoptr(GStringChunk) storage = g_string_chunk_new(4096);
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
     if (!connections_db(connections, error) ||

@@ -77,7 +77,7 @@ static void call_queue(const Cache *cache, Redis *redis, const MemberChange *cha
 static bool changes_send(const Cache *cache, Connections *connections, const Batch *batch,
                          GArray *changes, GError **error)
 {
-    Redis *redis = connections_redis(connections, &cache->target);
+    Redis *redis = target_redis(connections, &cache->target);
     g_autoptr(GArray) call_starts = g_array_new(FALSE, FALSE, sizeof(size_t));
     const MemberChange *all = (MemberChange *)(void *)changes->data;
     size_t first = 0;

@@ -14,7 +14,7 @@ static bool counter_open(Target *target, Db *db, GError **error)
     const Section *section = target->section;
     target->shape = SHAPE_COUNT;
     target->mode = MODE_LAZY;
-    target->source = pair_table_open(target->schema, section, db, error);
+    target->source = pair_table_open(target->schema->follow, section, db, error);
     if (!target->source)
         return false;
     const Column *column = pair_table_column(target->source, "column", section->column, error);

@@ -117,10 +117,9 @@ bool rows_gather(Target *target, Connections *connections, User user, GArray *pa
         return false;
     bool needed = target->shape == SHAPE_UNORDERED;
     if (!needed && !source->member_index && source->table->estimated_rows > SMALL_TABLE_ROWS)
-        schema_note(
-            target->schema,
-            "%s: with no index on `%s`, only a full run finds this user in the rows of strangers",
-            target->section->name, source->member->name);
+        notes_add(target->schema->notes, target->section->name, NULL,
+                  "with no index on `%s`, only a full run finds this user in the rows of strangers",
+                  source->member->name);
     else if (!lookup_rows(source, connections, &(Lookup){.kind = LOOKUP_MEMBERS}, users, found,
                           error))
         return false;

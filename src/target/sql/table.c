@@ -121,7 +121,8 @@ static bool table_open(Target *target, Db *db, GError **error)
     TableTarget *table = (TableTarget *)target;
     const Section *section = target->section;
     target->shape = section->rows == ROWS_PAIR ? SHAPE_UNORDERED : SHAPE_PAIRS;
-    PairTable *source = target->source = pair_table_open(target->schema, section, db, error);
+    PairTable *source = target->source =
+        pair_table_open(target->schema->follow, section, db, error);
     if (!source || !pair_table_require_where(source, error) ||
         !table_check_apart(target, db, error))
         return false;

@@ -1,0 +1,116 @@
+/* The configuration, as plain data. Unset text is NULL; durations are seconds. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define CONFIG_DEFAULT_PATH SYSCONFDIR "/mutuald/mutuald.conf"
+#define CONFIG_MAX_TARGETS 64
+
+typedef enum { TLS_AUTO, TLS_YES, TLS_NO } TlsMode;
+
+typedef struct {
+    char *socket, *host;
+    unsigned port;
+    char *user, *password, *password_file;
+    double timeout;
+    TlsMode tls;
+    char *tls_ca, *tls_cert, *tls_key;
+    char *defaults_file, *database, *primary_check;                        /* MySQL only */
+    char *sentinels, *master, *sentinel_password, *sentinel_password_file; /* Redis only */
+} Server;
+
+typedef enum { HOLDS_FRIENDS, HOLDS_FOLLOWING, HOLDS_FOLLOWERS } Holds;
+typedef enum { MODE_MIRROR, MODE_LAZY, MODE_PARTIAL } CacheMode;
+typedef enum { CACHE_SET, CACHE_ZSET } CacheType;
+typedef enum { ROWS_BOTH, ROWS_PAIR } RowsMode;
+
+typedef enum {
+    FORMAT_PLAIN,
+    FORMAT_JDK,
+    FORMAT_QUOTED,
+    FORMAT_FASTJSON,
+    FORMAT_JACKSON,
+} Format;
+
+typedef enum {
+    SECTION_MYSQL,
+    SECTION_REDIS,
+    SECTION_FOLLOW,
+    SECTION_USERS,
+    SECTION_EXCLUDE,
+    SECTION_TABLE,
+    SECTION_CACHE,
+    SECTION_FLAG,
+    SECTION_COUNTER,
+    SECTION_REPAIR,
+    SECTION_THROTTLE,
+    SECTION_STATE,
+    SECTION_DAEMON,
+    SECTION_WATCH,
+    SECTION_KINDS,
+} SectionKind;
+
+/* A section that describes data: the follow table, the users, an exclusion or a target. */
+typedef struct {
+    SectionKind kind;
+    char *name;  /* "friend"; NULL for [follow] and [users] */
+    char *title; /* "[table friend]" */
+    char *table;
+    char *owner, *member; /* `from` and `to`; in [users], `id` and nothing */
+    char *where;
+    Holds holds;
+
+    char *veto, *insert, *remove, *revive;
+    RowsMode rows;
+    bool cascade;
+    char *snowflake;
+    unsigned snowflake_worker; /* SNOWFLAKE_NO_WORKER if unset */
+    uint64_t snowflake_epoch;
+
+    char *key, *score, *keep;
+    CacheMode mode;
+    unsigned db;
+    CacheType type;
+    Format key_format, member_format;
+    double ttl;
+
+    char *column, *yes, *no;
+} Section;
+
+#define SNOWFLAKE_NO_WORKER 1024
+
+typedef struct {
+    double amount;
+    bool percent;
+} Limit;
+
+typedef struct {
+    _Atomic unsigned references;
+    char *path;
+    Server mysql, redis;
+    Section *follow;
+    Section *users;                /* NULL if absent */
+    GPtrArray *excludes, *targets; /* of Section */
+
+    unsigned workers, slice;
+    double settle, max_duration;
+    Limit max_delete, max_insert;
+    uint64_t memory_limit;
+
+    unsigned threads_running, write_rate;
+    char *replicas;
+    double max_lag;
+
+    char *state_dir;
+    double keep;
+
+    char *schedule, *timezone, *admin_socket, *metrics_file;
+    double catch_up;
+
+    bool watch;
+    unsigned watch_server_id, watch_queue;
+} Config;
+
+extern const char *const HOLDS_NAMES[], *const FORMAT_NAMES[], *const SECTION_NAMES[];
