@@ -1,7 +1,7 @@
-"""Rounds of one fault each, against the daemon, beside a live writer.
+"""Rounds of one fault each, against the daemon, beside a lagging writer and, in some rounds, the watch.
 
-A round damages the table and the cache, starts a repair, and lets a fault strike at a seeded request of
-that repair. The writer keeps to users of its own, so that what is right for the others never changes.
+A round damages every target, starts a repair, and lets a fault strike at a seeded request of the daemon.
+The writer keeps to users of its own, so that what is right for the others never changes.
 """
 
 import random
@@ -14,85 +14,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Callable, Iterator, Optional
 
-import pymysql
-import redis
-
-from application import App, Pair, Sections, assert_same_pairs, both_ways, report_of
+from application import App, Sections, report_of
+from campaign_data import (BUSY_USERS, STILL_USERS, Damage, assert_all_right, assert_counters_right,
+                           assert_pairs_right, fill)
+from campaign_writer import LaggingWriter
 from fault_proxy import ANY, WRITE, FaultProxy, Link
 from programs import Daemon
-from servers import Session
 from support import PATIENCE, wait_until
+from watches import await_right, await_watch, watch_status
 
-STILL_USERS = 60
-BUSY_USERS = range(1001, 1009)
+SMALL_SLICE = 10
 REDIS_OPTIONS = ("--appendonly", "yes", "--appendfsync", "no", "--enable-debug-command", "yes",
                  "--loading-process-events-interval-bytes", "1024")
 
 # A write past the limit on file size then fails, as it would on a full disk, instead of ending the program.
 IGNORING_FILE_LIMIT = ("env", "--ignore-signal=XFSZ")
-
-
-class PatientWriter(threading.Thread):
-    """Follows and unfollows among BUSY_USERS, and repeats a change that failed until it is made everywhere."""
-
-    def __init__(self, app: App, seed: int) -> None:
-        super().__init__(daemon=True)
-        self.changes = 0
-        self._app = app
-        self._chance = random.Random(seed)
-        self._sql: Optional[Session] = None
-        self._redis = app.cache.connect()
-        self._follows: set[Pair] = set()
-        self._wanted = threading.Event()
-        self._changing = threading.Lock()
-        self._ending = False
-        self.start()
-
-    def resume(self) -> None:
-        self._wanted.set()
-
-    def rest(self) -> None:
-        """Return once the change under way is complete."""
-        self._wanted.clear()
-        assert self._changing.acquire(timeout=PATIENCE) and self.is_alive(), "the writer is stuck"
-        self._changing.release()
-
-    def close(self) -> None:
-        self._ending = True
-        self._wanted.set()
-        self.join(PATIENCE)
-
-    def run(self) -> None:
-        while self._wanted.wait() and not self._ending:
-            with self._changing:
-                if self._wanted.is_set():
-                    a, b = self._chance.sample(BUSY_USERS, 2)
-                    self._follows ^= {(a, b)}
-                    while not self._store(a, b) and not self._ending:
-                        time.sleep(0.01)
-                    self.changes += 1
-            time.sleep(0.001)
-
-    def _store(self, a: int, b: int) -> bool:
-        friends = {(a, b), (b, a)} <= self._follows
-        try:
-            sql = self._sql = self._sql or self._app.mysql.connect(self._app.database)
-            sql("BEGIN")
-            for table, column, wanted, pair in [("follow", "follow_user_id", (a, b) in self._follows, (a, b))] + [
-                    ("friend", "friend_user_id", friends, pair) for pair in both_ways([(a, b)])]:
-                sql(f"INSERT IGNORE INTO {table} (my_user_id, {column}) VALUES (%s, %s)" if wanted else
-                    f"DELETE FROM {table} WHERE my_user_id = %s AND {column} = %s", *pair)
-            sql("COMMIT")
-            for owner, member in both_ways([(a, b)]):
-                (self._redis.sadd if friends else self._redis.srem)(f"friend:{owner}", member)
-        except pymysql.Error:
-            if self._sql:
-                self._sql.close()
-            self._sql = None
-            return False
-        except redis.RedisError:
-            return False
-        return True
 
 
 @dataclass(frozen=True)
@@ -102,6 +38,7 @@ class Fault:
     strike: Callable[["Campaign", Link, bytes], object]
     pattern: Optional[bytes] = None  # By default any request in some rounds, and a write in the others.
     server: Optional[str] = None
+    usual: Optional[int] = None  # How many requests of a run match `pattern`, if not as many as write.
     drops_keys: bool = False
     changes_truth: bool = False
 
@@ -119,6 +56,11 @@ def stall(campaign: "Campaign", link: Link, _: bytes) -> None:
 
 def lose_answer(_: "Campaign", link: Link, __: bytes) -> None:
     link.reply_bytes = 0
+
+
+def lose_commit_answer(_: "Campaign", link: Link, __: bytes) -> None:
+    """A counter is written as an addition, which must not be repeated."""
+    link.last_request = rb"COMMIT$"
 
 
 def kill_mysql(campaign: "Campaign", *_: object) -> None:
@@ -145,13 +87,13 @@ def read_only(campaign: "Campaign", *_: object) -> None:
 def truncate_follow(campaign: "Campaign", *_: object) -> None:
     campaign.writer.rest()
     sql = campaign.healing.enter_context(campaign.app.mysql.connect(campaign.app.database))
-    campaign.healing.callback(sql.many, "INSERT INTO follow VALUES (%s, %s, %s)", sql("SELECT * FROM follow"))
+    campaign.healing.callback(sql.many, "INSERT INTO follow VALUES (%s, %s, %s, %s, %s)", sql("SELECT * FROM follow"))
     sql("TRUNCATE follow")
 
 
 def alter_table(campaign: "Campaign", *_: object) -> None:
     """The ALTER waits behind an open transaction, and everyone else behind the ALTER."""
-    table = campaign.chance.choice(["follow", "friend"])
+    table = campaign.chance.choice(["follow", "friend", "user"])
     reader, alterer = (campaign.healing.enter_context(campaign.app.mysql.connect(campaign.app.database))
                        for _ in range(2))
     reader("BEGIN")
@@ -186,7 +128,7 @@ def redis_loads(campaign: "Campaign", *_: object) -> None:
 
 def expire_keys(campaign: "Campaign", *_: object) -> None:
     pipeline = campaign.app.redis.pipeline()
-    for user in campaign.chance.sample(range(1, STILL_USERS + 1), STILL_USERS // 2):
+    for user in campaign.chance.sample(STILL_USERS, len(STILL_USERS) // 2):
         pipeline.pexpire(f"friend:{user}", 1)
     pipeline.execute()
     time.sleep(0.002)
@@ -214,11 +156,12 @@ FAULTS = {
     "sql_reply_stalled": Fault(stall, server="mysql"),
     "redis_reply_stalled": Fault(stall, server="redis"),
     "commit_answer_lost": Fault(lose_answer, rb"COMMIT$|INSERT INTO", "mysql"),
+    "counter_answer_lost": Fault(lose_commit_answer, rb"UPDATE \S*`user`", "mysql", usual=3),
     "redis_answer_lost": Fault(lose_answer, WRITE, "redis"),
     "mysql_killed": Fault(kill_mysql),
     "redis_killed": Fault(kill_redis),
     "read_only": Fault(read_only),
-    "follow_truncated": Fault(truncate_follow, WRITE + rb"|NOWAIT", changes_truth=True),
+    "follow_truncated": Fault(truncate_follow, WRITE + rb"|NOWAIT", usual=16, changes_truth=True),
     "metadata_lock": Fault(alter_table),
     "redis_out_of_memory": Fault(redis_full),
     "redis_evicting": Fault(redis_evicts, drops_keys=True),
@@ -237,17 +180,19 @@ class Campaign:
         self.chance = random.Random(seed)
         self.outcomes: dict[str, Counter[str]] = defaultdict(Counter)
         self.longest_run = 0.0
+        self.rounds_kept_up = self.rounds_watched = 0
         self.healing = ExitStack()
         self._run_over = threading.Event()
         self._helpers = cleanup.enter_context(ThreadPoolExecutor(4))
-        app.fill(STILL_USERS, 8, seed)
-        self._truth = app.truth()
+        fill(app, seed)
         self.proxy = FaultProxy(app)
         cleanup.callback(self.proxy.close)
-        self.writer = PatientWriter(app, seed)
+        self.writer = LaggingWriter(app)
         cleanup.callback(self.writer.close)
         app.configure({"daemon": {"schedule": "off"}})
         self.start_daemon()
+        self._quiet_run()  # The watch writes to no target before a full run has seen it.
+        self._began = time.monotonic()
 
     def start_daemon(self) -> None:
         self.daemon: Daemon = self.app.serve(prefix=IGNORING_FILE_LIMIT)
@@ -283,19 +228,28 @@ class Campaign:
                 reach /= 2
                 assert reach > 1e-4, "the fault never strikes"
         except BaseException as error:
-            error.add_note(f"round {number} of seed {self.seed}: {name}\n{self.daemon.err[-3000:]}")
+            error.add_note(f"round {number} of seed {self.seed}: {name}, with {self.app.sections['repair']},"
+                           f" watch {self._watching}, longest lag {self.writer.longest_lag:.3f} s\n"
+                           f"{self.daemon.err[-3000:]}")
             raise
 
+    @property
+    def _watching(self) -> bool:
+        return self.app.sections.get("watch", {}).get("enabled") == "yes"
+
     def _attempt(self, name: str, reach: float) -> bool:
-        app, chance, fault = self.app, self.chance, FAULTS[name]
+        chance, fault = self.chance, FAULTS[name]
         lazy = fault.drops_keys and chance.random() < 0.5
-        self._damage()
-        rows = {row for row in app.snapshot()[0] if row[1:3] in self._truth}
-        members = app.members() & self._truth
+        settle = chance.choice([0.1, 0.15, 0.2])
         self.configure({"mysql": {"timeout": "1s"}, "redis": {"timeout": "0.3s"},
                         "cache friends": {"mode": "lazy" if lazy else "mirror"},
-                        "repair": {"workers": chance.choice([1, 2, 4]), "slice": chance.choice([10, 5000]),
-                                   "settle": chance.choice(["0s", "0.02s"])}})
+                        "repair": {"workers": chance.choice([1, 2, 4]), "slice": chance.choice([SMALL_SLICE, 5000]),
+                                   "settle": f"{settle}s"}})
+        if self._watching:
+            await_watch(self.daemon, state="following")
+        damage = Damage(self.app, chance)
+        # The writer outlasts the run's first writes, and rests long before the run gives up on a busy counter.
+        self.writer.start(chance.random(), settle, settle * chance.uniform(1.2, 3), damage.offsets)
         with self._faulty(fault, reach):
             started = time.monotonic()
             result = self.daemon.ctl("run", "--wait", "--json")
@@ -304,36 +258,56 @@ class Campaign:
         killed = name == "daemon_killed" and self.proxy.sprung and not result.out
         outcome = "killed" if killed else report_of(
             result, "clean", "repaired", "incomplete", "refused", "failed")["outcome"]
-
-        assert not rows - set(app.snapshot()[0]), f"right rows were lost by {result}"
-        held = app.members()
-        present = {owner for owner, _ in held}
-        kept = {pair for pair in members if pair[0] in present or not fault.drops_keys}
-        assert not kept - held, f"the right members {kept - held} were lost by {result}"
-        if outcome in ("clean", "repaired") and not fault.changes_truth:
-            app.assert_right(cache=not fault.drops_keys)
-            assert_same_pairs("cache", {pair for pair in held if pair[0] <= STILL_USERS},
-                              {pair for pair in self._truth if pair[0] in present})
+        try:
+            self._assert_no_harm(damage, fault)
+            if outcome in ("clean", "repaired") and not fault.changes_truth:
+                self._assert_no_drift(fault)
+        except AssertionError as error:
+            error.add_note(f"after {result}")
+            raise
 
         self._quiet_run()
-        assert not rows - set(app.snapshot()[0]), "right rows were lost after the fault"
+        self._assert_no_harm(damage, fault)
+        if self._watching and watch_status(self.daemon)["state"] == "held":
+            assert fault.changes_truth, "the watch was held for no reason"
+            self.daemon.ctl("resume").expect(0)
+        return self._tally(name, outcome)
+
+    def _assert_no_harm(self, damage: Damage, fault: Fault) -> None:
+        assert not self.writer.wrong_counters, f"the writer met wrong counters: {self.writer.wrong_counters[:5]}"
+        damage.assert_no_harm(fault.drops_keys, busy_counters=self.writer.kept_up)
+
+    def _assert_no_drift(self, fault: Fault) -> None:
+        def verify_busy_pairs() -> None:
+            assert_pairs_right(self.app, BUSY_USERS, whole_cache=not fault.drops_keys)
+
+        assert_pairs_right(self.app, STILL_USERS, whole_cache=not fault.drops_keys)
+        assert_counters_right(self.app, STILL_USERS)
+        if self.writer.kept_up:
+            assert_counters_right(self.app, BUSY_USERS)
+        if self._watching:
+            # A write of the watch may have crossed one of the writer's, and waits for its next look.
+            await_right(self.daemon, verify_busy_pairs)
+        else:
+            verify_busy_pairs()
+
+    def _tally(self, name: str, outcome: str) -> bool:
+        """Count the round if its fault struck, and return whether it did."""
         if self.proxy.sprung:
             self.outcomes[name][outcome] += 1
+            self.rounds_kept_up += self.writer.kept_up
+            self.rounds_watched += self._watching
         return self.proxy.sprung
-
-    def _damage(self) -> None:
-        app, truth = self.app, sorted(self._truth)
-        for add, remove in ((app.add_rows, app.remove_rows), (app.add_members, app.remove_members)):
-            remove(self.chance.sample(truth, 12))
-            add({(a, b) for a, b in (self.chance.sample(range(1, STILL_USERS + 1), 2) for _ in range(12))}
-                - self._truth)
 
     @contextmanager
     def _faulty(self, fault: Fault, reach: float) -> Iterator[None]:
+        """The writer, which must have been started, is at rest afterwards."""
         pattern = fault.pattern or self.chance.choice([ANY, WRITE])
-        usual = 8 if pattern != ANY else 30 if fault.server == "redis" else 200
+        writes, requests = (1.5, 40) if fault.server == "redis" else (8, 320)
+        usual = fault.usual or (requests if pattern == ANY else writes)
+        if self.app.sections["repair"].get("slice") == SMALL_SLICE:
+            usual *= 2.5
         self._run_over.clear()
-        self.writer.resume()
         self.proxy.arm(lambda link, request: fault.strike(self, link, request), pattern,
                        int(self.chance.random() * usual * reach), fault.server)
         with self.healing:
@@ -347,11 +321,15 @@ class Campaign:
     def _quiet_run(self) -> None:
         self.configure({"mysql": {"timeout": None}, "redis": {"timeout": None}, "cache friends": {"mode": "mirror"}})
         report_of(self.daemon.ctl("run", "--wait", "--json"), "clean", "repaired")
-        self.app.assert_right()
+        assert_all_right(self.app)
 
     def summary(self) -> str:
         lines = [f"{name:22} {sum(tally.values()):5}  " + ", ".join(f"{n} {each}" for each, n in tally.most_common())
                  for name, tally in self.outcomes.items()]
         total: Counter[str] = sum(self.outcomes.values(), Counter())
-        return "\n".join([*lines, f"{sum(total.values())} rounds of seed {self.seed}: {dict(total.most_common())};"
-                          f" {self.writer.changes} changes by the writer; longest run {self.longest_run:.1f} s"])
+        rounds = sum(total.values())
+        return "\n".join([
+            *lines, f"{rounds} rounds of seed {self.seed}: {dict(total.most_common())}",
+            f"{self.rounds_watched} with the watch; in {self.rounds_kept_up} the writer's lag stayed within settle",
+            f"{self.writer.changes} changes by the writer; longest run {self.longest_run:.1f} s;"
+            f" {(time.monotonic() - self._began) / max(rounds, 1):.2f} s a round"])

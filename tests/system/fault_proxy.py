@@ -22,6 +22,7 @@ class Link:
         self.ends = client, server
         self.request_bytes: Optional[int] = None
         self.reply_bytes: Optional[int] = None
+        self.last_request: Optional[bytes] = None  # The next request that matches gets no reply.
         self.stalls = False  # Past its allowance, a reply is swallowed instead of the link cut.
         self.broken = threading.Event()
 
@@ -71,7 +72,7 @@ class FaultProxy:
             self._trap = None
         with self._acting, self._lock:
             for link in self._links:
-                link.request_bytes = link.reply_bytes = None
+                link.request_bytes = link.reply_bytes = link.last_request = None
                 if link.broken.is_set():
                     link.cut()
         if self._failures:
@@ -119,6 +120,8 @@ class FaultProxy:
         with suppress(OSError):
             while data := client.recv(1 << 20):
                 self._spring(link, name, data)
+                if (last := link.last_request) and re.search(last, data):
+                    link.reply_bytes = 0
                 allowed = link.request_bytes
                 server.sendall(data[:allowed])
                 if allowed is not None:

@@ -13,11 +13,16 @@ CHOSEN = os.environ.get("MUTUALD_FAULTS", "").split() or list(FAULTS)
 # The watch's rounds wait out its back-offs, so they are fewer.
 WATCH_ROUNDS = int(os.environ.get("MUTUALD_WATCH_ROUNDS") or max(ROUNDS // 10, 8))
 WATCH_CHOSEN = os.environ.get("MUTUALD_WATCH_FAULTS", "").split() or list(WATCH_FAULTS)
+HAS_WATCH = not needs_binlog.args[0]
 
 
 def round_settings(number):
     """What to change in the daemon's configuration before this round."""
-    return {"repair": {"max_delete": 100 if number % 2 else "10%"}}
+    turn = number % 7  # Shares no factor with the number of faults, so each fault meets each turn.
+    if turn >= 4 and HAS_WATCH:
+        # The watch's budgets last for days, and would run out in a few rounds.
+        return {"watch": {"enabled": "yes"}, "repair": {"max_delete": 100_000, "max_insert": 100_000}}
+    return {"watch": {"enabled": "no"}, "repair": {"max_delete": 100 if turn % 2 else "10%", "max_insert": None}}
 
 
 def test_no_fault_loses_right_data_hides_drift_or_stops_the_daemon(new_app, new_mysql, new_redis, cleanup):
