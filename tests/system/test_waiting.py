@@ -1,0 +1,196 @@
+"""With the default `settle`, a write that is only late is not taken for one that was lost."""
+
+import re
+import time
+
+import pytest
+
+from application import both_ways, counts, report_of
+from daemons import Clock, run, serve, start_waiting
+from support import wait_until
+from traffic import QueuedApplication, count_fans, counter_errors
+from watches import history, needs_binlog, shared_server, watch, watch_status
+
+mysql_server = pytest.fixture(scope="module")(shared_server)
+
+# A run that sits out the minute runs out of time.
+UNDER_A_MINUTE = {"repair": {"max_duration": "50s"}}
+PAIR = both_ways([(1, 2)])
+
+
+@pytest.fixture
+def application(app):
+    app.befriend((1, 2), *((user, user + 1) for user in range(10, 400)))
+    count_fans(app)
+    app.configure({"repair": {"settle": None}})
+    return QueuedApplication(app)
+
+
+def assert_unharmed(app, application):
+    assert (application.errors, counter_errors(app)) == ([], {})
+    app.assert_right()
+
+
+def await_age(daemon, client, seconds):
+    """The run's status once it is so old, or nothing if it ends before."""
+    while client.running():
+        for running in daemon.status()["running"]:
+            if running["seconds"] > seconds:
+                return running
+        time.sleep(0.2)
+    return {}
+
+
+def names(text, target):
+    return re.search(rf"\b{target}\b", text or "") is not None
+
+
+def notes_with(words, *reports):
+    return [note for report in reports for note in report["notes"] if words in note]
+
+
+@pytest.mark.threads
+def test_drift_that_later_follows_have_overtaken_is_repaired_within_the_minute(app, application):
+    app.configure({"repair": {**UNDER_A_MINUTE["repair"], "settle": "auto"}})
+    app.damage()
+    app.sql("UPDATE user SET fans = 7 WHERE id = 1")
+    with application.working():
+        report = app.repair()
+    assert counts(report, "friend") == counts(report, "friends") == (10, 10, 20, 0)
+    assert not notes_with("behind", report)
+    assert_unharmed(app, application)
+
+
+def test_a_backlog_with_no_later_follows_is_waited_for(app, application):
+    daemon = serve(app)
+    with application.consumer_stopped():
+        for _ in range(5):
+            application.befriend()
+        client = start_waiting(daemon)
+        running = await_age(daemon, client, 9)
+    assert_unharmed(app, application)
+    assert re.search(r"\d", running["waiting"])
+    assert names(running["waiting"], "friend") or names(running["waiting"], "fans")
+    report_of(client.wait(), "clean")
+    assert_unharmed(app, application)
+
+
+@pytest.mark.threads
+def test_a_target_that_is_behind_is_left_alone_beyond_the_minute_while_others_are_repaired(app, application):
+    app.remove_rows(PAIR)
+    app.remove_members(PAIR)
+    daemon = serve(app)
+    with application.working():
+        with application.consumer_stopped():
+            application.befriend()
+            rows = app.rows()
+            client = start_waiting(daemon)
+            running = await_age(daemon, client, 68)
+            assert len(app.rows()) == len(rows)
+            assert "behind" in running["waiting"]
+            assert set(PAIR) <= app.members()
+        report = report_of(client.wait(), "repaired")
+    assert counts(report, "friend") == (2, 0, 2, 0)
+    assert any(names(note, "friend") for note in notes_with("behind", report))
+    assert_unharmed(app, application)
+
+
+def test_without_later_follows_a_run_waits_until_the_truth_has_stood_for_a_minute(app, application):
+    began = time.monotonic()
+    app.add_follows([(1, 3), (3, 1)])
+    app.repair()
+    assert time.monotonic() - began > 58  # The server tells whole seconds.
+    assert_unharmed(app, application)
+
+    app.configure(UNDER_A_MINUTE)
+    app.damage()
+    app.repair()
+    app.assert_right()
+
+
+def test_an_empty_target_has_no_writer_to_wait_for(app, application):
+    app.configure(UNDER_A_MINUTE)
+    app.sql("DELETE FROM friend")
+    app.redis.flushall()
+    assert app.repair()["seconds"] >= 5
+    app.assert_right()
+
+
+def test_a_duration_is_waited_out_whatever_overtakes_and_status_says_so(app, application):
+    app.configure({"repair": {"settle": "1h"}})
+    app.remove_rows(PAIR)
+    daemon = serve(app)
+    with application.working():
+        running = await_age(daemon, start_waiting(daemon), 8)
+    assert (1, 2) not in app.rows()
+    assert names(running["waiting"], "friend") and re.search(r"\d", running["waiting"])
+    assert "behind" not in running["waiting"]
+
+
+@pytest.fixture
+def clock(app):
+    return Clock(app.folder, "2027-06-01 01:00:00")
+
+
+def write_too_early(app, repair):
+    """One increment is so late that later ones overtake it, and it lands on the repair's."""
+    app.add_follows([(3, 1)])
+    repair()
+    assert 1 not in counter_errors(app)
+    app.sql("UPDATE user SET fans = fans + 1 WHERE id = 1")
+
+
+@pytest.mark.threads
+def test_the_daemon_looks_again_and_puts_right_a_write_that_landed_on_ours(app, application, clock):
+    daemon = serve(app, env=clock.env)
+    with application.working():
+        write_too_early(app, lambda: run(daemon, outcome="repaired"))
+        clock.step("2027-06-01 01:07:00")
+        wait_until(lambda: notes_with("landed on ours", *history(app)) and 1 not in counter_errors(app),
+                   "the later look")
+    assert {report["kind"] for report in history(app) if notes_with("landed on ours", report)} == {"retry"}
+    assert_unharmed(app, application)
+
+
+def test_a_target_whose_write_landed_on_ours_waits_longer_for_a_week(app, application, clock):
+    def repair():
+        return report_of(app.run("repair", "--json", env=clock.env), "repaired")
+
+    with application.working():
+        write_too_early(app, repair)
+        clock.step("2027-06-01 01:07:00")
+        assert notes_with("landed on ours", repair())
+        assert 1 not in counter_errors(app)
+
+        clock.step("2027-06-07 01:00:00")
+        app.remove_rows(PAIR)
+        app.sql("UPDATE user SET fans = 7 WHERE id = 2")
+        slow = app.start("repair", env=clock.env)
+        wait_until(lambda: (1, 2) in app.rows(), "the table's repair")
+        time.sleep(3)  # Long enough for the counter's, which must not happen.
+        assert slow.running() and 2 in counter_errors(app)
+        slow.stop()
+
+        clock.step("2027-06-09 01:00:00")
+        app.configure(UNDER_A_MINUTE)
+        repair()
+    assert_unharmed(app, application)
+
+
+@needs_binlog
+@pytest.mark.threads
+def test_the_watch_waits_for_a_target_that_is_behind_and_then_heals_what_was_lost(app, application):
+    app.repair(outcome="clean")
+    daemon = watch(app, {"repair": {"max_insert": 100_000}})
+    assert watch_status(daemon).get("waiting") is None
+    with application.working():
+        with application.consumer_stopped():
+            app.remove_rows(PAIR)
+            rows, until = app.rows(), time.monotonic() + 9
+            wait_until(lambda: app.rows() != rows
+                       or time.monotonic() > until and "behind" in (watch_status(daemon)["waiting"] or ""),
+                       "the watch to say that a target is behind")
+            assert len(app.rows()) == len(rows)
+        wait_until(lambda: set(PAIR) <= set(app.rows()), "the watch to heal")
+    wait_until(lambda: watch_status(daemon)["waiting"] is None, "the watch to have nothing to wait for")
+    assert_unharmed(app, application)
