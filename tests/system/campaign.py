@@ -175,6 +175,8 @@ FAULTS = {
 class Campaign:
     """`app` needs servers of its own, Redis with REDIS_OPTIONS. `outcomes` tallies the faulty runs by fault."""
 
+    SQL_REQUESTS = 900  # In a usual run. Most are samples of counters.
+
     def __init__(self, app: App, seed: int, cleanup: ExitStack) -> None:
         self.app, self.seed = app, seed
         self.chance = random.Random(seed)
@@ -303,10 +305,10 @@ class Campaign:
     def _faulty(self, fault: Fault, reach: float) -> Iterator[None]:
         """The writer, which must have been started, is at rest afterwards."""
         pattern = fault.pattern or self.chance.choice([ANY, WRITE])
-        writes, requests = (1.5, 40) if fault.server == "redis" else (8, 320)
+        writes, requests = (1.5, 24) if fault.server == "redis" else (7, self.SQL_REQUESTS)
         usual = fault.usual or (requests if pattern == ANY else writes)
         if self.app.sections["repair"].get("slice") == SMALL_SLICE:
-            usual *= 2.5
+            usual *= 1.7
         self._run_over.clear()
         self.proxy.arm(lambda link, request: fault.strike(self, link, request), pattern,
                        int(self.chance.random() * usual * reach), fault.server)

@@ -33,6 +33,8 @@ WATCH_FAULTS = {"log_connection_cut": Fault(cut_everything), "log_purged": Fault
 class WatchCampaign(Campaign):
     """A round's outcome is whether the log sufficed, a full run covered a gap, or the watch was held."""
 
+    SQL_REQUESTS = 450
+
     def _attempt(self, name: str, reach: float) -> bool:
         app, fault = self.app, WATCH_FAULTS[name]
         self.configure({"watch": {"enabled": "yes"}, "mysql": {"timeout": "2s"}, "redis": {"timeout": "0.3s"},
