@@ -7,6 +7,7 @@ libmutuald_a_SOURCES = \
 	src/base/clock.c src/base/clock.h \
 	src/base/error.c src/base/error.h \
 	src/base/huge.h \
+	src/base/json.h \
 	src/base/log.c src/base/log.h \
 	src/base/notes.c src/base/notes.h \
 	src/base/pool.c src/base/pool.h \
@@ -30,7 +31,6 @@ libmutuald_a_SOURCES = \
 	src/daemon/dispatch.c src/daemon/dispatch.h \
 	src/daemon/mailbox.c src/daemon/mailbox.h \
 	src/daemon/metrics.c src/daemon/metrics.h \
-	src/daemon/outcome.c src/daemon/outcome.h \
 	src/daemon/queued_run.c src/daemon/queued_run.h \
 	src/daemon/request.c src/daemon/request.h \
 	src/daemon/state_writer.c src/daemon/state_writer.h \
@@ -45,15 +45,22 @@ libmutuald_a_SOURCES = \
 	src/doctor/redis.c \
 	src/doctor/replication.c \
 	src/doctor/tables.c \
-	src/engine/apply.c \
+	src/engine/apply.c src/engine/apply.h \
 	src/engine/change.c src/engine/change.h \
-	src/engine/converge.c src/engine/converge.h \
-	src/engine/converge_private.h \
+	src/engine/engine.c src/engine/engine.h \
+	src/engine/engine_guard.c \
+	src/engine/engine_private.h \
+	src/engine/engine_wait.c \
 	src/engine/guard.c src/engine/guard.h \
-	src/engine/item.h \
-	src/engine/observe.c \
-	src/engine/slice.c \
-	src/engine/suspect.h \
+	src/engine/host.c src/engine/host.h \
+	src/engine/later_look.c src/engine/later_look.h \
+	src/engine/observe.c src/engine/observe.h \
+	src/engine/owners.c src/engine/owners.h \
+	src/engine/pace.c src/engine/pace.h \
+	src/engine/queue.c src/engine/queue.h \
+	src/engine/slice.c src/engine/slice.h \
+	src/engine/suspect.c src/engine/suspect.h \
+	src/engine/undo.c src/engine/undo.h \
 	src/graph/adjacency.c src/graph/adjacency.h \
 	src/graph/edges.c src/graph/edges.h \
 	src/graph/id.c src/graph/id.h \
@@ -79,17 +86,21 @@ libmutuald_a_SOURCES = \
 	src/run/gather.c src/run/gather.h \
 	src/run/history.c src/run/history.h \
 	src/run/job.c src/run/job.h \
+	src/run/job_host.c \
 	src/run/lease.c src/run/lease.h \
 	src/run/load.c src/run/load.h \
 	src/run/memory.c src/run/memory.h \
 	src/run/primary.c src/run/primary.h \
+	src/run/recover.c src/run/recover.h \
 	src/run/report.c src/run/report.h \
-	src/run/retry.c src/run/retry.h \
+	src/run/report_print.c \
+	src/run/request.h \
 	src/run/run.c src/run/run.h \
 	src/run/scan.c src/run/scan.h \
 	src/run/summary.c src/run/summary.h \
 	src/run/throttle.c src/run/throttle.h \
 	src/run/undo.c src/run/undo.h \
+	src/run/workers.c src/run/workers.h \
 	src/store/binlog/binlog.c src/store/binlog/binlog.h \
 	src/store/binlog/cursor.h \
 	src/store/binlog/event.c src/store/binlog/event.h \
@@ -107,6 +118,8 @@ libmutuald_a_SOURCES = \
 	src/store/redis/value.h \
 	src/store/redis/walk.c \
 	src/store/state/journal.c src/store/state/journal.h \
+	src/store/state/profile.c src/store/state/profile.h \
+	src/store/state/retries.c src/store/state/retries.h \
 	src/store/state/state.c src/store/state/state.h \
 	src/store/state/state_private.h \
 	src/suggest/candidates.c src/suggest/candidates.h \
@@ -119,6 +132,7 @@ libmutuald_a_SOURCES = \
 	src/suggest/output.c src/suggest/output.h \
 	src/suggest/question.h \
 	src/suggest/skew.c src/suggest/skew.h \
+	src/target/kinds.c src/target/kinds.h \
 	src/target/redis/cache.c src/target/redis/cache.h \
 	src/target/redis/cache_gather.c \
 	src/target/redis/cache_scan.c \
@@ -137,6 +151,7 @@ libmutuald_a_SOURCES = \
 	src/target/vet.c src/target/vet.h \
 	src/truth/collation.c src/truth/collation.h \
 	src/truth/lookup.c src/truth/lookup.h \
+	src/truth/overview.c src/truth/overview.h \
 	src/truth/pages.c \
 	src/truth/pair_table.c src/truth/pair_table.h \
 	src/truth/reading.c src/truth/reading.h \
@@ -144,13 +159,12 @@ libmutuald_a_SOURCES = \
 	src/truth/relation.h \
 	src/truth/schema.c src/truth/schema.h \
 	src/truth/truth.c src/truth/truth.h \
-	src/watch/budget.c src/watch/budget.h \
 	src/watch/feed.c src/watch/feed.h \
+	src/watch/keys.c src/watch/keys.h \
 	src/watch/repair.c src/watch/repair.h \
 	src/watch/session.c src/watch/session.h \
 	src/watch/state.c src/watch/state.h \
 	src/watch/statement.c src/watch/statement.h \
-	src/watch/suspects.c src/watch/suspects.h \
 	src/watch/tables.c src/watch/tables.h
 
 mutuald_SOURCES = \

@@ -27,7 +27,9 @@ bool error_is(const GError *error, ErrorCode code)
 
 ExitStatus error_exit_status(const GError *error)
 {
-    if (error_is(error, ERROR_CONFIG) || error->domain == G_OPTION_ERROR)
+    if (error_is(error, ERROR_CONFIG) || error_is(error, ERROR_MISFIT) ||
+        error->domain == G_OPTION_ERROR)
         return EXIT_USAGE;
-    return error_is(error, ERROR_REFUSED) ? EXIT_REFUSED : EXIT_FAILED;
+    return error_is(error, ERROR_REFUSED) || error_is(error, ERROR_GUARD) ? EXIT_REFUSED
+                                                                          : EXIT_FAILED;
 }

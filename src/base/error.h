@@ -7,7 +7,10 @@
 
 typedef enum {
     ERROR_CONFIG,     /* bad arguments or configuration */
-    ERROR_REFUSED,    /* a guard said no */
+    ERROR_MISFIT,     /* the data shows that the configuration misdescribes it */
+    ERROR_GUARD,      /* the work would do harm, or too much; only a person can say otherwise */
+    ERROR_REFUSED,    /* not now or not here: another repair runs, or this is not the primary */
+    ERROR_TIME_LIMIT, /* max_duration has passed */
     ERROR_FAILED,     /* anything that another try will not cure */
     ERROR_CANCELLED,  /* a person or a signal stopped the work */
     ERROR_CONNECTION, /* a server is unreachable; what was last sent may or may not have happened */

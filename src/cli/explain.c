@@ -76,6 +76,10 @@ static void print_explanation(const json_t *result)
                    text_count((uint64_t)json_integer_at(target, "right")).text);
         json_array_foreach (entries, index, entry)
             print_entry(entry);
+        if (json_integer_at(target, "more"))
+            printf(
+                "  and %s more that are not right; mutuald check --user --list prints them all\n",
+                text_count((uint64_t)json_integer_at(target, "more")).text);
     }
     json_t *change = json_object_get(result, "last_change");
     if (json_text_at(result, "journal_error")) {
@@ -83,7 +87,7 @@ static void print_explanation(const json_t *result)
     } else if (json_is_null(change)) {
         puts("\nNo run in the history has touched this.");
     } else {
-        g_autofree char *started = history_time(json_object_get(change, "started"));
+        g_autofree char *started = history_time(json_integer_at(change, "started"));
         printf("\nLast touched by run %" JSON_INTEGER_FORMAT " of %s:\n  ",
                json_integer_at(change, "run"), started);
         history_print_change(change);

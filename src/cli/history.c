@@ -11,37 +11,35 @@
 
 enum { DEFAULT_RUNS = 40, PLOT_NIGHTS = 30, PLOT_WIDTH = 40 };
 
-static char *time_as(const json_t *seconds, const char *format)
+static char *time_as(int64_t seconds, const char *format)
 {
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(json_integer_value(seconds));
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(seconds);
     return time ? g_date_time_format(time, format) : g_strdup("?");
 }
 
-char *history_time(const json_t *seconds)
+char *history_time(int64_t seconds)
 {
     return time_as(seconds, "%Y-%m-%d %H:%M");
 }
 
-static uint64_t report_drift(const json_t *report)
+static uint64_t report_drift(const Report *report)
 {
-    return (uint64_t)(report_total(report, "missing") + report_total(report, "extra"));
+    return report_total(report, MISSING) + report_total(report, EXTRA);
 }
 
-static void print_runs(const json_t *reports, size_t most)
+static void print_runs(const GPtrArray *reports, size_t most)
 {
-    size_t count = json_array_size(reports);
+    size_t count = reports->len;
     printf("%6s  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", "run", "started", "kind",
            "trigger", "outcome", "took", "drift", "fixed", "left");
     for (size_t i = count - MIN(count, most); i < count; i++) {
-        const json_t *report = json_array_get(reports, i);
-        g_autofree char *started = history_time(json_object_get(report, "started"));
-        printf("%6" JSON_INTEGER_FORMAT "  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n",
-               json_integer_at(report, "run"), started, json_text_at(report, "kind"),
-               json_text_at(report, "trigger"), json_text_at(report, "outcome"),
-               text_duration(json_number_value(json_object_get(report, "seconds"))).text,
-               text_count(report_drift(report)).text,
-               text_count((uint64_t)report_total(report, "fixed")).text,
-               text_count((uint64_t)report_total(report, "left")).text);
+        const Report *report = reports->pdata[i];
+        g_autofree char *started = history_time(report->started);
+        printf("%6" PRId64 "  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", report->run, started,
+               RUN_KIND_NAMES[report->kind], report->trigger ? report->trigger : "",
+               OUTCOME_NAMES[report->outcome], text_duration(report->seconds).text,
+               text_count(report_drift(report)).text, text_count(report_total(report, FIXED)).text,
+               text_count(report_total(report, LEFT)).text);
     }
     if (count > most)
         printf("(%zu earlier runs: see --all)\n", count - most);
@@ -53,18 +51,17 @@ typedef struct {
 } Night;
 
 /* A day's figure is the most that one full run found, since a check and a repair see the same. */
-static void print_plot(const json_t *reports)
+static void print_plot(const GPtrArray *reports)
 {
     Night nights[PLOT_NIGHTS] = {0};
     size_t count = 0;
     uint64_t most = 0;
-    for (size_t i = json_array_size(reports); i-- > 0;) {
-        const json_t *report = json_array_get(reports, i);
-        if (!json_is_true(json_object_get(report, "full")) ||
-            !(report_total(report, "checked") || report_drift(report) ||
-              report_exit_status(report) == EXIT_OK))
+    for (size_t i = reports->len; i-- > 0;) {
+        const Report *report = reports->pdata[i];
+        if (!report->full ||
+            !(report_total(report, CHECKED) || report_drift(report) || report->exit == EXIT_OK))
             continue;
-        g_autofree char *date = time_as(json_object_get(report, "started"), "%Y-%m-%d");
+        g_autofree char *date = time_as(report->started, "%Y-%m-%d");
         if (count == 0 || !g_str_equal(nights[count - 1].date, date)) {
             if (count == PLOT_NIGHTS)
                 break;
@@ -115,20 +112,29 @@ static void list_change(json_t *change, void *data)
 }
 
 /* The changes are streamed: a run may have made millions. */
-static bool print_run(State *state, const json_t *report, bool json, GError **error)
+static bool print_run(State *state, const Report *report, bool json, GError **error)
 {
     if (json) {
+        g_autoptr(json_t) members = report_to_json(report);
         putchar('{');
-        json_dumpf(report, stdout, JSON_EMBED | JSON_REAL_PRECISION(6));
+        json_dumpf(members, stdout, JSON_EMBED | JSON_REAL_PRECISION(6));
         fputs(", \"changes\": [", stdout);
     } else {
         report_print(report, stdout);
     }
-    bool ok = history_visit_changes(state, json_integer_at(report, "run"), list_change,
-                                    &(Listing){.json = json}, error);
+    bool ok =
+        history_visit_changes(state, report->run, list_change, &(Listing){.json = json}, error);
     if (json && ok)
         puts("]}");
     return ok;
+}
+
+static void print_json(const GPtrArray *reports)
+{
+    g_autoptr(json_t) all = json_array();
+    for (size_t i = 0; i < reports->len; i++)
+        json_array_append_new(all, report_to_json(reports->pdata[i]));
+    command_print_json(all);
 }
 
 ExitStatus command_history(Invocation *invocation, GError **error)
@@ -148,17 +154,17 @@ ExitStatus command_history(Invocation *invocation, GError **error)
     /* Else a run that crashed would show as running. Reading is worth having even if this fails. */
     if (state)
         lease_recover(config, NULL);
-    g_autoptr(json_t) reports = state ? history_reports(state, run, error) : json_array();
+    g_autoptr(GPtrArray) reports = history_reports(state, run, error);
     if (!reports || (exists && !state))
         return EXIT_FAILED;
-    if (run && json_array_size(reports) == 0)
+    if (run && reports->len == 0)
         fail(error, ERROR_CONFIG,
              "there is no run %" PRId64 ", or it has expired; see mutuald history", run);
     else if (run)
-        print_run(state, json_array_get(reports, 0), invocation->json, error);
+        print_run(state, reports->pdata[0], invocation->json, error);
     else if (invocation->json)
-        command_print_json(reports);
-    else if (json_array_size(reports) == 0)
+        print_json(reports);
+    else if (reports->len == 0)
         puts("No run has been recorded yet.");
     else {
         print_runs(reports, all ? SIZE_MAX : DEFAULT_RUNS);

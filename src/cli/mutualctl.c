@@ -129,19 +129,20 @@ static ExitStatus print_answer(const json_t *answer, bool as_json)
     const char *problem = json_string_value(json_object_get(answer, "error"));
     const char *metrics = json_string_value(json_object_get(answer, "metrics"));
     const char *message = json_string_value(json_object_get(answer, "message"));
+    g_autoptr(Report) parsed = report_from_json(report);
     if (problem)
         log_error("%s", problem);
     if (as_json)
         command_print_json(report ? report : status ? status : answer);
     else if (report)
-        report_print(report, stdout);
+        report_print(parsed, stdout);
     else if (status)
         view_status(status);
     else if (metrics)
         fputs(metrics, stdout);
     else if (message)
         puts(message);
-    return report_exit_status(report ? report : answer);
+    return (ExitStatus)json_integer_at(report ? report : answer, "exit");
 }
 
 static ExitStatus converse(const Arguments *arguments, GError **error)

@@ -4,11 +4,6 @@
 #include "cli/progress.h"
 #include "run/report.h"
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static uint64_t count_at(const json_t *object, const char *key)
 {
     return (uint64_t)json_integer_value(json_object_get(object, key));
@@ -24,9 +19,10 @@ static Progress progress_of(const json_t *run)
         .seconds_left = json_is_number(left) ? json_number_value(left) : -1,
     };
     for (Phase phase = 0; phase < PHASES; phase++)
-        if (g_strcmp0(text_at(run, "phase"), PHASE_NAMES[phase]) == 0)
+        if (g_strcmp0(json_text_at(run, "phase"), PHASE_NAMES[phase]) == 0)
             progress.phase = phase;
-    const char *why = text_at(run, "throttled");
+    const char *why = json_text_at(run, "throttled");
+    why = why ? why : json_text_at(run, "waiting");
     if (json_is_true(json_object_get(run, "held")))
         why = "paused until mutualctl resume";
     else if (json_is_true(json_object_get(run, "ahead")))
@@ -50,10 +46,10 @@ static void print_row(const char *label, const char *text)
 static void print_run(const json_t *run)
 {
     Progress progress = progress_of(run);
-    g_autoptr(GString) line = g_string_new(text_at(run, "kind"));
+    g_autoptr(GString) line = g_string_new(json_text_at(run, "kind"));
     if (count_at(run, "run"))
         g_string_append_printf(line, " (run %" G_GUINT64_FORMAT ")", count_at(run, "run"));
-    g_string_append_printf(line, " by %s, for %s: %s", text_at(run, "trigger"),
+    g_string_append_printf(line, " by %s, for %s: %s", json_text_at(run, "trigger"),
                            text_duration(progress.seconds).text, PHASE_NAMES[progress.phase]);
     if (progress.total > 0)
         g_string_append_printf(line, " %.0f%%",
@@ -69,25 +65,26 @@ static void print_watch(const json_t *watch)
 {
     if (!json_is_object(watch))
         return;
-    g_autoptr(GString) line = g_string_new(text_at(watch, "state"));
-    if (text_at(watch, "position"))
+    g_autoptr(GString) line = g_string_new(json_text_at(watch, "state"));
+    if (json_text_at(watch, "position"))
         g_string_append_printf(
-            line, " at %s, %.1f s behind, %s queued, %s healed", text_at(watch, "position"),
+            line, " at %s, %.1f s behind, %s queued, %s healed", json_text_at(watch, "position"),
             json_number_value(json_object_get(watch, "lag_seconds")),
             text_count(count_at(watch, "queue")).text,
             text_count(count_at(json_object_get(watch, "healed"), "count")).text);
-    if (text_at(watch, "reason"))
-        g_string_append_printf(line, ": %s", text_at(watch, "reason"));
+    if (json_text_at(watch, "reason"))
+        g_string_append_printf(line, ": %s", json_text_at(watch, "reason"));
     print_row("watch", line->str);
-    print_row("watch's gap", text_at(watch, "gap"));
+    print_row("watch waits", json_text_at(watch, "waiting"));
+    print_row("watch's gap", json_text_at(watch, "gap"));
 }
 
 void view_status(const json_t *status)
 {
-    print_row("state", text_at(status, "state"));
-    print_row("paused", text_at(status, "paused"));
-    print_row("standby", text_at(status, "standby"));
-    print_row("database", text_at(status, "unreachable"));
+    print_row("state", json_text_at(status, "state"));
+    print_row("paused", json_text_at(status, "paused"));
+    print_row("standby", json_text_at(status, "standby"));
+    print_row("database", json_text_at(status, "unreachable"));
     if (json_is_true(json_object_get(status, "reload_failed")))
         print_row("reload", "the last one was rejected; the earlier configuration is in use");
     size_t index;
@@ -97,13 +94,15 @@ void view_status(const json_t *status)
     if (count_at(status, "queued"))
         print_row("queued runs", text_count(count_at(status, "queued")).text);
     print_watch(json_object_get(status, "watch"));
-    print_row("owed run", text_at(status, "owed_run"));
-    print_row("next run", text_at(status, "next_run") ? text_at(status, "next_run") : "none");
+    print_row("owed run", json_text_at(status, "owed_run"));
+    print_row("next run",
+              json_text_at(status, "next_run") ? json_text_at(status, "next_run") : "none");
     const json_t *last = json_object_get(status, "last_run");
-    g_autofree char *line = json_is_object(last) ? report_line(last) : NULL;
+    g_autoptr(Report) report = report_from_json(last);
+    g_autofree char *line = json_is_object(last) ? report_line(report) : NULL;
     print_row("last run", line ? line : "none");
     const json_t *retries = json_object_get(status, "retry_queue");
     if (count_at(retries, "length"))
         printf("%-12s %s, the first due at %s\n", "retries",
-               text_count(count_at(retries, "length")).text, text_at(retries, "first_due"));
+               text_count(count_at(retries, "length")).text, json_text_at(retries, "first_due"));
 }

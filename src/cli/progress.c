@@ -21,6 +21,8 @@ void progress_draw(const Progress *progress)
     g_string_append_printf(line, "] %3.0f%%", share * 100);
     if (*progress->throttled)
         g_string_append_printf(line, "  waiting: %s", progress->throttled);
+    else if (*progress->waiting)
+        g_string_append_printf(line, "  waiting: %s", progress->waiting);
     else if (progress->seconds_left >= 0)
         g_string_append_printf(line, "  %s left", text_duration(progress->seconds_left).text);
     fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line->str);

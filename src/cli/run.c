@@ -26,7 +26,7 @@ static void *foreground_run(void *data)
 {
     const Foreground *run = data;
     g_autoptr(Lease) lease = lease_new();
-    json_t *report = run_perform(run->config, run->request, run->control, lease);
+    Report *report = run_perform(run->config, run->request, run->control, lease);
     eventfd_write(run->finished, 1);
     return report;
 }
@@ -83,21 +83,22 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
     close(signals);
     close(run.finished);
 
-    g_autoptr(json_t) report = result;
-    ExitStatus status = report_exit_status(report);
+    g_autoptr(Report) report = result;
+    g_autoptr(json_t) json = report_to_json(report);
+    ExitStatus status = report->exit;
     if (request->list_json) {
         fputs("], ", stdout);
-        json_dumpf(report, stdout, JSON_REAL_PRECISION(6) | JSON_EMBED);
+        json_dumpf(json, stdout, JSON_REAL_PRECISION(6) | JSON_EMBED);
         puts("}");
     } else if (invocation->json) {
-        command_print_json(report);
+        command_print_json(json);
     } else if (status != EXIT_USAGE) {
         report_print(report, request->list ? stderr : stdout);
     }
     /* The cause also goes where a script's log is, unless both are the same screen. */
     if (status == EXIT_USAGE ||
         (status > EXIT_DRIFT && (invocation->json || !isatty(STDOUT_FILENO))))
-        log_error("%s", json_string_value(json_object_get(report, "reason")));
+        log_error("%s", json_text_at(json, "reason"));
     return status;
 }
 
@@ -109,7 +110,7 @@ static ExitStatus check_or_repair(Invocation *invocation, RunKind kind, GError *
         {"user", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &users, "Only this user's pairs", "ID"},
         {"list", 0, 0, G_OPTION_ARG_NONE, &list, "Print every difference", NULL},
         {kind == RUN_REPAIR ? "force" : NULL, 0, 0, G_OPTION_ARG_NONE, &force,
-         "Pass max_delete, and an empty follow table", NULL},
+         "Pass max_delete, and an empty or shrunken follow table", NULL},
         {0},
     };
     if (!command_parse(invocation, options, 0, 0, error))

@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "config/ini.h"
 #include "config/options.h"
@@ -290,6 +291,14 @@ char *config_describe_data(const Config *config)
     g_ptr_array_foreach(config->excludes, section_print, out);
     g_ptr_array_foreach(config->targets, section_print, out);
     return g_string_free(out, FALSE);
+}
+
+int64_t config_hash_target(const Config *config, const Section *target)
+{
+    g_autoptr(GString) text = g_string_new(config->mysql.database);
+    section_print(config->follow, text);
+    section_print((Section *)target, text);
+    return (int64_t)(bytes_hash(bytes_in(text)) | 1);
 }
 
 Config *config_with_data(const Config *config, const char *data, GError **error)

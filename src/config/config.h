@@ -23,6 +23,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_unref)
 /* The sections that describe data, as text that config_parse reads back. It holds no secret. */
 char *config_describe_data(const Config *config);
 
+/* Changes with whatever says what a target should hold: its section, [follow] and the database. */
+int64_t config_hash_target(const Config *config, const Section *target);
+
 /* A copy of `config` whose sections about data are those of such a text. */
 Config *config_with_data(const Config *config, const char *data, GError **error);
 

@@ -86,7 +86,7 @@ const Option OPTIONS[] = {
 
     {SETTING(IN(REPAIR), workers, NUMBER), .least = 1, .most = 64},
     {SETTING(IN(REPAIR), slice, NUMBER), .initial = "5000", .least = 1, .most = 1e6},
-    {SETTING(IN(REPAIR), settle, SECONDS), .initial = "5s", .most = 3600},
+    {SETTING(IN(REPAIR), settle, SECONDS), .initial = "auto", .may_be_auto = true, .most = 3600},
     {SETTING(IN(REPAIR), max_delete, LIMIT), .initial = "10%"},
     {SETTING(IN(REPAIR), max_insert, LIMIT), .initial = "10%"},
     {SETTING(IN(REPAIR), max_duration, DURATION), .initial = "4h", .least = 0.001, .most = YEARS},

@@ -7,6 +7,7 @@
 
 #define CONFIG_DEFAULT_PATH SYSCONFDIR "/mutuald/mutuald.conf"
 #define CONFIG_MAX_TARGETS 64
+#define CONFIG_AUTO (-1.0)
 
 typedef enum { TLS_AUTO, TLS_YES, TLS_NO } TlsMode;
 
@@ -95,7 +96,8 @@ typedef struct {
     GPtrArray *excludes, *targets; /* of Section */
 
     unsigned workers, slice;
-    double settle, max_duration;
+    double settle; /* or CONFIG_AUTO */
+    double max_duration;
     Limit max_delete, max_insert;
     uint64_t memory_limit;
 

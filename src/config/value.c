@@ -92,8 +92,12 @@ static bool set_number(const Option *option, void *field, const char *value, GEr
 static bool set_duration(const Option *option, double *field, const char *value, GError **error)
 {
     bool needs_unit = option->type == OPTION_DURATION && !g_str_equal(value, "0");
+    *field = CONFIG_AUTO;
+    if (option->may_be_auto && g_ascii_strcasecmp(value, "auto") == 0)
+        return true;
     if (!read_quantity(value, SECONDS + needs_unit, field))
-        return fail(error, ERROR_CONFIG, "expected a duration such as 500ms, 5s, 10m, 4h or 30d");
+        return fail(error, ERROR_CONFIG, "expected %sa duration such as 500ms, 5s, 10m, 4h or 30d",
+                    option->may_be_auto ? "auto, or " : "");
     if (*field < option->least || *field > option->most)
         return fail(error, ERROR_CONFIG, "expected a duration from %gs to %s", option->least,
                     text_duration(option->most).text);

@@ -265,12 +265,12 @@ void admin_answer(Admin *admin, ClientId client, const char *key, json_t *value)
 
 void admin_say(Admin *admin, ClientId client, const char *message)
 {
-    finish(admin, client, json_pack("{s:o}", "message", report_text(message)));
+    finish(admin, client, json_pack("{s:o}", "message", json_printable(message)));
 }
 
 void admin_fail(Admin *admin, ClientId client, const GError *error)
 {
     finish(admin, client,
-           json_pack("{s:o, s:i}", "error", report_text(error->message), "exit",
+           json_pack("{s:o, s:i}", "error", json_printable(error->message), "exit",
                      error_exit_status(error)));
 }

@@ -6,6 +6,7 @@
 #include "daemon/agenda.h"
 #include "daemon/mailbox.h"
 #include "run/lease.h"
+#include "run/report.h"
 
 typedef struct StateWriter StateWriter;
 typedef struct Dispatch Dispatch;
@@ -16,8 +17,8 @@ typedef struct Watch Watch;
 /* What the state database held when the state writer last looked. Other processes change it too. */
 typedef struct {
     char *paused;                                    /* the reason, or NULL */
-    json_t *last_run, *last_full_run, *last_success; /* reports, or NULL */
-    int64_t retries, first_retry;
+    Report *last_run, *last_full_run, *last_success; /* or NULL */
+    int64_t retries, first_retry; /* the latter also counts later looks, and is 0 for none */
 } StateSnapshot;
 
 typedef struct {

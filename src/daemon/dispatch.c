@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "daemon/outcome.h"
 #include "daemon/state_writer.h"
 
 enum { LANE_FULL, LANE_USERS, LANES };
@@ -22,7 +21,7 @@ typedef struct {
     int64_t slot; /* the one that it serves, or CRON_NEVER */
     bool held, cancelled;
     ev_timer grace;
-    json_t *report;
+    Report *report;
 } Run;
 
 struct Lane {
@@ -38,20 +37,21 @@ struct Dispatch {
     Backoff retry;
     unsigned winding_up; /* runs that have ended, but whose effects the snapshot may not show yet */
     json_int_t counts[OUTCOMES];
-    json_t *unrecorded;
+    Report *unrecorded;
 };
 
 static json_t *describe_run(const Run *run)
 {
     Progress now = control_progress(run->control);
-    return json_pack("{s:o, s:s, s:s, s:i, s:b, s:s, s:I, s:I, s:f, s:o, s:o}", "run",
+    return json_pack("{s:o, s:s, s:s, s:i, s:b, s:s, s:I, s:I, s:f, s:o, s:o, s:o}", "run",
                      now.run ? json_integer(now.run) : json_null(), "kind",
                      RUN_KIND_NAMES[run->wanted->kind], "trigger", run->wanted->trigger, "users",
                      run->wanted->users, "held", run->held, "phase", PHASE_NAMES[now.phase], "done",
                      (json_int_t)now.done, "total", (json_int_t)now.total, "seconds", now.seconds,
                      "seconds_left",
                      now.seconds_left >= 0 ? json_real(now.seconds_left) : json_null(), "throttled",
-                     *now.throttled ? report_text(now.throttled) : json_null());
+                     *now.throttled ? json_printable(now.throttled) : json_null(), "waiting",
+                     *now.waiting ? json_printable(now.waiting) : json_null());
 }
 
 static ClientId waiter_at(const QueuedRun *wanted, unsigned index)
@@ -98,7 +98,7 @@ void dispatch_free(Dispatch *dispatch)
     ev_timer_stop(dispatch->daemon->loop, &dispatch->progress);
     for (int i = 0; i < LANES; i++)
         pool_free(dispatch->lanes[i].thread);
-    json_decref(dispatch->unrecorded);
+    report_free(dispatch->unrecorded);
     g_free(dispatch);
 }
 
@@ -148,12 +148,13 @@ static void start_run(Daemon *daemon, Lane *lane, QueuedRun *wanted)
 static void answer_waiters(void *data)
 {
     g_autofree Run *run = data;
+    g_autoptr(json_t) report = report_to_json(run->report);
     for (unsigned i = 0; i < run->wanted->requesters->len; i++)
-        admin_answer(run->daemon->admin, waiter_at(run->wanted, i), "report", run->report);
+        admin_answer(run->daemon->admin, waiter_at(run->wanted, i), "report", report);
     queued_run_free(run->wanted);
     config_unref(run->config);
     control_free(run->control);
-    json_decref(run->report);
+    report_free(run->report);
 }
 
 /* Waiters are answered last, so that the metrics file already shows their run. */
@@ -164,26 +165,20 @@ static void publish_run(Daemon *daemon, void *run, const GError *error G_GNUC_UN
     state_writer_errand(daemon, NULL, answer_waiters, run);
 }
 
-/* Whether it was refused for what it found, and not for want of the primary or the lock. */
-static bool was_guarded(const Run *run)
-{
-    return outcome_of(run->report) == OUTCOME_REFUSED &&
-           control_progress(run->control).phase != PHASE_START;
-}
-
 /* Whether the same run might do better a little later, with nobody's help. */
 static bool invites_another_try(const Run *run)
 {
-    if (outcome_of(run->report) == OUTCOME_CANCELLED)
+    Cause cause = run->report->cause;
+    if (cause == CAUSE_CANCELLED)
         return run->daemon->stopping;
-    return !outcome_did_the_work(run->report) && !was_guarded(run) &&
-           control_progress(run->control).seconds < run->config->max_duration;
+    return cause > CAUSE_HELD && cause != CAUSE_GUARD && cause != CAUSE_MISFIT &&
+           cause != CAUSE_TIME_LIMIT;
 }
 
 static void plan_next_try(Dispatch *dispatch, const Run *run)
 {
     if (run->wanted->kind == RUN_RETRY) {
-        if (outcome_did_the_work(run->report))
+        if (run->report->cause < CAUSE_HELD)
             dispatch->retry.wait = 0;
         backoff_fail(&dispatch->retry, clock_monotonic(), FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT);
     }
@@ -198,9 +193,9 @@ static void plan_next_try(Dispatch *dispatch, const Run *run)
 /* One request's bad id, or its share of a guard's limit, must not sink the others. */
 static bool should_split(const Run *run)
 {
-    ExitStatus status = report_exit_status(run->report);
     return run->wanted->users && run->wanted->requesters->len > 1 && !run->cancelled &&
-           (status == EXIT_USAGE || was_guarded(run));
+           (run->report->exit == EXIT_USAGE ||
+            (run->report->cause == CAUSE_GUARD && run->report->exit == EXIT_REFUSED));
 }
 
 static void end_run(void *data)
@@ -210,12 +205,12 @@ static void end_run(void *data)
     Dispatch *dispatch = daemon->dispatch;
     ev_timer_stop(daemon->loop, &run->grace);
     g_autofree char *line = report_line(run->report);
-    log_line(outcome_priority(run->report), "%s: %s", run->wanted->trigger, line);
-    dispatch->counts[outcome_of(run->report)]++;
+    log_line(report_priority(run->report), "%s: %s", run->wanted->trigger, line);
+    dispatch->counts[run->report->outcome]++;
     if (run->wanted->kind != RUN_RETRY) {
-        json_decref(dispatch->unrecorded);
-        bool recorded = json_is_integer(json_object_get(run->report, "run"));
-        dispatch->unrecorded = recorded ? NULL : json_incref(run->report);
+        report_free(dispatch->unrecorded);
+        g_autoptr(json_t) copy = run->report->run ? NULL : report_to_json(run->report);
+        dispatch->unrecorded = copy ? report_from_json(copy) : NULL;
     }
     plan_next_try(dispatch, run);
     if (should_split(run)) {
@@ -265,7 +260,7 @@ bool dispatch_has_unattended(const Dispatch *dispatch)
     if (daemon->stopping || daemon->standby || daemon_paused(daemon) || dispatch_is_busy(dispatch))
         return false;
     return schedule_is_due(daemon) ||
-           (daemon->snapshot.retries > 0 && daemon->snapshot.first_retry <= clock_wall() &&
+           (daemon->snapshot.first_retry > 0 && daemon->snapshot.first_retry <= clock_wall() &&
             clock_monotonic() >= dispatch->retry.not_before && !dispatch->lanes[LANE_USERS].run);
 }
 
@@ -328,12 +323,12 @@ void dispatch_describe(const Dispatch *dispatch, json_t *status)
         queued += lane->queue.length;
     }
     for (int i = 0; i < OUTCOMES; i++)
-        json_object_set_new(counts, OUTCOME_WORDS[i], json_integer(dispatch->counts[i]));
+        json_object_set_new(counts, OUTCOME_NAMES[i], json_integer(dispatch->counts[i]));
     json_object_update_new(
         status, json_pack("{s:o, s:I, s:o}", "running", running, "queued", queued, "runs", counts));
 }
 
-json_t *dispatch_unrecorded(const Dispatch *dispatch)
+const Report *dispatch_unrecorded(const Dispatch *dispatch)
 {
     return dispatch->unrecorded;
 }

@@ -29,4 +29,4 @@ void dispatch_hold(Dispatch *dispatch, bool held);
 void dispatch_describe(const Dispatch *dispatch, json_t *status);
 
 /* The report of the latest run, if that could not be stored. */
-json_t *dispatch_unrecorded(const Dispatch *dispatch);
+const Report *dispatch_unrecorded(const Dispatch *dispatch);

@@ -1,6 +1,6 @@
 #include "daemon/metrics.h"
 
-#include "daemon/outcome.h"
+#include "run/report.h"
 
 typedef struct {
     GString *text;
@@ -39,11 +39,6 @@ static void single(MetricsText *out, const char *family, const char *help, doubl
     add(out, NULL, NULL, value);
 }
 
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
 static bool has_text(const json_t *object, const char *key)
 {
     return json_is_string(json_object_get(object, key));
@@ -67,7 +62,7 @@ static void add_one_of(MetricsText *out, const char *label, const char *const *n
 
 static double end_of(const json_t *report)
 {
-    return (double)(int64_t)(number_at(report, "started") + number_at(report, "seconds"));
+    return (double)(int64_t)(json_number_at(report, "started") + json_number_at(report, "seconds"));
 }
 
 static void add_daemon(MetricsText *out, const json_t *status, int64_t now)
@@ -84,7 +79,7 @@ static void add_daemon(MetricsText *out, const json_t *status, int64_t now)
     single(out, "reload_failed", "Whether the last reload was rejected.",
            json_is_true(json_object_get(status, "reload_failed")));
     single(out, "retry_queue_length", "Entries that wait for another try.",
-           number_at(json_object_get(status, "retry_queue"), "length"));
+           json_number_at(json_object_get(status, "retry_queue"), "length"));
     begin(out, "runs_total", "Runs since the daemon started.");
     add_each(out, "outcome", json_object_get(status, "runs"));
     const char *next = json_string_value(json_object_get(status, "next_run"));
@@ -103,22 +98,25 @@ static void add_full_run(MetricsText *out, const json_t *report)
         {"drift", "Missing and extra pairs that the last full run found.", "missing", "extra"},
         {"fixed", "Differences that the last full run repaired.", "fixed", ""},
         {"left", "Differences that the last full run left.", "left", ""},
+        {"busy", "Counters that changed too fast for the last full run to judge.", "busy", ""},
     };
     single(out, "last_run_timestamp_seconds", "When the last full run ended.", end_of(report));
-    single(out, "last_run_duration_seconds", "How long it took.", number_at(report, "seconds"));
+    single(out, "last_run_duration_seconds", "How long it took.",
+           json_number_at(report, "seconds"));
     begin(out, "last_run_outcome", "1 for the last full run's outcome.");
-    add_one_of(out, "outcome", OUTCOME_WORDS, OUTCOMES, report);
+    add_one_of(out, "outcome", OUTCOME_NAMES, OUTCOMES, report);
     begin(out, "phase_duration_seconds", "Time in each phase of the last full run.");
     add_each(out, "phase", json_object_get(report, "phases"));
     single(out, "follow_rows", "Follows that the last full run read.",
-           number_at(report, "follow_rows"));
+           json_number_at(report, "follow_rows"));
     for (size_t i = 0; i < G_N_ELEMENTS(BY_TARGET); i++) {
         begin(out, BY_TARGET[i].family, BY_TARGET[i].help);
         const char *name;
         json_t *target;
         json_object_foreach (json_object_get(report, "targets"), name, target)
             add(out, "target", name,
-                number_at(target, BY_TARGET[i].count) + number_at(target, BY_TARGET[i].and_count));
+                json_number_at(target, BY_TARGET[i].count) +
+                    json_number_at(target, BY_TARGET[i].and_count));
     }
 }
 
@@ -129,23 +127,24 @@ static void add_watch(MetricsText *out, const json_t *watch)
     begin(out, "watch_state", "1 for the watch's present state; all 0 if it is not enabled.");
     add_one_of(out, "state", states, G_N_ELEMENTS(states), watch);
     single(out, "watch_lag_seconds", "How far the watch is behind the binary log.",
-           number_at(watch, "lag_seconds"));
+           json_number_at(watch, "lag_seconds"));
     single(out, "watch_queue_length", "Changes and differences that wait in the watch.",
-           number_at(watch, "queue"));
+           json_number_at(watch, "queue"));
     single(out, "watch_gap", "Whether the watch missed changes that no full run has covered yet.",
            has_text(watch, "gap"));
-    single(out, "watch_gaps_total", "Gaps since the daemon started.", number_at(watch, "gaps"));
+    single(out, "watch_gaps_total", "Gaps since the daemon started.",
+           json_number_at(watch, "gaps"));
     const json_t *healed = json_object_get(watch, "healed");
     if (!healed)
         return;
     begin(out, "watch_drift_seconds", "From reading a change to healing the drift that it left.");
     out->family = "watch_drift_seconds_bucket";
     add_each(out, "le", json_object_get(healed, "buckets"));
-    add(out, "le", "+Inf", number_at(healed, "count"));
+    add(out, "le", "+Inf", json_number_at(healed, "count"));
     out->family = "watch_drift_seconds_sum";
-    add(out, NULL, NULL, number_at(healed, "seconds"));
+    add(out, NULL, NULL, json_number_at(healed, "seconds"));
     out->family = "watch_drift_seconds_count";
-    add(out, NULL, NULL, number_at(healed, "count"));
+    add(out, NULL, NULL, json_number_at(healed, "count"));
 }
 
 char *metrics_format(const json_t *status, int64_t now)

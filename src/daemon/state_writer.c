@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "store/state/state.h"
+#include "store/state/retries.h"
 
 #define STATE_AGENDA "agenda"
 
@@ -27,18 +27,18 @@ typedef struct {
 static void snapshot_clear(StateSnapshot *snapshot)
 {
     g_free(snapshot->paused);
-    json_decref(snapshot->last_run);
-    json_decref(snapshot->last_full_run);
-    json_decref(snapshot->last_success);
+    report_free(snapshot->last_run);
+    report_free(snapshot->last_full_run);
+    report_free(snapshot->last_success);
     *snapshot = (StateSnapshot){0};
 }
 
-static bool read_report(State *state, const char *name, json_t **report, GError **error)
+static bool read_report(State *state, const char *name, Report **report, GError **error)
 {
     g_autofree char *text = NULL;
     if (!state_get(state, name, &text, error))
         return false;
-    *report = text ? json_loads(text, 0, NULL) : NULL;
+    *report = report_from_text(text);
     return true;
 }
 
@@ -48,7 +48,7 @@ static bool snapshot_read(StateSnapshot *snapshot, State *state, GError **error)
            read_report(state, STATE_LAST_RUN, &snapshot->last_run, error) &&
            read_report(state, STATE_LAST_FULL_RUN, &snapshot->last_full_run, error) &&
            read_report(state, STATE_LAST_SUCCESS, &snapshot->last_success, error) &&
-           state_retry_summary(state, &snapshot->retries, &snapshot->first_retry, error);
+           retry_summary(state, &snapshot->retries, &snapshot->first_retry, error);
 }
 
 bool state_writer_open(Daemon *daemon, GError **error)

@@ -49,7 +49,7 @@ void status_free(Status *status)
 
 static json_t *text_or_null(const char *text)
 {
-    return text ? report_text(text) : json_null();
+    return text ? json_printable(text) : json_null();
 }
 
 static json_t *moment_or_null(const Daemon *daemon, int64_t moment)
@@ -58,12 +58,10 @@ static json_t *moment_or_null(const Daemon *daemon, int64_t moment)
     return text_or_null(text);
 }
 
-static json_t *last_run(const Daemon *daemon)
+static const Report *last_run(const Daemon *daemon)
 {
-    json_t *stored = daemon->snapshot.last_run, *own = dispatch_unrecorded(daemon->dispatch);
-    bool own_is_later = own && json_number_value(json_object_get(own, "started")) >=
-                                   json_number_value(json_object_get(stored, "started"));
-    return own_is_later ? own : stored;
+    const Report *stored = daemon->snapshot.last_run, *own = dispatch_unrecorded(daemon->dispatch);
+    return own && (!stored || own->started >= stored->started) ? own : stored;
 }
 
 static const char *state_of(const Daemon *daemon, const json_t *running)
@@ -83,7 +81,7 @@ static json_t *describe(const Daemon *daemon)
     const StateSnapshot *snapshot = &daemon->snapshot;
     int64_t now = clock_wall();
     json_t *status = json_pack(
-        "{s:n, s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:{s:I, s:o}, s:O?, s:O?, s:O?}", "state",
+        "{s:n, s:s, s:o, s:o, s:o, s:b, s:o, s:o, s:{s:I, s:o}, s:o?, s:o?, s:o?}", "state",
         "version", PACKAGE_VERSION, "paused", text_or_null(daemon_paused(daemon)), "standby",
         text_or_null(daemon->standby), "unreachable", text_or_null(daemon->unreachable),
         "reload_failed", daemon->reload_failed, "next_run",
@@ -91,8 +89,8 @@ static json_t *describe(const Daemon *daemon)
         moment_or_null(daemon, agenda_owed(&daemon->agenda, now)), "retry_queue", "length",
         (json_int_t)snapshot->retries, "first_due",
         moment_or_null(daemon, snapshot->retries ? snapshot->first_retry : CRON_NEVER), "last_run",
-        last_run(daemon), "last_full_run", snapshot->last_full_run, "last_success",
-        snapshot->last_success);
+        report_to_json(last_run(daemon)), "last_full_run", report_to_json(snapshot->last_full_run),
+        "last_success", report_to_json(snapshot->last_success));
     dispatch_describe(daemon->dispatch, status);
     json_object_set_new(status, "watch", watch_describe(daemon->watch));
     json_object_set_new(status, "state",

@@ -5,10 +5,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/dispatch.h"
-#include "daemon/outcome.h"
 #include "watch/session.h"
 
-#define HOW_TO_RELEASE "once the tables are right, release it with mutualctl resume"
+#define HOW_TO_RELEASE "it goes on once the cause has gone, or after mutualctl resume"
 #define START_PATIENCE 1.0
 
 enum {
@@ -27,7 +26,8 @@ struct Watch {
     WatchSession *session;
     ev_timer grace;
     bool cancelled, stood_by, releases;
-    char *held, *failure; /* reasons, or NULL */
+    char *held;    /* why the run that was to cover a gap was refused, or NULL */
+    char *failure; /* or NULL */
     double session_began, last_reading;
     Backoff restart, cover;
 
@@ -61,8 +61,6 @@ Watch *watch_new(Daemon *daemon, GError **error)
         .daemon = daemon, .thread = pool_new(1), .saved = saved, .last_reading = clock_monotonic()};
     ev_init(&watch->grace, on_grace_over);
     watch->grace.data = watch;
-    if (!watch_state_get_held(saved, &watch->held, error))
-        g_clear_pointer(&watch, watch_free);
     return watch;
 }
 
@@ -73,13 +71,6 @@ void watch_free(Watch *watch)
     g_free(watch->held);
     g_free(watch->failure);
     g_free(watch);
-}
-
-static void hold(Watch *watch, const char *why)
-{
-    g_free(watch->held);
-    watch->held = g_strdup(why);
-    log_error("the watch is held: %s; " HOW_TO_RELEASE, why);
 }
 
 static void note_failure(Watch *watch, const GError *error)
@@ -105,9 +96,7 @@ static void end_session(void *data)
     double now = clock_monotonic();
     if (now - watch->session_began > STEADY_SECONDS)
         watch->restart.wait = 0;
-    if (session->held) {
-        hold(watch, session->error->message);
-    } else if (!watch->cancelled) {
+    if (!watch->cancelled) {
         bool may_pass = session->lost_place || error_is(session->error, ERROR_CONNECTION) ||
                         error_is(session->error, ERROR_CONFLICT) ||
                         error_is(session->error, ERROR_REFUSED);
@@ -144,20 +133,19 @@ static void cancel_session(Watch *watch)
 }
 
 /* 0 for a report from the future: the clock has been set back, and it says nothing of gaps. */
-static int64_t started(const json_t *report)
+static int64_t started(const Report *report)
 {
-    int64_t time = json_integer_at(report, "started");
-    return time <= clock_wall() ? time : 0;
+    return report && report->started <= clock_wall() ? report->started : 0;
 }
 
 /* Any full repair that began after a gap covers it, whoever started that. */
 static void judge_gap(Watch *watch)
 {
     const StateSnapshot *snapshot = &watch->daemon->snapshot;
-    const json_t *last = snapshot->last_full_run;
-    bool repair = g_strcmp0(json_text_at(last, "kind"), RUN_KIND_NAMES[RUN_REPAIR]) == 0;
+    const Report *last = snapshot->last_full_run;
     int64_t success = started(snapshot->last_success);
-    int64_t worked = repair && outcome_did_the_work(last) ? started(last) : 0;
+    int64_t worked =
+        last && last->kind == RUN_REPAIR && last->cause < CAUSE_HELD ? started(last) : 0;
     watch->covered = MAX(watch->covered, MAX(success, worked));
     if (watch->covered > clock_wall())
         watch->covered = 0;
@@ -170,11 +158,15 @@ static void judge_gap(Watch *watch)
         log_warning("the watch has missed changes, which a full run will cover: %s", why);
     }
     watch->gap_is_open = open;
-    /* Only a guard refuses a run that has counted differences. */
-    if (open && !watch->held && started(last) > MAX(time, watch->judged) &&
-        outcome_of(last) == OUTCOME_REFUSED &&
-        report_total(last, "missing") + report_total(last, "extra") > 0)
-        hold(watch, json_text_at(last, "reason"));
+    /* The hold lasts as long as the gap does, and runs go on trying to cover that. */
+    bool refused = open && started(last) > MAX(watch->gap_opened, watch->judged) &&
+                   (last->cause == CAUSE_GUARD || last->cause == CAUSE_MISFIT);
+    if (refused && !watch->held)
+        log_error("the watch is held: %s; " HOW_TO_RELEASE, last->reason);
+    if (refused || !open) {
+        g_free(watch->held);
+        watch->held = refused ? g_strdup(last->reason) : NULL;
+    }
 }
 
 /* Gaps that keep coming must not keep the server under full runs. */
@@ -188,8 +180,8 @@ static void cover_gap(Watch *watch)
         return;
     if (now > watch->cover.not_before + watch->cover.wait)
         watch->cover.wait = 0;
-    double rest =
-        COVER_REST * json_number_value(json_object_get(daemon->snapshot.last_full_run, "seconds"));
+    const Report *last = daemon->snapshot.last_full_run;
+    double rest = last ? COVER_REST * last->seconds : 0;
     backoff_fail(&watch->cover, now, FIRST_COVER_WAIT + rest, LONGEST_COVER_WAIT + rest);
     QueuedRun *wanted = queued_run_new(RUN_REPAIR, TRIGGER_GAP, false, NULL, 0);
     wanted->unattended = true;
@@ -202,8 +194,9 @@ void watch_tend(Watch *watch)
     watch->stood_by |= daemon->standby != NULL;
     if (daemon->config->watch)
         judge_gap(watch);
-    bool wanted = daemon->config->watch && !daemon->stopping && !daemon->standby &&
-                  !daemon_paused(daemon) && !watch->held;
+    bool active =
+        daemon->config->watch && !daemon->stopping && !daemon->standby && !daemon_paused(daemon);
+    bool wanted = active && !watch->held;
     if (watch->session && feed_view(watch->session->feed).reading) {
         watch->last_reading = clock_monotonic();
         if (watch->last_reading - watch->session_began > STEADY_SECONDS)
@@ -213,7 +206,7 @@ void watch_tend(Watch *watch)
         cancel_session(watch);
     else if (wanted && !watch->session && clock_monotonic() >= watch->restart.not_before)
         start_session(watch);
-    if (wanted)
+    if (active)
         cover_gap(watch);
 }
 
@@ -233,7 +226,11 @@ void watch_retry(Watch *watch)
 
 void watch_release(Watch *watch)
 {
-    watch->releases |= watch->held != NULL;
+    WatchSession *session = watch->session;
+    bool held = watch->held || (session && watch_repair_view(session->repair).held);
+    watch->releases |= held;
+    if (held && session)
+        cancel_session(watch);
     watch->judged = started(watch->daemon->snapshot.last_full_run);
     g_clear_pointer(&watch->held, g_free);
     watch_retry(watch);
@@ -246,10 +243,14 @@ json_t *watch_describe(const Watch *watch)
         return json_null();
     WatchSession *session = watch->session;
     FeedView view = session ? feed_view(session->feed) : (FeedView){0};
-    g_autofree char *reason = watch->held    ? g_strdup_printf("%s; " HOW_TO_RELEASE, watch->held)
-                              : view.reading ? watch_repair_obstacle(session->repair)
-                                             : g_strdup(watch->failure);
-    const char *state = watch->held             ? "held"
+    WatchView work =
+        view.reading && !watch->cancelled ? watch_repair_view(session->repair) : (WatchView){0};
+    const char *held = watch->held ? watch->held : work.held ? work.obstacle : NULL;
+    g_autofree char *reason = held             ? g_strdup_printf("%s; " HOW_TO_RELEASE, held)
+                              : *work.obstacle ? g_strdup(work.obstacle)
+                              : view.reading   ? NULL
+                                               : g_strdup(watch->failure);
+    const char *state = held                    ? "held"
                         : daemon_paused(daemon) ? "paused"
                         : daemon->standby       ? "standby"
                         : view.reading          ? (reason ? "throttled" : "following")
@@ -262,10 +263,10 @@ json_t *watch_describe(const Watch *watch)
     double lag = view.reading      ? view.lag
                  : daemon->standby ? 0
                                    : floor(clock_monotonic() - watch->last_reading);
-    return json_pack("{ss so? so? sf sI so? sI so}", "state", state, "reason",
-                     reason ? report_text(reason) : NULL, "position",
-                     position ? report_text(position) : NULL, "lag_seconds", lag, "queue",
-                     (json_int_t)(session ? view.keys + session->waiting : 0), "gap",
-                     open ? report_text(gap) : NULL, "gaps", watch->gaps, "healed",
-                     watch_state_describe_heals(watch->saved));
+    return json_pack(
+        "{ss so? so? so? sf sI so? sI so}", "state", state, "reason", json_printable(reason),
+        "waiting", *work.waiting ? json_printable(work.waiting) : NULL, "position",
+        json_printable(position), "lag_seconds", lag, "queue",
+        (json_int_t)(view.keys + work.suspects), "gap", open ? json_printable(gap) : NULL, "gaps",
+        watch->gaps, "healed", watch_state_describe_heals(watch->saved));
 }

@@ -32,10 +32,15 @@ bool change_unpack_pair(Bytes packed, Ids *ids, Pair *pair)
     return true;
 }
 
-void change_pack(const Entry *entry, GString *changes, GString *images)
+void change_pack_entry(GString *out, const Entry *entry)
 {
-    change_pack_pair(changes, entry->target->schema->ids,
-                     entry->target->keyed ? entry->spelt : entry->pair);
+    change_pack_pair(out, entry->target->schema->ids, entry_spelling(entry));
+}
+
+void change_pack(const Entry *entry, GString *changes, GString *images, GString *versions)
+{
+    change_pack_entry(changes, entry);
+    pack_number(versions, entry->version);
     pack_number(changes, (uint64_t)entry->have);
     pack_number(changes, (uint64_t)entry->want);
     pack_number(images, (uint64_t)entry->lifetime);
@@ -61,6 +66,7 @@ bool change_next(JournalBatch *batch, Change *change)
     change->want = (int64_t)unpack_number(&batch->changes);
     change->lifetime = (int64_t)unpack_number(&batch->images);
     change->image = unpack_bytes(&batch->images);
+    change->version = (uint32_t)unpack_number(&batch->versions);
     change->fate = (Fate)(unpack_number(&batch->fates) & 3);
     change->absent_after = unpack_number(&batch->fates);
     change->hash_after = unpack_number(&batch->fates);

@@ -1,151 +1,209 @@
 #include "engine/guard.h"
 
-#include <stdatomic.h>
-
 #include "base/text.h"
-#include "engine/item.h"
-#include "run/report.h"
 
-enum { LEAST_ALLOWED_BY_SHARE = 100 };
+enum { LEAST_ALLOWED_BY_SHARE = 100, DAY = 86400 };
 
 #define UNLIMITED (UINT64_C(1) << 62)
-
-static const char *const SETTINGS[WAYS] = {"max_insert", "max_delete"};
-static const char *const VERBS[WAYS] = {"add", "remove"};
-
-static uint64_t size_in_report(State *state, const char *which, const Target *target)
-{
-    g_autofree char *text = NULL;
-    g_autoptr(json_t) report =
-        state_get(state, which, &text, NULL) && text ? json_loads(text, 0, NULL) : NULL;
-    const json_t *counts =
-        json_object_get(json_object_get(report, "targets"), target->section->name);
-    return (uint64_t)json_integer_value(json_object_get(counts, "checked"));
-}
-
-static uint64_t target_size(Job *job, const Target *target)
-{
-    uint64_t seen = job->tallies[target->index].checked;
-    if (job_is_full(job))
-        return seen;
-    uint64_t size = size_in_report(job->state, STATE_LAST_FULL_RUN, target);
-    if (!size)
-        size = size_in_report(job->state, STATE_LAST_SUCCESS, target);
-    if (!size && target->source && !target->source->state)
-        size = target->source->table->estimated_rows;
-    return job->request->kind == RUN_WATCH ? size : MAX(size, seen);
-}
+#define MOST_SHRINKING 0.02
+#define REMOVALS_AFTER_SHRINKING ((Limit){1, true})
+#define LOOK_FIRST "See them with `mutuald check --list`; if the follow table is right, "
 
 static uint64_t limit_amount(Limit limit, uint64_t size)
 {
-    if (!limit.percent)
+    if (!limit.percent || limit.amount == 0)
         return (uint64_t)MIN(limit.amount, (double)UNLIMITED);
     return MAX((uint64_t)((double)size * limit.amount / 100), LEAST_ALLOWED_BY_SHARE);
 }
 
-Plan guard_limits(Job *job)
+static Limit limit_of(const Host *host, Way way)
 {
-    Plan limits = {0};
-    const RunRequest *request = job->request;
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
-        uint64_t size = target_size(job, job_target(job, i));
-        limits.amounts[i][REMOVAL] =
-            request->force ? UNLIMITED : limit_amount(job->config->max_delete, size);
-        limits.amounts[i][ADDITION] = request->force || !request->unattended
-                                          ? UNLIMITED
-                                          : limit_amount(job->config->max_insert, size);
-    }
-    return limits;
+    return way == REMOVAL ? host->schema->config->max_delete : host->schema->config->max_insert;
 }
 
-static bool check_not_empty(const Job *job, Db *db, GError **error)
+/* For how long what is written this way counts against later work; 0 if it does not. */
+static int64_t budget_seconds(const Host *host, Way way)
 {
-    const PairTable *sources[] = {job->schema->follow, job->schema->users};
-    for (size_t i = 0; !job->request->force && i < G_N_ELEMENTS(sources) && sources[i]; i++) {
-        g_autoptr(Rows) rows = db_queryf(db, error, "SELECT 1 FROM %s WHERE %s LIMIT 1",
-                                         sources[i]->table->quoted, sources[i]->live);
-        if (!rows)
+    if (way == REMOVAL)
+        return host->unattended ? SPENT_KEPT_SECONDS : 0;
+    return host->rolling ? DAY : 0;
+}
+
+bool guard_load(Guard *guard, const Plan *written, GError **error)
+{
+    Host *host = guard->host;
+    int64_t now = host->ops->wall(host);
+    for (size_t i = 0; host->state && i < host_targets(host); i++) {
+        const Target *target = host_target(host, i);
+        Allowed *allowed = &guard->targets[i];
+        if (!profile_read(host->state, target->name, now, &allowed->profile, NULL, error))
             return false;
-        if (rows->count == 0)
-            return fail(error, ERROR_REFUSED,
-                        "the %s table `%s` is empty%s, and everything derived from it would be "
-                        "removed. Restore it; if it should be empty, repair with --force",
-                        i ? "users" : "follow", sources[i]->table->name,
-                        sources[i]->state ? " of live rows" : "");
-    }
-    return true;
-}
-
-static bool check_limits(Job *job, const Plan *plan, GError **error)
-{
-    Plan limits = guard_limits(job);
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
-        for (int way = REMOVAL; way >= ADDITION; way--) {
-            job->tallies[i].budget[way] = (int64_t)limits.amounts[i][way];
-            if (plan->amounts[i][way] > limits.amounts[i][way])
-                return fail(error, ERROR_REFUSED,
-                            "%s: the repair would %s %s, but %s allows %s. See them with `mutuald "
-                            "check --list`; if the follow table is right, repair with --force",
-                            job_target(job, i)->section->name, VERBS[way],
-                            text_count(plan->amounts[i][way]).text, SETTINGS[way],
-                            text_count(limits.amounts[i][way]).text);
+        uint64_t seen = host->endless ? 0 : host->tallies[i].checked;
+        uint64_t known =
+            allowed->profile.size ? (uint64_t)allowed->profile.size : target->estimated_size;
+        allowed->size = host->full ? seen : MAX(known, seen);
+        allowed->removed += written->amounts[i][REMOVAL];
+        for (Way way = 0; way < WAYS; way++) {
+            int64_t spent = 0, seconds = budget_seconds(host, way);
+            if (seconds &&
+                !spent_since(host->state, target->name, way, now - seconds, &spent, error))
+                return false;
+            allowed->spent[way] = (uint64_t)spent;
+            bool applies = !host->force && (way == REMOVAL || host->unattended);
+            allowed->limits[way] =
+                applies ? limit_amount(limit_of(host, way), allowed->size) : UNLIMITED;
         }
     }
     return true;
 }
 
-bool guard_admit(Job *job, const Plan *plan, GError **error)
+static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Way way,
+                        GError **error)
 {
-    Db *db = connections_db(&job->lead, error);
-    if (!db)
+    const Host *host = guard->host;
+    const Allowed *allowed = &guard->targets[target->index];
+    uint64_t amount = plan->amounts[target->index][way], limit = allowed->limits[way];
+    if (amount == 0 || amount + allowed->spent[way] <= limit)
+        return true;
+    /* A share of a size that nobody has measured is a guess. */
+    guard->needs_full_run = limit_of(host, way).percent && limit > 0 && !allowed->profile.vetted;
+    g_autofree char *earlier =
+        amount <= limit
+            ? g_strdup_printf(" a %s, of which unattended repairs have used %s",
+                              way == REMOVAL ? "week" : "day", text_count(allowed->spent[way]).text)
+            : g_strdup("");
+    return fail(
+        error, ERROR_GUARD, "%s: the repair would %s %s, but %s allows %s%s. " LOOK_FIRST "%s",
+        target->name, way == REMOVAL ? "remove" : "add", text_count(amount).text,
+        way == REMOVAL ? "max_delete" : "max_insert", text_count(limit).text, earlier,
+        way == REMOVAL && amount > limit ? "repair with --force" : "start a repair by hand");
+}
+
+/* Follows that are missing after a partial restore look just like follows that were withdrawn. */
+static bool check_shrinking(Guard *guard, Connections *connections, const Target *target,
+                            const Plan *plan, GError **error)
+{
+    Host *host = guard->host;
+    Allowed *allowed = &guard->targets[target->index];
+    uint64_t amount = plan->amounts[target->index][REMOVAL], total = allowed->removed + amount;
+    if (host->force || amount == 0 ||
+        total <= allowed->counted_at + limit_amount(REMOVALS_AFTER_SHRINKING, allowed->size))
+        return true;
+    uint64_t before = (uint64_t)allowed->profile.follows, follows = host->follows;
+    uint64_t enough = before - (uint64_t)((double)before * MOST_SHRINKING);
+    if (!host->full && !host->ops->count_follows(connections, enough, &follows, error))
         return false;
-    bool removes = false;
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
-        Target *target = job_target(job, i);
-        const uint64_t *amounts = plan->amounts[i];
-        removes |= amounts[REMOVAL] > 0;
-        if (target->kind->prepare &&
-            !target->kind->prepare(target, &job->lead,
-                                   amounts[REMOVAL] ? INTENT_REMOVE : INTENT_ADD, error))
+    if (follows < enough)
+        return fail(
+            error, ERROR_GUARD,
+            "%s: the follow table has shrunk from %s to %s follows since the last full run, "
+            "and the repair would remove %s. " LOOK_FIRST "repair with --force",
+            target->name, text_count(before).text, text_count(follows).text,
+            text_count(amount).text);
+    allowed->counted_at = total;
+    return true;
+}
+
+static bool prepare(Guard *guard, Connections *connections, Target *target, Way way, GError **error)
+{
+    bool *prepared = &guard->targets[target->index].prepared[way];
+    *prepared = *prepared || !target->kind->prepare ||
+                target->kind->prepare(target, connections,
+                                      way == REMOVAL ? INTENT_REMOVE : INTENT_ADD, error);
+    return *prepared;
+}
+
+static bool check_not_emptied(Host *host, Connections *connections, const Plan *plan,
+                              GError **error)
+{
+    for (size_t i = 0; !host->force && i < host_targets(host); i++)
+        if (plan->amounts[i][REMOVAL] > 0)
+            return host->ops->check_not_empty(connections, error);
+    return true;
+}
+
+bool guard_judge(Guard *guard, Connections *connections, const Plan *plan, GError **error)
+{
+    Host *host = guard->host;
+    guard->needs_full_run = false;
+    for (size_t i = 0; i < host_targets(host); i++)
+        if (!prepare(guard, connections, host_target(host, i),
+                     plan->amounts[i][REMOVAL] ? REMOVAL : ADDITION, error))
+            return false;
+    if (!check_not_emptied(host, connections, plan, error))
+        return false;
+    for (size_t i = 0; i < host_targets(host); i++)
+        if (!check_limit(guard, host_target(host, i), plan, REMOVAL, error) ||
+            !check_shrinking(guard, connections, host_target(host, i), plan, error))
+            return false;
+    return true;
+}
+
+bool guard_judge_target(Guard *guard, const Target *target, const Plan *plan, GError **error)
+{
+    const Host *host = guard->host;
+    const Profile *profile = &guard->targets[target->index].profile;
+    const uint64_t *amounts = plan->amounts[target->index];
+    guard->needs_full_run =
+        host->endless && amounts[ADDITION] + amounts[REMOVAL] > 0 &&
+        (profile->known || target_needs_vetting(target)) &&
+        profile->vetted != config_hash_target(host->schema->config, target->section);
+    if (guard->needs_full_run)
+        return fail(error, ERROR_GUARD, "no full run has tried %s against the data yet",
+                    target->section->title);
+    return check_limit(guard, target, plan, ADDITION, error);
+}
+
+static bool store_spent(Host *host, const Plan *more, const Plan *less, GError **error)
+{
+    if (!host->unattended)
+        return true;
+    if (!state_begin(host->state, false, error))
+        return false;
+    bool ok = true;
+    for (size_t i = 0; i < host_targets(host); i++) {
+        for (Way way = 0; ok && way < WAYS; way++) {
+            int64_t amount = (int64_t)(more->amounts[i][way] - less->amounts[i][way]);
+            if (amount != 0 && budget_seconds(host, way))
+                ok = spent_add(host->state, host_target(host, i)->name, way, host->ops->wall(host),
+                               amount, error);
+        }
+    }
+    return state_end(host->state, ok, error);
+}
+
+bool guard_charge(Host *host, Connections *connections, const Plan *changes, GError **error)
+{
+    return check_not_emptied(host, connections, changes, error) &&
+           store_spent(host, changes, &(Plan){0}, error);
+}
+
+bool guard_refund(Host *host, const Plan *changes, const Plan *written, GError **error)
+{
+    return store_spent(host, written, changes, error);
+}
+
+bool guard_learn(Host *host, bool misfit, GError **error)
+{
+    for (size_t i = 0; i < host_targets(host); i++) {
+        const Target *target = host_target(host, i);
+        Profile profile;
+        if (!profile_read(host->state, target->name, 0, &profile, NULL, error))
+            return false;
+        if (misfit) {
+            profile.vetted = 0;
+        } else if (!host->tallies[i].failed) {
+            profile.vetted = config_hash_target(host->schema->config, target->section);
+            profile.size = (int64_t)host->tallies[i].checked;
+            /* Only a repair has passed the guard with that many. */
+            profile.follows = MAX((int64_t)host->follows, host->writes ? 0 : profile.follows);
+        } else {
+            continue;
+        }
+        if (!profile_save(host->state, target->name, &profile,
+                          bytes_in(target->layout_seen ? target->layout : NULL), error))
             return false;
     }
-    return (!removes || check_not_empty(job, db, error)) && check_limits(job, plan, error);
-}
-
-static Way way_of(const Entry *entry)
-{
-    return entry->want < entry->have ? REMOVAL : ADDITION;
-}
-
-/* Returns what is left. */
-static int64_t budget_add(Job *job, const Entry *entry, int sign)
-{
-    int64_t amount = sign * (int64_t)change_amount(entry->target, entry->have, entry->want);
-    return atomic_fetch_add(&job->tallies[entry->target->index].budget[way_of(entry)], amount) +
-           amount;
-}
-
-bool guard_draw(Job *job, Connections *connections, const Batch *changes, GError **error)
-{
-    const Entry *excess = NULL;
-    bool removes = false;
-    for (size_t i = 0; i < changes->count; i++) {
-        removes |= way_of(changes->entries[i]) == REMOVAL;
-        if (budget_add(job, changes->entries[i], -1) < 0)
-            excess = changes->entries[i];
-    }
-    if (removes && !check_not_empty(job, connections->db, error))
-        return false;
-    return !excess ||
-           fail(error, ERROR_REFUSED,
-                "%s: there is more to %s than %s allows. Make sure that the follow table is whole, "
-                "then run again",
-                excess->target->section->name, VERBS[way_of(excess)], SETTINGS[way_of(excess)]);
-}
-
-void guard_refund(Job *job, const Batch *changes)
-{
-    for (size_t i = 0; i < changes->count; i++)
-        if (!changes->entries[i]->made && !item_of(changes->entries[i])->doubtful)
-            budget_add(job, changes->entries[i], 1);
+    /* A person has now seen what there was to remove. */
+    return misfit || !host->writes || host->unattended || spent_reset(host->state, error);
 }

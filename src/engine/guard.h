@@ -1,29 +1,41 @@
-/* Is the plan believable? The limits are checked before the first write, and then remain as a
- * budget that every write draws on. All refusals are ERROR_REFUSED. */
+/* Is the plan believable, and may it be written? The guard owns the limits, the budgets and the
+ * permissions. It judges all that is to be written before any of it is, and again when that grows.
+ * Its refusals are ERROR_GUARD. One thread judges; any may charge. */
 #pragma once
 
-#include "run/job.h"
+#include "engine/queue.h"
 
 typedef struct {
-    uint64_t amounts[CONFIG_MAX_TARGETS][WAYS];
-} Plan;
+    Profile profile;
+    uint64_t size, limits[WAYS];
+    uint64_t spent[WAYS]; /* by earlier work, as of guard_load */
+    uint64_t removed;     /* by this work, before guard_load */
+    uint64_t counted_at;  /* how much was removed or planned when the follows were last counted */
+    bool prepared[WAYS];
+} Allowed;
 
-/* How much a change counts for: rows or members, or one counter. */
-static inline uint64_t change_amount(const Target *target, int64_t have, int64_t want)
-{
-    return target->shape == SHAPE_COUNT ? have != want : (uint64_t)ABS(have - want);
-}
+typedef struct {
+    Host *host;
+    Allowed targets[CONFIG_MAX_TARGETS];
+    bool needs_full_run; /* the last refusal was for want of what one would learn */
+} Guard;
 
-/* What the limits allow each target in all. Outside a full run, a target's size is taken from the
- * last full run that read it, or from the server's estimate. */
-Plan guard_limits(Job *job);
+/* Reads the profiles and the budgets. `written` has been charged since the last call, and is no
+ * longer part of the plans that follow. */
+bool guard_load(Guard *guard, const Plan *written, GError **error);
 
-/* Checks the plan, sets the budgets, and has the targets prepare for it. */
-bool guard_admit(Job *job, const Plan *plan, GError **error);
+/* For plans of what was written since guard_load and what is still to be. The first refuses every
+ * write, and has the targets prepare otherwise. The second refuses those to one target. */
+bool guard_judge(Guard *guard, Connections *connections, const Plan *plan, GError **error);
+bool guard_judge_target(Guard *guard, const Target *target, const Plan *plan, GError **error);
 
-/* Draws the batch's changes from the budgets; and before removals, makes sure that the follow table
- * is not empty. */
-bool guard_draw(Job *job, Connections *connections, const Batch *changes, GError **error);
+/* Just before a write, stores it against the budgets, so that no crash gives it back. Before
+ * removals, also makes sure that the truth has not been emptied. */
+bool guard_charge(Host *host, Connections *connections, const Plan *changes, GError **error);
 
-/* Gives back what was drawn for the changes that were not made. */
-void guard_refund(Job *job, const Batch *changes);
+/* Gives back the part of that which was not written. */
+bool guard_refund(Host *host, const Plan *changes, const Plan *written, GError **error);
+
+/* Stores what a full run has learned of the targets that it came through. After a `misfit`, stores
+ * only that none can be trusted. Call it within a transaction. */
+bool guard_learn(Host *host, bool misfit, GError **error);

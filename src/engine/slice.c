@@ -1,420 +1,372 @@
-/* One slice of suspects: observe, settle, write, look again. */
-#include <inttypes.h>
+#include "engine/slice.h"
 
-#include "base/thread.h"
-#include "engine/converge_private.h"
-#include "engine/item.h"
-#include "run/report.h"
-#include "run/retry.h"
+#include "engine/apply.h"
 
-enum { MOST_WRITES = 4, MOST_FAILURES_A_WORKER = 3 };
-
-typedef struct {
-    Item item; /* first, like the entry in it */
-    Suspect suspect;
-    bool due, finished;
-    bool key_was_seen;
-} Case;
-
-typedef struct {
-    Converge *converge;
-    Job *job;
-    Connections *connections;
-    Case *cases;
-    size_t count;
-    Batch observed, glanced, changes;
-} Work;
+typedef bool (*CaseChoice)(const Case *each);
 
 static Case *case_of(Entry *entry)
 {
     return (Case *)entry;
 }
 
-static void batch_add(Batch *batch, Case *each)
+/* The caller frees `entries`. */
+static Batch slice_choose(const Slice *slice, CaseChoice choice)
 {
-    batch->entries[batch->count++] = &each->item.entry;
-}
-
-static int32_t narrow(int64_t value)
-{
-    return (int32_t)CLAMP(value, -1, INT32_MAX);
-}
-
-void suspect_leave(Converge *converge, const Suspect *suspect, const char *why)
-{
-    Job *job = converge->job;
-    Target *target = job_target(job, suspect->target);
-    job->tallies[suspect->target].left += MAX(suspect->counted, 1);
-    retry_later(job, target, suspect->pair);
-    if (target->shape == SHAPE_COUNT) {
-        WITH_LOCK(&converge->mutex);
-        *converge_key(converge, target->index, suspect->pair.owner) |= COUNTER_LEFT;
-    }
-    if (!why)
-        return;
-    g_autofree char *pair = item_describe(&(Entry){.target = target, .pair = suspect->pair});
-    notes_add(job->schema->notes, target->section->name, NULL, "left %s: %s", pair, why);
-}
-
-static void case_leave(const Work *work, Case *each, const char *why)
-{
-    suspect_leave(work->converge, &each->suspect, why);
-    each->finished = true;
-}
-
-static void case_list(Job *job, const Entry *entry)
-{
-    Ids *ids = job->schema->ids;
-    const char *name = entry->target->section->name;
-    const char *kind = entry->want < entry->have ? "extra" : "missing";
-    bool counter = entry->target->shape == SHAPE_COUNT;
-    g_autofree char *owner = ids_display(ids, entry->pair.owner);
-    g_autofree char *member =
-        counter ? g_strdup_printf("%" PRId64 "->%" PRId64, entry->have, entry->want)
-                : ids_display(ids, entry->pair.member);
-    WITH_LOCK(&job->mutex);
-    for (uint64_t i = change_amount(entry->target, entry->have, entry->want); i > 0; i--) {
-        if (!job->request->list_json) {
-            fprintf(job->request->list, "%s\t%s\t%s\t%s\n", name, kind, owner, member);
-            continue;
+    Batch batch = {g_new(Entry *, slice->cases->len + 1), 0, slice->storage};
+    for (size_t target = 0; target < host_targets(slice->host); target++) {
+        for (size_t i = 0; i < slice->cases->len; i++) {
+            Case *each = &g_array_index(slice->cases, Case, i);
+            if (each->item.entry.target->index == target && (!choice || choice(each)))
+                batch.entries[batch.count++] = &each->item.entry;
         }
-        g_autoptr(json_t) difference =
-            json_pack("{ss ss ss ss* sI sI}", "target", name, "kind", kind, "owner", owner,
-                      "member", counter ? NULL : member, "have", (json_int_t)entry->have, "want",
-                      (json_int_t)entry->want);
-        fputs(job->listed++ ? ", " : "", job->request->list);
-        json_dumpf(difference, job->request->list, 0);
     }
+    return batch;
 }
 
-static _Atomic uint64_t *suspect_count(Job *job, const Suspect *suspect)
+void suspect_leave(Host *host, const Suspect *suspect, const char *why)
 {
-    Tally *tally = &job->tallies[suspect->target];
-    return suspect->flags & SUSPECT_EXTRA ? &tally->extra : &tally->missing;
+    const Target *target = host_target(host, suspect->target);
+    host->tallies[suspect->target].left += MAX(suspect->counted, 1);
+    host->ops->left(host, target, suspect->pair);
+    g_autofree char *pair = why ? target_describe_pair(target, suspect->pair) : NULL;
+    if (why)
+        notes_add(host->schema->notes, target->name, why, "left %s", pair);
 }
 
-static void case_confirm(Job *job, Case *each)
+static void case_leave(const Slice *slice, Case *each, const char *why)
+{
+    suspect_leave(slice->host, &each->slot->suspect, why);
+    each->decision.action = ACTION_FINISH;
+}
+
+static _Atomic uint64_t *drift_count(Host *host, const Suspect *suspect)
+{
+    Tally *tally = &host->tallies[suspect->target];
+    return suspect->extra ? &tally->extra : &tally->missing;
+}
+
+static void case_confirm(Host *host, Case *each)
 {
     const Entry *entry = &each->item.entry;
-    Suspect *suspect = &each->suspect;
+    Suspect *suspect = &each->slot->suspect;
     if (suspect->counted)
         return;
     suspect->counted = (uint32_t)change_amount(entry->target, entry->have, entry->want);
-    suspect->flags |= entry->want < entry->have ? SUSPECT_EXTRA : 0;
-    *suspect_count(job, suspect) += suspect->counted;
-    if (job->request->list)
-        case_list(job, entry);
+    suspect->extra = entry->want < entry->have;
+    *drift_count(host, suspect) += suspect->counted;
+    host->ops->confirmed(host, entry);
 }
 
-static void case_finish(const Work *work, Case *each)
+static void case_finish(const Slice *slice, Case *each)
 {
-    Converge *converge = work->converge;
-    if (job_writes(work->job))
-        work->job->tallies[each->suspect.target].fixed += each->suspect.counted;
-    if (converge->healed && (each->suspect.flags & SUSPECT_WRITTEN))
-        converge->healed(&each->suspect, converge->healed_data);
-    each->finished = true;
+    Host *host = slice->host;
+    const Suspect *suspect = &each->slot->suspect;
+    const Entry *entry = &each->item.entry;
+    each->decision.action = ACTION_FINISH;
+    if (host->writes)
+        host->tallies[suspect->target].fixed += suspect->counted;
+    if (suspect->writes == 0)
+        return;
+    if (suspect->may_create)
+        owners_mark_healed(slice->owners, entry);
+    host->ops->healed(host, entry->target, entry->pair, host->ops->now(host) - suspect->origin);
 }
 
-/* The key is absent, and this suspect is not part of a plan for all of it. */
-static void case_gather_key(const Work *work, Case *each)
+/* What was proved of it has been corrected; the rest waits for a quieter time. */
+static void case_leave_busy(const Slice *slice, Case *each)
 {
-    Converge *converge = work->converge;
-    const Suspect *suspect = &each->suspect;
-    pthread_mutex_lock(&converge->mutex);
-    bool may = *converge_key(converge, suspect->target, suspect->pair.owner) / KEY_GATHERED <
-               MOST_GATHERINGS;
-    if (may)
-        pairs_add(converge->to_gather, (Pair){suspect->pair.owner, suspect->target});
-    pthread_mutex_unlock(&converge->mutex);
-    if (may)
-        *suspect_count(work->job, suspect) -= suspect->counted;
-    else
-        case_leave(work, each, "its key keeps vanishing");
-    each->finished = true;
+    Host *host = slice->host;
+    const Entry *entry = &each->item.entry;
+    g_autofree char *owner = target_describe_pair(entry->target, entry->pair);
+    notes_add(host->schema->notes, entry->target->name, NULL,
+              "the counter of %s changes too fast to be proved right or wrong", owner);
+    host->tallies[entry->target->index].busy++;
+    host->ops->left(host, entry->target, entry->pair);
+    if (each->slot->suspect.writes > 0)
+        case_finish(slice, each);
+    else if (host->writes)
+        *drift_count(host, &each->slot->suspect) -= each->slot->suspect.counted;
+    each->decision.action = ACTION_FINISH;
 }
 
-/* Takes in an observation. True if it shows the same difference as the last one. */
-static bool case_judge(const Work *work, Case *each)
+static int hash_compare(const void *a, const void *b)
+{
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+/* Who came and went since the last sample. The lengths alone would hide one for another. */
+static void case_compare_members(Case *each)
+{
+    GArray *now = each->item.entry.members, *before = each->slot->members;
+    Observation *seen = &each->seen;
+    seen->listed = now && before;
+    if (now)
+        g_array_sort(now, hash_compare);
+    for (guint i = 0, j = 0; seen->listed && (i < now->len || j < before->len);) {
+        int order = i == now->len      ? 1
+                    : j == before->len ? -1
+                                       : hash_compare(&g_array_index(now, uint32_t, i),
+                                                      &g_array_index(before, uint32_t, j));
+        seen->added += order < 0;
+        seen->removed += order > 0;
+        i += order <= 0;
+        j += order >= 0;
+    }
+    g_clear_pointer(&each->slot->members, g_array_unref);
+    each->slot->members = now ? g_array_copy(now) : NULL;
+}
+
+/* False if its owner is absent, and it is not part of a plan for all of that owner. Then such a
+ * plan takes its place. */
+static bool case_has_owner(const Slice *slice, Case *each)
 {
     Entry *entry = &each->item.entry;
-    Suspect *suspect = &each->suspect;
-    bool was_sighted = suspect->flags & SUSPECT_DIFFERS;
-    if (each->item.unseen) {
-        suspect->flags = (uint8_t)((suspect->flags & ~SUSPECT_DIFFERS) | SUSPECT_UNREADABLE);
-        work->converge->stuck = true;
-        return false;
-    }
-    if (suspect->flags & SUSPECT_UNCHECKED)
-        work->job->tallies[suspect->target].checked +=
-            entry->target->shape == SHAPE_COUNT ? !entry->absent : (uint64_t)entry->have;
-    suspect->flags &= (uint8_t) ~(SUSPECT_UNCHECKED | SUSPECT_UNREADABLE);
-    if (entry->have == entry->want) {
-        case_finish(work, each);
-        return false;
-    }
-    entry->may_create =
-        entry->absent && (suspect->flags & SUSPECT_MAY_CREATE_KEY) && !each->key_was_seen;
-    if (entry->absent && !entry->may_create && !entry->problem && job_writes(work->job)) {
-        case_gather_key(work, each);
-        return false;
-    }
-    if (was_sighted && suspect->have == narrow(entry->have) && suspect->want == narrow(entry->want))
+    const Suspect *suspect = &each->slot->suspect;
+    entry->may_create = entry->absent && suspect->may_create && !each->key_was_seen;
+    if (!entry->absent || entry->may_create || entry->have == entry->want || entry->problem ||
+        !slice->host->writes)
         return true;
-    suspect->flags |= SUSPECT_DIFFERS;
-    suspect->have = narrow(entry->have);
-    suspect->want = narrow(entry->want);
-    suspect->since = suspect_clock();
-    return false;
+    if (!owners_request(slice->owners, entry, suspect->origin)) {
+        case_leave(slice, each, "its key keeps vanishing");
+        return false;
+    }
+    /* A key that our own removal has just emptied comes back at once. */
+    entry->may_create = suspect->state == SUSPECT_WRITTEN && suspect->want < suspect->have;
+    if (!entry->may_create) {
+        *drift_count(slice->host, suspect) -= suspect->counted;
+        each->decision.action = ACTION_FINISH;
+    }
+    return entry->may_create;
 }
 
-/* Once a key has been seen, its absence means that it expired, and a part must not bring it back.
- */
-static void work_track_keys(const Work *work, const Batch *batch, bool before)
+/* Takes in an observation. Afterwards only a write may remain to be done. */
+static void case_step(const Slice *slice, Case *each)
 {
-    WITH_LOCK(&work->converge->mutex);
+    Host *host = slice->host;
+    Slot *slot = each->slot;
+    Entry *entry = &each->item.entry;
+    Suspect *suspect = &slot->suspect;
+    each->decision = (Decision){.action = ACTION_LOOK_AGAIN};
+    if (each->item.unanswered)
+        return;
+    each->seen =
+        (Observation){each->item.locked, entry->have, entry->want, entry->version, false, 0, 0};
+    /* A lock is often gone in a moment; the guard does not wait for longer. */
+    suspect->unconfirmed &= each->item.locked && suspect->state != SUSPECT_UNREADABLE;
+    if (!each->item.locked) {
+        host->tallies[suspect->target].checked += suspect->unchecked ? entry_size(entry) : 0;
+        suspect->unchecked = false;
+        case_compare_members(each);
+        if (!case_has_owner(slice, each))
+            return;
+    }
+    each->decision = suspect_step(suspect, &slot->log, &each->seen, &slice->rules[suspect->target]);
+    entry->want = entry->have + each->decision.amount;
+    entry->slack = each->decision.slack;
+    if (each->decision.action == ACTION_FINISH)
+        case_finish(slice, each);
+    else if (each->decision.action == ACTION_LOCKED)
+        case_leave(slice, each, "it was locked, or kept changing");
+    else if (each->decision.action == ACTION_BUSY)
+        case_leave_busy(slice, each);
+}
+
+static void slice_track_keys(const Slice *slice, const Batch *batch, bool before)
+{
     for (size_t i = 0; i < batch->count; i++) {
         Case *each = case_of(batch->entries[i]);
         const Entry *entry = &each->item.entry;
-        if (!(each->suspect.flags & SUSPECT_MAY_CREATE_KEY))
+        if (!each->slot || !each->slot->suspect.may_create)
             continue;
-        uint8_t *key = converge_key(work->converge, each->suspect.target, entry->pair.owner);
-        if (before)
-            each->key_was_seen = *key & KEY_SEEN;
-        else if (entry->made || (!each->item.unseen && !entry->absent))
-            *key |= KEY_SEEN;
+        if (!before && (entry->made || (item_was_read(&each->item) && !entry->absent)))
+            owners_mark_seen(slice->owners, entry);
+        if (before || entry->made)
+            each->key_was_seen = owners_was_seen(slice->owners, entry);
     }
 }
 
-static bool work_observe(const Work *work, const Batch *batch, GError **error)
+/* What was seen together comes due together. */
+static void slice_observed(Slice *slice, const Batch *batch)
 {
-    work_track_keys(work, batch, true);
-    bool ok = items_observe(work->job, work->connections, batch, error);
-    work_track_keys(work, batch, false);
+    double now = slice->host->ops->now(slice->host);
+    for (size_t i = 0; i < host_targets(slice->host); i++)
+        slice->rules[i].now = now;
+    slice_track_keys(slice, batch, false);
+}
+
+static void plan_add(Plan *plan, const Target *target, int64_t have, int64_t want)
+{
+    plan->amounts[target->index][way_of(have, want)] += change_amount(target, have, want);
+}
+
+static void case_after_write(const Slice *slice, Case *each)
+{
+    const Item *item = &each->item;
+    Slot *slot = each->slot;
+    bool sent = item->entry.made || item->doubtful;
+    if (sent) {
+        suspect_wrote(&slot->suspect, &slot->log, &each->seen, item->write.want - item->write.have,
+                      item->entry.made);
+        g_clear_pointer(&slot->image, g_bytes_unref);
+        slot->image = g_bytes_new(item->write.image.data, item->write.image.length);
+    }
+    case_step(slice, each);
+    Action *action = &each->decision.action;
+    if (*action != ACTION_FINISH && item->write.problem) {
+        each->futile = true;
+        case_leave(slice, each, item->write.problem);
+    } else if (!sent && (*action == ACTION_CORRECT || *action == ACTION_TAKE_BACK)) {
+        *action = suspect_missed_write(&slot->log, &slice->rules[slot->suspect.target]);
+        if (*action == ACTION_LOCKED)
+            case_leave(slice, each, "it was locked, or kept changing");
+    }
+}
+
+static bool slice_write(Slice *slice, Connections *connections, const Batch *batch, GError **error)
+{
+    bool ok = apply_changes(slice->host, connections, batch, later_look_time(slice->host), error);
+    slice_observed(slice, batch);
+    for (size_t i = 0; i < batch->count; i++)
+        case_after_write(slice, case_of(batch->entries[i]));
     return ok;
 }
 
-static bool work_glance(const Work *work, GError **error)
+static bool is_correction(const Case *each)
 {
-    bool ok = items_reread_target(work->job, work->connections, &work->glanced, error);
-    for (size_t i = 0; i < work->glanced.count; i++) {
-        Case *each = case_of(work->glanced.entries[i]);
-        if (!each->item.unseen && narrow(each->item.entry.have) != each->suspect.have)
-            each->suspect.flags &= (uint8_t)~SUSPECT_DIFFERS;
-    }
-    return ok;
+    return each->decision.action == ACTION_CORRECT;
 }
 
-static void work_choose_changes(Work *work)
+static bool slice_correct(Slice *slice, Connections *connections, GError **error)
 {
-    for (size_t i = 0; i < work->observed.count; i++) {
-        Case *each = case_of(work->observed.entries[i]);
-        const Entry *entry = &each->item.entry;
-        if (!case_judge(work, each) || !each->due)
+    Host *host = slice->host;
+    Batch batch = slice_choose(slice, is_correction);
+    g_autofree Entry **entries = batch.entries;
+    Plan changes = {0};
+    size_t chosen = batch.count;
+    batch.count = 0;
+    for (size_t i = 0; i < chosen; i++) {
+        Entry *entry = entries[i];
+        if (!(slice->permitted >> entry->target->index & 1))
             continue;
-        case_confirm(work->job, each);
-        if (!job_writes(work->job))
-            case_finish(work, each);
-        else if (entry->problem || each->suspect.writes >= MOST_WRITES)
-            case_leave(work, each,
-                       entry->problem ? entry->problem : "it stays wrong after a write");
-        else
-            batch_add(&work->changes, each);
-    }
-}
-
-static void work_judge_changes(const Work *work, const char **problems)
-{
-    for (size_t i = 0; i < work->changes.count; i++) {
-        Case *each = case_of(work->changes.entries[i]);
-        if (each->item.entry.made || each->item.doubtful) {
-            each->suspect.flags |= SUSPECT_WRITTEN;
-            each->suspect.writes++;
+        case_confirm(host, case_of(entry));
+        if (!host->writes) {
+            case_finish(slice, case_of(entry));
+        } else if (entry->problem) {
+            case_leave(slice, case_of(entry), entry->problem);
+        } else {
+            plan_add(&changes, entry->target, entry->have, entry->want);
+            entries[batch.count++] = entry;
         }
-        /* Whatever is wrong now must settle afresh. */
-        each->suspect.flags &= (uint8_t)~SUSPECT_DIFFERS;
-        case_judge(work, each);
-        if (each->finished)
-            continue;
-        work->converge->stuck = true;
-        if (problems[i] && !each->item.unseen)
-            case_leave(work, each, problems[i]);
     }
-}
-
-static bool work_change(const Work *work, GError **error)
-{
-    const Batch *changes = &work->changes;
-    Receipt receipt = {0};
-    g_autoptr(GError) failure = NULL;
-    if (guard_draw(work->job, work->connections, changes, &failure))
-        items_change(work->job, work->connections, changes, &receipt, &failure);
-    guard_refund(work->job, changes);
-    if (!receipt.journalled)
-        return fail_with(error, &failure);
-
-    g_autofree int64_t *intended = g_new0(int64_t, changes->count);
-    g_autofree const char **problems = g_new0(const char *, changes->count);
-    for (size_t i = 0; i < changes->count; i++) {
-        intended[i] = changes->entries[i]->want;
-        problems[i] = changes->entries[i]->problem;
-    }
-    /* Also after a failure: what was written must be looked at. */
-    work_observe(work, changes, failure ? NULL : &failure);
-    items_record(work->job, changes, &receipt, intended, failure ? NULL : &failure);
-    work_judge_changes(work, problems);
-    return !failure || fail_with(error, &failure);
-}
-
-static bool work_perform(Work *work, GError **error)
-{
-    if (work->observed.count + work->glanced.count == 0)
+    if (batch.count == 0)
         return true;
-    if (!connections_db(work->connections, error) || !work_glance(work, error))
+    if (!recent_writes_learn(slice->recent, host, &batch, error) ||
+        !guard_charge(host, connections, &changes, error))
         return false;
-    bool ok = work_observe(work, &work->observed, error);
-    work_choose_changes(work);
-    return ok && (work->changes.count == 0 || work_change(work, error));
-}
-
-/* Sorts the cases by what this sweep does with them, and returns how many may be written. */
-static size_t work_sort(Work *work)
-{
-    const Sweep *sweep = &work->converge->sweep;
-    uint32_t now = suspect_clock();
-    size_t due = 0;
-    for (size_t i = 0; i < work->count; i++) {
-        Case *each = &work->cases[i];
-        const Suspect *suspect = &each->suspect;
-        const Target *target = each->item.entry.target;
-        bool sighted = suspect->flags & SUSPECT_DIFFERS;
-        each->due = sweep->acts && sighted &&
-                    suspect_age(now, suspect->since) >= converge_settle(work->converge, target);
-        due += each->due;
-        if (work->job->tallies[suspect->target].failed)
-            case_leave(work, each, NULL);
-        else if (suspect_age(now, suspect->origin) > sweep->patience)
-            case_leave(work, each, "it was locked, or kept changing");
-        else if (each->due || !sighted || sweep->observes_all)
-            batch_add(&work->observed, each);
-        else if (sweep->glances && (!target->source || target->source->pair_index))
-            batch_add(&work->glanced, each);
+    bool ok = slice_write(slice, connections, &batch, error);
+    for (size_t i = 0; i < batch.count; i++) {
+        const Item *item = item_of(entries[i]);
+        if (item->entry.made || item->doubtful)
+            plan_add(&slice->written, item->entry.target, item->write.have, item->write.want);
     }
-    return job_writes(work->job) ? due : 0;
+    return guard_refund(host, &changes, &slice->written, ok ? error : NULL) && ok;
 }
 
-static void work_fill(Work *work, const GArray *suspects)
+static Bytes image_before(const Case *each)
 {
-    for (size_t index = 0; index < work->job->schema->targets->len; index++) {
-        for (size_t i = 0; i < suspects->len; i++) {
-            const Suspect *suspect = &g_array_index(suspects, Suspect, i);
-            if (suspect->target != index)
-                continue;
-            Case *each = &work->cases[work->count++];
-            each->suspect = *suspect;
-            each->item.was_unseen = suspect->flags & SUSPECT_UNREADABLE;
-            each->item.entry = (Entry){.target = job_target(work->job, index),
-                                       .pair = suspect->pair,
-                                       .crowded = suspect->flags & SUSPECT_CROWDED,
-                                       .least = (uint32_t)suspect->want,
-                                       .most = (uint32_t)suspect->want};
-        }
+    gsize length = 0;
+    const char *data = each->slot->image ? g_bytes_get_data(each->slot->image, &length) : NULL;
+    return (Bytes){data || !each->slot->image ? data : "", length};
+}
+
+/* Where nothing but our write is in the way, the pair gets back exactly what it had. */
+static bool is_exact_taking_back(const Case *each)
+{
+    return each->decision.action == ACTION_TAKE_BACK && each->slot->image &&
+           each->item.entry.have == each->slot->suspect.want &&
+           each->item.entry.want == each->slot->suspect.have;
+}
+
+static bool is_taking_back(const Case *each)
+{
+    return each->decision.action == ACTION_TAKE_BACK && !is_exact_taking_back(each);
+}
+
+/* Such as a new row that is not live, in a table without transactions. */
+static bool is_debris(const Case *each)
+{
+    return each->decision.action == ACTION_NO_EFFECT && each->slot->image &&
+           each->slot->suspect.writes == 1 &&
+           !bytes_equal(each->item.entry.image, image_before(each));
+}
+
+/* These put right what we did, so they need neither the guard nor a wait. */
+static bool slice_take_back(Slice *slice, Connections *connections, CaseChoice choice,
+                            size_t *count, GError **error)
+{
+    Batch batch = slice_choose(slice, choice);
+    g_autofree Entry **entries = batch.entries;
+    for (size_t i = 0; i < batch.count; i++)
+        entries[i]->wanted_image = choice == is_taking_back
+                                       ? (Bytes){0}
+                                       : batch_keep(&batch, image_before(case_of(entries[i])));
+    *count += batch.count;
+    return choice == is_debris ? apply_changes(slice->host, connections, &batch, 0, error)
+                               : slice_write(slice, connections, &batch, error);
+}
+
+static bool slice_act(Slice *slice, Connections *connections, GError **error)
+{
+    bool ok = slice_correct(slice, connections, error);
+    for (size_t count = slice->writes; ok && count > 0;) {
+        count = 0;
+        ok = slice_take_back(slice, connections, is_exact_taking_back, &count, error) &&
+             slice_take_back(slice, connections, is_taking_back, &count, error);
     }
+    return ok &&
+           (!slice->writes || slice_take_back(slice, connections, is_debris, &(size_t){0}, error));
 }
 
-/* A connection that breaks now and then only costs its slice a turn. */
-static bool work_absorb(const Work *work, GError **cause, GError **error)
+static bool slice_work(Slice *slice, Connections *connections, GError **error)
 {
-    Converge *converge = work->converge;
-    bool may_pass = error_is(*cause, ERROR_CONNECTION) || error_is(*cause, ERROR_CONFLICT);
-    if (!may_pass ||
-        ++converge->failures > MOST_FAILURES_A_WORKER * pool_size(work->job->context.pool))
-        return fail_with(error, cause);
-    converge->troubled = true;
-    return control_wait(work->job->control, 0.05, error);
-}
-
-/* Until a table was repaired, the application may have filled a cache from its wrong rows, and the
- * scan cannot have seen that. So what is healed in a table becomes suspect in such caches. */
-static void work_suspect_copies(const Work *work, const Target *cache, GArray *suspects)
-{
-    g_autoptr(PairMap) taken = pair_map_new(0);
-    for (size_t i = 0; i < work->count; i++)
-        if (work->cases[i].suspect.target == cache->index)
-            *pair_map_at(taken, work->cases[i].suspect.pair) = 1;
-    uint32_t now = suspect_clock();
-    for (size_t i = 0; i < work->count; i++) {
-        const Case *each = &work->cases[i];
-        const Target *table = each->item.entry.target;
-        if (!each->finished || !(each->suspect.flags & SUSPECT_WRITTEN) || !table->source ||
-            table->shape == SHAPE_COUNT || table->section->holds != cache->section->holds)
-            continue;
-        const Pair pairs[] = {each->suspect.pair, pair_reversed(each->suspect.pair)};
-        for (size_t way = 0; way < (table->shape == SHAPE_UNORDERED ? 2U : 1U); way++)
-            if ((*pair_map_at(taken, pairs[way]))++ == 0)
-                g_array_append_vals(suspects, (Suspect[]){suspect_new(cache, pairs[way], 0, now)},
-                                    1);
+    Batch all = slice_choose(slice, NULL);
+    g_autofree Entry **entries = all.entries;
+    slice_track_keys(slice, &all, true);
+    bool ok = items_observe(slice->host, connections, &all, error);
+    slice_observed(slice, &all);
+    for (size_t i = 0; i < all.count; i++)
+        if (case_of(entries[i])->slot)
+            case_step(slice, case_of(entries[i]));
+    ok = ok && slice_act(slice, connections, error);
+    for (size_t i = 0; i < all.count; i++) {
+        Case *each = case_of(entries[i]);
+        each->futile |= each->decision.action == ACTION_NO_EFFECT;
+        if (each->decision.action == ACTION_NO_EFFECT)
+            case_leave(slice, each, "it stays wrong after a write");
     }
+    return ok;
 }
 
-/* A trigger on a table may keep the counter, and then our own writes move it. */
-static void work_mark_counters(const Work *work, const Target *counter)
+bool slice_perform(Slice *slice, Connections *connections, GError **error)
 {
-    WITH_LOCK(&work->converge->mutex);
-    for (size_t i = 0; i < work->changes.count; i++) {
-        const Entry *entry = work->changes.entries[i];
-        if (!entry->target->source || entry->target->shape == SHAPE_COUNT)
-            continue;
-        *converge_key(work->converge, counter->index, entry->pair.owner) |= COUNTER_TOUCHED;
-        *converge_key(work->converge, counter->index, entry->pair.member) |= COUNTER_TOUCHED;
-    }
-}
-
-static bool work_keep_unfinished(const Work *work, GError **error)
-{
-    g_autoptr(GArray) kept = suspects_new();
-    for (size_t i = 0; i < work->count; i++)
-        if (!work->cases[i].finished)
-            g_array_append_val(kept, work->cases[i].suspect);
-    control_advance(work->job->control, work->count - kept->len);
-    for (size_t i = 0; work->changes.count > 0 && i < work->job->schema->targets->len; i++) {
-        const Target *target = job_target(work->job, i);
-        if (target->keyed && target->mode != MODE_MIRROR && !work->job->tallies[i].failed)
-            work_suspect_copies(work, target, kept);
-        if (target->shape == SHAPE_COUNT)
-            work_mark_counters(work, target);
-    }
-    if (job_is_troubled(work->job))
-        work->converge->troubled = true;
-    return converge_add(work->converge, kept, error);
-}
-
-bool slice_converge(Converge *converge, Connections *connections, const GArray *suspects,
-                    GError **error)
-{
-    Job *job = converge->job;
-    size_t count = suspects->len;
-    g_autofree Case *cases = g_new0(Case, count);
-    g_autofree Entry **entries = g_new(Entry *, count * 3);
-    g_autoptr(GStringChunk) storage = g_string_chunk_new(65536);
-    Work work = {converge,
-                 job,
-                 connections,
-                 cases,
-                 0,
-                 .observed = {entries, 0, storage},
-                 .glanced = {entries + count, 0, storage},
-                 .changes = {entries + count * 2, 0, storage}};
-    work_fill(&work, suspects);
-    size_t writes = work_sort(&work);
+    Host *host = slice->host;
     g_autoptr(GError) cause = NULL;
-    if (throttle_wait_to_write(job->throttle, writes, &cause)) {
-        if (writes)
-            lease_begin_turn(job->lease, job);
-        if (work_perform(&work, &cause) && work.observed.count > 0)
-            converge->failures = 0;
-        if (writes)
-            lease_end_turn(job->lease);
+    if (!host->ops->begin(host, connections, slice->writes, &cause))
+        return host_bear(host, &cause, error);
+    if (slice->writes && !host->ops->begin_turn(host, connections, &cause)) {
+        if (!host->endless || !error_is(cause, ERROR_REFUSED))
+            return host_bear(host, &cause, error);
+        slice->obstacle = g_steal_pointer(&cause);
+        return true;
     }
-    return work_keep_unfinished(&work, error) && (!cause || work_absorb(&work, &cause, error));
+    slice->began = host->ops->now(host);
+    if (slice_work(slice, connections, &cause))
+        host_answered(host, NULL);
+    if (slice->writes && !host->ops->end_turn(host, error))
+        return false;
+    /* The guard's hold, which the next judgement finds too. */
+    if (host->endless && error_is(cause, ERROR_GUARD))
+        return true;
+    return !cause || host_bear(host, &cause, error);
 }

@@ -23,6 +23,11 @@ static int pair_compare(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+void pairs_collect(Pair pair, void *pairs)
+{
+    pairs_add(pairs, pair);
+}
+
 void pairs_sort_unique(GArray *pairs)
 {
     g_array_sort(pairs, pair_compare);
@@ -32,6 +37,16 @@ void pairs_sort_unique(GArray *pairs)
         if (kept == 0 || pair_key(all[i]) != pair_key(all[kept - 1]))
             all[kept++] = all[i];
     g_array_set_size(pairs, kept);
+}
+
+uint8_t *user_mark(GByteArray **marks, User user)
+{
+    if (!*marks)
+        *marks = g_byte_array_new();
+    guint length = (*marks)->len;
+    if (user >= length)
+        memset(g_byte_array_set_size(*marks, user + 1)->data + length, 0, user + 1 - length);
+    return &(*marks)->data[user];
 }
 
 PairMap *pair_map_new(size_t expected)

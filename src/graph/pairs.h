@@ -7,6 +7,8 @@ typedef struct {
     User owner, member; /* member is NO_USER where a user stands alone */
 } Pair;
 
+typedef void (*PairVisit)(Pair pair, void *data);
+
 static inline Pair pair_reversed(Pair pair)
 {
     return (Pair){pair.member, pair.owner};
@@ -27,8 +29,14 @@ static inline void pairs_add(GArray *pairs, Pair pair)
     g_array_append_val(pairs, pair);
 }
 
+/* pairs_add as a PairVisit. */
+void pairs_collect(Pair pair, void *pairs);
+
 /* Sorts by owner, then member, and drops repeats. */
 void pairs_sort_unique(GArray *pairs);
+
+/* A user's byte in an array that is made, and grows with zeros, as needed. */
+uint8_t *user_mark(GByteArray **marks, User user);
 
 typedef struct PairMap PairMap;
 

@@ -6,12 +6,12 @@ enum { HELD = FACTS, REPEATED = FACTS * 2, FACT_BITS = FACTS - 1 };
 /* What it costs to look up a pair, and to read a whole row, in entries read from an index. */
 enum { COST_OF_LOOKUP = 12, COST_OF_ROW = 4, MOST_ROWS_OF_CROWDED = 5000 };
 
-void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, uint32_t now)
+void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, double now)
 {
     *comparison = (Comparison){.marks = g_new0(uint8_t, users + 1),
                                .ids = ids,
                                .now = now,
-                               .suspects = suspects_new(),
+                               .suspects = g_array_new(FALSE, FALSE, sizeof(Suspect)),
                                .mutual = g_array_new(FALSE, FALSE, sizeof(User)),
                                .wrong = g_array_new(FALSE, FALSE, sizeof(User))};
 }
@@ -82,11 +82,15 @@ static Neighbours candidates_of(const Comparison *comparison, Holds holds)
     return (Neighbours){(User *)(void *)comparison->mutual->data, comparison->mutual->len};
 }
 
-static void suspect_add(Comparison *comparison, const Target *target, User member, unsigned flags,
+/* With `have` and `want` alike, only a look can tell whether it differs. */
+static void suspect_add(Comparison *comparison, const Target *target, User member, bool may_create,
                         int64_t have, int64_t want)
 {
     Suspect suspect =
-        suspect_new(target, (Pair){comparison->owner, member}, flags, comparison->now);
+        suspect_new(target->index, (Pair){comparison->owner, member}, comparison->now);
+    suspect.state = have == want ? SUSPECT_NEW : SUSPECT_DIFFERS;
+    suspect.unconfirmed = have == want;
+    suspect.may_create = may_create;
     suspect.have = (int32_t)have;
     suspect.want = (int32_t)want;
     g_array_append_val(comparison->suspects, suspect);
@@ -118,8 +122,7 @@ static void compare_count(Comparison *comparison, const Target *target, const Ex
             evidence->with_opposite += have == opposite;
         }
         if (have < least || have > most) {
-            suspect_add(comparison, target, NO_USER, SUSPECT_DIFFERS, have,
-                        CLAMP(have, least, most));
+            suspect_add(comparison, target, NO_USER, false, have, CLAMP(have, least, most));
             return;
         }
     }
@@ -135,7 +138,7 @@ static void held_mark(Comparison *comparison, const Target *target, const Expect
                       Neighbours held, User least_member, Evidence *evidence)
 {
     uint8_t *marks = comparison->marks;
-    bool repeats_count = !target->keyed && !target->annotates;
+    bool repeats_count = !target->keyed && !target->meaning.annotates;
     uint64_t by_direction[MUTUAL + 1] = {0};
     g_array_set_size(comparison->wrong, 0);
     for (size_t i = 0; i < held.count; i++) {
@@ -176,8 +179,8 @@ static void suspect_wrong(Comparison *comparison, const Target *target, const Ex
         int64_t want = expected[comparison->marks[member] & FACT_BITS].most;
         /* Seen from both of its ends, a row about oneself is listed twice. */
         size_t listings = target->shape == SHAPE_UNORDERED && member == comparison->owner ? 2 : 1;
-        suspect_add(comparison, target, member, SUSPECT_DIFFERS,
-                    want + (int64_t)((end - first) / listings), want);
+        suspect_add(comparison, target, member, false, want + (int64_t)((end - first) / listings),
+                    want);
     }
 }
 
@@ -197,13 +200,11 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
         User member = candidates.users[i];
         uint8_t mark = marks[member];
         /* Of a follow that is stored twice, one row may have its flag and the other not. */
-        bool unsure = target->annotates && (mark & REPEATED);
+        bool unsure = target->meaning.annotates && (mark & REPEATED);
         if (((mark & HELD) && !unsure) || member < least_member ||
             !expected[mark & FACT_BITS].least)
             continue;
-        suspect_add(comparison, target, member,
-                    mark & HELD ? 0 : SUSPECT_DIFFERS | (absent ? SUSPECT_MAY_CREATE_KEY : 0), 0,
-                    1);
+        suspect_add(comparison, target, member, absent, (mark & HELD) != 0, 1);
         marks[member] = mark | HELD;
     }
     bool any_missing = comparison->owner_suspects > 0;
@@ -217,7 +218,7 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
         rows <= MOST_ROWS_OF_CROWDED && comparison->owner_suspects * COST_OF_LOOKUP >= rows;
     GArray *suspects = comparison->suspects;
     for (size_t i = 1; crowded && i <= MIN(comparison->owner_suspects, suspects->len); i++)
-        g_array_index(suspects, Suspect, suspects->len - i).flags |= SUSPECT_CROWDED;
+        g_array_index(suspects, Suspect, suspects->len - i).crowded = true;
     for (size_t i = 0; any_missing && i < candidates.count; i++)
         marks[candidates.users[i]] &= (uint8_t)~HELD;
     for (size_t i = 0; i < held.count; i++)

@@ -3,7 +3,7 @@
 
 #include "engine/suspect.h"
 #include "graph/adjacency.h"
-#include "truth/relation.h"
+#include "target/target.h"
 
 /* What a comparison learns about a target besides its differences. */
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     uint8_t *marks; /* by user; all 0 between owners */
     Ids *ids;
-    uint32_t now;
+    double now;
     GArray *suspects;
     void (*full)(GArray *suspects, void *data); /* empties them in the middle of a huge owner */
     void *data;
@@ -30,7 +30,7 @@ typedef struct {
     GArray *mutual, *wrong;                 /* of User */
 } Comparison;
 
-void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, uint32_t now);
+void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, double now);
 void comparison_clear(Comparison *comparison);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
 

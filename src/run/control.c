@@ -94,6 +94,12 @@ void control_set_throttled(Control *control, const char *reason)
     g_strlcpy(control->progress.throttled, reason, sizeof control->progress.throttled);
 }
 
+void control_set_waiting(Control *control, const char *reason)
+{
+    WITH_LOCK(&control->mutex);
+    g_strlcpy(control->progress.waiting, reason ? reason : "", sizeof control->progress.waiting);
+}
+
 void control_begin_phase(Control *control, Phase phase, uint64_t total)
 {
     WITH_LOCK(&control->mutex);
@@ -124,9 +130,15 @@ static bool may_go_on(const Control *control, GError **error)
         return fail(error, ERROR_CANCELLED, "%s", control->cancel_reason);
     if (clock_monotonic() - control->began < control->max_duration)
         return true;
-    const char *throttled = control->progress.throttled;
-    return fail(error, ERROR_FAILED, "the run reached max_duration (%s)%s%s; raise it in [repair]",
-                text_duration(control->max_duration).text, *throttled ? " while " : "", throttled);
+    const Progress *progress = &control->progress;
+    const char *why = *progress->throttled ? progress->throttled : progress->waiting;
+    return fail(error, ERROR_TIME_LIMIT,
+                "the run reached max_duration (%s)%s%s; raise it in [repair]",
+                text_duration(control->max_duration).text,
+                *progress->throttled ? " while "
+                : *why               ? " while waiting: "
+                                     : "",
+                why);
 }
 
 bool control_check(Control *control, GError **error)

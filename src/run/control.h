@@ -16,6 +16,7 @@ typedef struct {
     uint64_t done, total; /* within the phase; total is an estimate, and 0 if unknown */
     double seconds;       /* since the run began */
     double seconds_left;  /* in the phase; negative if unknown */
+    char waiting[160];    /* for whose writes it waits, or empty */
     char throttled[160];  /* why the run is holding back, or empty */
 } Progress;
 
@@ -44,6 +45,7 @@ SocketCanceller *control_canceller(Control *control);
 void control_set_run(Control *control, int64_t run);
 void control_set_max_duration(Control *control, double seconds);
 void control_set_throttled(Control *control, const char *reason);
+void control_set_waiting(Control *control, const char *reason); /* optional */
 void control_begin_phase(Control *control, Phase phase, uint64_t total);
 void control_advance(Control *control, uint64_t done);
 double control_phase_seconds(Control *control, Phase phase);

@@ -10,7 +10,9 @@
  *   users        the ids
  *   follow       for a pair: follows, followed_back, excluded, vetoed, live [of each], friends
  *                for a user: following, followers, friends (counts), live
- *   targets      {name: {error, or entries: [{owner, member, have, want, verdict}], right}}, where
- * a verdict is right, missing, extra, uncached or locked. For a user, the entries that are right
- * are only counted. last_change  as in history.h, with `started`; or null */
+ *   targets      {name: {error, or entries: [{owner, member, have, want, verdict}], right, more}}
+ *   last_change  as in history.h, with `started`; or null
+ *
+ * A verdict is right, missing, extra, uncached or locked. For a user, the entries that are right
+ * are only counted, and so are those past a limit (`more`). */
 json_t *explain_perform(Config *config, const char *first, const char *second, GError **error);

@@ -1,196 +1,245 @@
 #include "run/gather.h"
 
 #include "engine/change.h"
+#include "run/memory.h"
+#include "store/state/retries.h"
 #include "truth/lookup.h"
-
-static bool find_spelling(Job *job, const PairTable *source, const Column *column, Id typed,
-                          User *user, GError **error)
-{
-    g_autoptr(GString) value = g_string_new(NULL);
-    if (*user != NO_USER || !column_append_comparand(value, column, typed))
-        return true;
-    g_autoptr(Rows) rows =
-        db_queryf(job->lead.db, error, "SELECT %s FROM %s WHERE %s = %s LIMIT 1", column->quoted,
-                  source->table->quoted, column->quoted, value->str);
-    Id stored;
-    if (rows && rows->count > 0 && id_from_bytes(source->kind, rows_bytes(rows, 0, 0), &stored))
-        *user = ids_number_one(job->schema->ids, stored, SEEN_IN_TABLE);
-    return rows != NULL;
-}
+#include "truth/overview.h"
 
 bool gather_find_user(Job *job, const char *typed, User *user, GError **error)
 {
-    const Schema *schema = job->schema;
-    const PairTable *follow = schema->follow;
     g_autoptr(GString) storage = g_string_new(NULL);
     Id id;
-    *user = NO_USER;
-    if (!id_from_typed(follow->kind, typed, storage, &id, error) ||
-        !connections_db(&job->lead, error))
-        return false;
-    if (follow->kind != ID_INTEGER &&
-        !((!schema->users ||
-           find_spelling(job, schema->users, schema->users->owner, id, user, error)) &&
-          find_spelling(job, follow, follow->owner, id, user, error) &&
-          find_spelling(job, follow, follow->member, id, user, error)))
-        return false;
-    if (*user == NO_USER)
-        *user = ids_number_one(schema->ids, id, SEEN_TYPED);
-    if (!connections_join_spellings(&job->lead, error))
-        return false;
-    *user = ids_canonical(schema->ids, *user);
-    return true;
+    return id_from_typed(job->host.schema->follow->kind, typed, storage, &id, error) &&
+           truth_find_user(&job->lead, id, user, error);
 }
 
-void gather_pairs(const Job *job, GArray *pairs, const PairMap *whole, GArray *suspects)
+bool gather_entry(const Gathering *gathering, const Target *target, Pair pair, GError **error)
 {
-    for (size_t i = 0, count = pairs->len; i < count; i++) {
-        Pair *pair = &g_array_index(pairs, Pair, i);
-        *pair = pair_canonical(job->schema->ids, *pair);
-        if (pair->member != NO_USER)
-            pairs_add(pairs, pair_reversed(*pair));
-    }
-    pairs_sort_unique(pairs);
-    uint32_t now = suspect_clock();
-    for (size_t i = 0; i < pairs->len; i++) {
-        Pair pair = g_array_index(pairs, Pair, i), alone = {pair.owner, NO_USER};
-        bool first = i == 0 || g_array_index(pairs, Pair, i - 1).owner != pair.owner;
-        bool all = whole && pair_map_get(whole, alone);
-        for (size_t index = 0; index < job->schema->targets->len; index++) {
-            const Target *target = job_target(job, index);
-            bool counter = target->shape == SHAPE_COUNT;
-            bool wanted = counter ? first
-                                  : pair.member != NO_USER &&
-                                        (target->shape == SHAPE_PAIRS || pair.owner <= pair.member);
-            Suspect suspect = suspect_new(
-                target, counter ? alone : pair,
-                SUSPECT_UNCHECKED | (all && target->keyed ? SUSPECT_MAY_CREATE_KEY : 0), now);
-            if (wanted && !job->tallies[index].failed)
-                g_array_append_val(suspects, suspect);
-        }
-    }
+    Suspect suspect = gathering->model;
+    suspect.target = (uint8_t)target->index;
+    suspect.pair = target_entry_key(target, pair);
+    suspect.may_create &= target->keyed;
+    if (gathering->job->host.tallies[target->index].failed)
+        return true;
+    return gathering->sink ? gathering->sink(gathering->data, &suspect, error)
+                           : engine_add(gathering->job->engine, &suspect, 1, error);
 }
 
-/* Adds (user, other) for each live follow of the `users`, from them or to them. */
-static bool gather_follows(Connections *connections, LookupKind kind, const User *users,
-                           size_t count, GArray *pairs, GError **error)
+/* In each target of pairs. One that has a single entry for both ways gets that with the `first`. */
+static bool gather_one_way(const Gathering *gathering, Pair pair, bool first, GError **error)
 {
-    g_autoptr(GArray) list = pairs_new();
-    for (size_t i = 0; i < count; i++)
-        pairs_add(list, (Pair){users[i], NO_USER});
-    g_autoptr(PairMap) asked = pair_map_new(count);
-    for (size_t i = 0; i < count; i++)
-        *pair_map_at(asked, (Pair){users[i], NO_USER}) = 1;
-    g_autoptr(Found) found = found_new();
-    if (!lookup_rows(connections->schema->follow, connections, &(Lookup){.kind = kind}, list, found,
-                     error))
-        return false;
-    for (size_t i = 0; i < found->rows->len; i++) {
-        const Row *row = &g_array_index(found->rows, Row, i);
-        Pair pair = kind == LOOKUP_OWNERS ? row->pair : pair_reversed(row->pair);
-        if ((row->state & ROW_LIVE) && pair_map_get(asked, (Pair){pair.owner, NO_USER}))
-            pairs_add(pairs, pair);
-    }
-    return true;
-}
-
-/* Tables come first, since a cache asks whether they know the user. */
-static bool gather_targets(Job *job, User user, bool tables, GArray *pairs, GError **error)
-{
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
-        Target *target = job_target(job, i);
-        if (!target->kind->gather || job->tallies[i].failed || (target->source != NULL) != tables)
-            continue;
-        g_autoptr(GError) cause = NULL;
-        if (target->kind->gather(target, &job->lead, user, pairs, &cause))
-            continue;
-        if (tables)
-            return fail_with(error, &cause);
-        job_fail_target(job, target, &cause);
-    }
-    return true;
-}
-
-bool gather_users(Job *job, const User *users, size_t count, GArray *suspects, GError **error)
-{
-    bool friends_only = true;
-    for (size_t i = 0; i < job->schema->targets->len; i++)
-        friends_only &= job_target(job, i)->section->holds == HOLDS_FRIENDS;
-    g_autoptr(GArray) pairs = pairs_new();
-    /* Without the index, a user's followers cost a scan, and are no friends unless followed. */
-    bool followers = !friends_only || job->schema->follow->member_index;
-    if (!connections_db(&job->lead, error) ||
-        !gather_follows(&job->lead, LOOKUP_OWNERS, users, count, pairs, error) ||
-        (followers && !gather_follows(&job->lead, LOOKUP_MEMBERS, users, count, pairs, error)))
-        return false;
-    g_autoptr(PairMap) whole = pair_map_new(count);
-    for (size_t i = 0; i < count; i++) {
-        *pair_map_at(whole, (Pair){users[i], NO_USER}) = 1;
-        pairs_add(pairs, (Pair){users[i], NO_USER});
-        if (!gather_targets(job, users[i], true, pairs, error) ||
-            !gather_targets(job, users[i], false, pairs, error))
+    for (size_t i = 0; i < host_targets(&gathering->job->host); i++) {
+        const Target *target = job_target(gathering->job, i);
+        bool wanted = target->shape == SHAPE_PAIRS || (target->shape == SHAPE_UNORDERED && first);
+        if (wanted && !gather_entry(gathering, target, pair, error))
             return false;
     }
-    gather_pairs(job, pairs, whole, suspects);
     return true;
 }
 
-bool gather_owner(Connections *connections, const Target *target, User owner, GArray *suspects,
-                  GError **error)
+bool gather_pair(const Gathering *gathering, Pair pair, GError **error)
 {
-    g_autoptr(GArray) pairs = pairs_new();
-    LookupKind kind = target->section->holds == HOLDS_FOLLOWERS ? LOOKUP_MEMBERS : LOOKUP_OWNERS;
-    if (!gather_follows(connections, kind, &owner, 1, pairs, error))
-        return false;
-    pairs_sort_unique(pairs);
-    uint32_t now = suspect_clock();
-    for (size_t i = 0; i < pairs->len; i++) {
-        Suspect suspect =
-            suspect_new(target, g_array_index(pairs, Pair, i), SUSPECT_MAY_CREATE_KEY, now);
-        g_array_append_val(suspects, suspect);
+    return gather_one_way(gathering, pair, true, error) &&
+           (pair.owner == pair.member ||
+            gather_one_way(gathering, pair_reversed(pair), false, error));
+}
+
+bool gather_counters(const Gathering *gathering, User user, GError **error)
+{
+    for (size_t i = 0; i < host_targets(&gathering->job->host); i++) {
+        const Target *target = job_target(gathering->job, i);
+        if (target->shape == SHAPE_COUNT &&
+            !gather_entry(gathering, target, (Pair){user, NO_USER}, error))
+            return false;
     }
     return true;
+}
+
+bool gather_counters_of_follow(const Gathering *gathering, Pair follow, GError **error)
+{
+    for (size_t i = 0; i < host_targets(&gathering->job->host); i++) {
+        const Target *target = job_target(gathering->job, i);
+        Pair entries[2];
+        for (size_t count =
+                 target->shape == SHAPE_COUNT ? target_entries_of(target, follow, entries) : 0;
+             count-- > 0;)
+            if (!gather_entry(gathering, target, entries[count], error))
+                return false;
+    }
+    return true;
+}
+
+/* The bits of each user's byte. */
+enum { MET = 1, COUNTED = 2, NAMED = 4 };
+
+/* Those at the other end of one user's pairs. */
+typedef struct {
+    Ids *ids;
+    User user;
+    GByteArray *marks;
+    GArray *met;    /* of User */
+    GArray *unsure; /* of Pair: neither end is spelt as the user is, so far as is known */
+} Neighbourhood;
+
+static void meet(Pair pair, void *data)
+{
+    Neighbourhood *around = data;
+    pair = pair_canonical(around->ids, pair);
+    if (pair.owner != around->user && pair.member != around->user) {
+        pairs_add(around->unsure, pair);
+        return;
+    }
+    User other = pair.owner == around->user ? pair.member : pair.owner;
+    uint8_t *mark = user_mark(&around->marks, other);
+    if (!(*mark & MET))
+        g_array_append_val(around->met, other);
+    *mark |= MET;
+}
+
+static bool meet_in_targets(Job *job, Neighbourhood *around, bool remote, GError **error)
+{
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        Target *target = job_target(job, i);
+        g_autoptr(GError) cause = NULL;
+        if (!target->kind->gather || job->host.tallies[i].failed || target->remote != remote ||
+            target->kind->gather(target, &job->lead, around->user, meet, around, &cause))
+            continue;
+        if (!remote)
+            return fail_with(error, &cause);
+        host_fail_target(&job->host, target, &cause);
+    }
+    return true;
+}
+
+static bool meet_all(Job *job, Neighbourhood *around, GError **error)
+{
+    const PairTable *follow = job->host.schema->follow;
+    /* Without the index, a user's followers cost a scan, and are no friends unless followed. */
+    bool followers = follow->member_index != NULL;
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        followers |= job_target(job, i)->meaning.holds != HOLDS_FRIENDS;
+    g_autoptr(GArray) user = pairs_new();
+    pairs_add(user, (Pair){around->user, NO_USER});
+    /* Tables come first, since a cache asks whether they know the user. */
+    if (!lookup_visit(follow, &job->lead, LOOKUP_OWNERS, user, meet, around, error) ||
+        (followers &&
+         !lookup_visit(follow, &job->lead, LOOKUP_MEMBERS, user, meet, around, error)) ||
+        !meet_in_targets(job, around, false, error) || !meet_in_targets(job, around, true, error) ||
+        !connections_join_spellings(&job->lead, error))
+        return false;
+    /* Spellings have been joined since some of them were met. */
+    GArray *pairs = around->unsure;
+    for (size_t i = 0; job->host.schema->collation && i < around->met->len; i++) {
+        User other = g_array_index(around->met, User, i);
+        if (ids_canonical(around->ids, other) != other)
+            pairs_add(pairs, (Pair){around->user, other});
+    }
+    for (size_t i = 0, count = pairs->len; i < count; i++)
+        meet(g_array_index(pairs, Pair, i), around);
+    g_array_set_size(pairs, 0);
+    return memory_check_ids(around->ids, 0, job->memory, error);
+}
+
+static bool gather_counters_once(const Gathering *gathering, Neighbourhood *around, User user,
+                                 GError **error)
+{
+    uint8_t *mark = user_mark(&around->marks, user);
+    bool counted = *mark & COUNTED;
+    *mark |= COUNTED;
+    return counted || gather_counters(gathering, user, error);
+}
+
+/* A pair between two of the named users is gathered from each end as its owner. */
+static bool gather_neighbourhood(const Gathering *gathering, Neighbourhood *around,
+                                 PairMap *between, GError **error)
+{
+    Gathering own = *gathering;
+    own.model.may_create = true;
+    for (size_t i = 0; i < around->met->len * 2; i++) {
+        bool outward = i < around->met->len;
+        User other = g_array_index(around->met, User, i % around->met->len);
+        uint8_t *mark = user_mark(&around->marks, other);
+        bool named = *mark & NAMED;
+        *mark &= (uint8_t)~MET;
+        Pair pair = outward ? (Pair){around->user, other} : (Pair){other, around->user};
+        if (ids_canonical(around->ids, other) != other ||
+            (named && (*pair_map_at(between, pair))++ > 0))
+            continue;
+        if (!gather_one_way(outward || named ? &own : gathering, pair, outward, error) ||
+            !gather_counters_once(gathering, around, other, error))
+            return false;
+    }
+    return gather_counters_once(gathering, around, around->user, error);
+}
+
+bool gather_users(const Gathering *gathering, const User *users, size_t count, GError **error)
+{
+    Job *job = gathering->job;
+    g_autoptr(GArray) met = g_array_new(FALSE, FALSE, sizeof(User));
+    g_autoptr(GArray) unsure = pairs_new();
+    g_autoptr(PairMap) between = pair_map_new(0);
+    Neighbourhood around = {.ids = job->host.schema->ids, .met = met, .unsure = unsure};
+    for (size_t i = 0; i < count; i++)
+        *user_mark(&around.marks, users[i]) = NAMED;
+    bool ok = connections_db(&job->lead, error) != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        around.user = users[i];
+        g_array_set_size(met, 0);
+        ok = (*pair_map_at(between, (Pair){users[i], NO_USER}))++ > 0 ||
+             (meet_all(job, &around, error) &&
+              gather_neighbourhood(gathering, &around, between, error));
+    }
+    g_clear_pointer(&around.marks, g_byte_array_unref);
+    return ok;
 }
 
 typedef struct {
-    const Job *job;
-    GArray *suspects;
+    Host *host;
+    GArray *pairs[CONFIG_MAX_TARGETS];
 } Retries;
 
-static void visit_retry(const char *name, Bytes packed, void *data)
+static void retry_entry(const Target *target, Pair pair, void *retries)
 {
-    const Retries *retries = data;
-    const Target *target = job_find_target(retries->job, name);
-    Pair pair;
     /* The name may have passed to another kind of target since. */
-    if (target && change_unpack_pair(packed, retries->job->schema->ids, &pair) &&
-        (pair.member == NO_USER) == (target->shape == SHAPE_COUNT))
-        g_array_append_vals(
-            retries->suspects,
-            (Suspect[]){suspect_new(target, pair, SUSPECT_UNCHECKED, suspect_clock())}, 1);
+    if ((pair.member == NO_USER) == (target->shape == SHAPE_COUNT))
+        pairs_add(((Retries *)retries)->pairs[target->index], pair);
 }
 
-bool gather_retries(Job *job, GArray *suspects, GError **error)
+static void retry_packed(const char *name, Bytes packed, void *retries)
 {
-    if (!retry_visit_due(job->state, job->record.started, visit_retry, &(Retries){job, suspects},
-                         error) ||
-        !connections_join_spellings(&job->lead, error))
-        return false;
-    /* The same pair may be queued under two spellings, or either way round. */
-    g_autoptr(GArray) all = suspects_new();
-    g_array_append_vals(all, suspects->data, suspects->len);
-    g_array_set_size(suspects, 0);
-    for (size_t index = 0; index < job->schema->targets->len; index++) {
-        g_autoptr(PairMap) taken = pair_map_new(0);
-        for (size_t i = 0; i < all->len; i++) {
-            Suspect suspect = g_array_index(all, Suspect, i);
-            suspect.pair = pair_canonical(job->schema->ids, suspect.pair);
-            if (job_target(job, index)->shape == SHAPE_UNORDERED &&
-                suspect.pair.owner > suspect.pair.member)
-                suspect.pair = pair_reversed(suspect.pair);
-            if (suspect.target == index && (*pair_map_at(taken, suspect.pair))++ == 0)
-                g_array_append_val(suspects, suspect);
+    Host *host = ((Retries *)retries)->host;
+    const Target *target = host_find_target(host, name);
+    Pair pair;
+    if (target && change_unpack_pair(packed, host->schema->ids, &pair))
+        retry_entry(target, pair, retries);
+}
+
+bool gather_retries(const Gathering *gathering, GError **error)
+{
+    Job *job = gathering->job;
+    Retries retries = {.host = &job->host};
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        retries.pairs[i] = pairs_new();
+    bool ok =
+        retry_visit_due(job->host.state, job->record.started, retry_packed, &retries, error) &&
+        later_look_visit(&job->host, job->record.started, retry_entry, &retries, error) &&
+        connections_join_spellings(&job->lead, error);
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        /* The same pair may be queued under two spellings, or either way round. */
+        g_autoptr(GArray) pairs = retries.pairs[i];
+        for (size_t j = 0; j < pairs->len; j++)
+            g_array_index(pairs, Pair, j) =
+                target_entry_key(job_target(job, i), g_array_index(pairs, Pair, j));
+        pairs_sort_unique(pairs);
+        for (size_t j = 0; ok && j < pairs->len; j++) {
+            /* Not by gather_entry: those of a target that has failed are to be left, and so kept.
+             */
+            Suspect suspect = gathering->model;
+            suspect.target = (uint8_t)i;
+            suspect.pair = g_array_index(pairs, Pair, j);
+            ok = engine_add(job->engine, &suspect, 1, error);
         }
     }
-    return true;
+    return ok;
 }

@@ -1,16 +1,14 @@
 #include "run/history.h"
 
-#include "run/report.h"
-
 static void collect_report(const JournalRun *run, void *reports)
 {
-    json_array_append_new(reports, json_loads(run->report, 0, NULL));
+    g_ptr_array_add(reports, report_from_text(run->report));
 }
 
-json_t *history_reports(State *state, int64_t id, GError **error)
+GPtrArray *history_reports(State *state, int64_t id, GError **error)
 {
-    g_autoptr(json_t) reports = json_array();
-    return journal_visit_runs(state, id, false, collect_report, reports, error)
+    g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func((GDestroyNotify)report_free);
+    return !state || journal_visit_runs(state, id, false, collect_report, reports, error)
                ? g_steal_pointer(&reports)
                : NULL;
 }

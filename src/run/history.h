@@ -1,12 +1,11 @@
 /* Reading back what past runs did. */
 #pragma once
 
-#include <jansson.h>
-
 #include "engine/change.h"
+#include "run/report.h"
 
-/* The reports of all runs that are kept, oldest first; or of run `id` alone. */
-json_t *history_reports(State *state, int64_t id, GError **error);
+/* The Report of each run that is kept, oldest first; or of run `id` alone. With no state, none. */
+GPtrArray *history_reports(State *state, int64_t id, GError **error);
 
 /* A change as JSON: run, target, action (add, remove or set), owner, member (not for counters),
  * have, want, and state: made, unknown (the run died, or no answer came) or undone. */

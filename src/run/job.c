@@ -1,21 +1,28 @@
 #include "run/job.h"
 
 #include "base/clock.h"
-#include "base/thread.h"
 #include "run/memory.h"
-#include "run/retry.h"
-#include "run/summary.h"
+#include "target/kinds.h"
 
 Job *job_new(Config *config, const RunRequest *request, Control *control, Lease *lease)
 {
     Job *job = g_new0(Job, 1);
+    job->host = (Host){.ops = &JOB_OPS,
+                       .writes = request->kind != RUN_CHECK,
+                       .force = request->force,
+                       .full = request->kind <= RUN_REPAIR && !request->users,
+                       .unattended = request->unattended,
+                       .rolling = request->rolling,
+                       .endless = request->kind == RUN_WATCH};
     job->config = config_ref(config);
     job->request = request;
     job->control = control;
     job->lease = lease;
-    job->record.started = clock_wall();
-    job->left = g_ptr_array_new_with_free_func(retry_free);
+    job->record = (JournalRun){.started = clock_wall(), .undoes = request->undo};
+    job->retries = g_string_new(NULL);
+    pthread_mutex_init(&job->host.mutex, NULL);
     pthread_mutex_init(&job->mutex, NULL);
+    clock_condition_init(&job->task_ended);
     return job;
 }
 
@@ -31,69 +38,68 @@ void job_free(Job *job)
     }
     job_drop_lease(job);
     connections_clear(&job->lead);
-    schema_close(job->schema);
-    state_close(job->state);
+    schema_close(job->host.schema);
+    state_close(job->host.state);
     for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
-        g_clear_error(&job->tallies[i].error);
-    g_ptr_array_unref(job->left);
+        g_clear_error(&job->host.tallies[i].error);
+    g_clear_error(&job->failure);
+    g_string_free(job->retries, TRUE);
+    g_clear_pointer(&job->touched, g_byte_array_unref);
+    g_free(job->newest_follow);
     config_unref(job->config);
     g_free(job);
 }
 
-Target *job_find_target(const Job *job, const char *name)
-{
-    for (size_t i = 0; i < job->schema->targets->len; i++)
-        if (g_str_equal(job_target(job, i)->section->name, name))
-            return job_target(job, i);
-    return NULL;
-}
-
 bool job_open_state(Job *job, GError **error)
 {
-    if (!job_writes(job) && !job->request->recorded)
+    if (!job->host.writes && !job->request->recorded)
         return true;
-    job->state = state_open(job->config->state_dir, error);
-    return job->state != NULL;
+    job->host.state = state_open(job->config->state_dir, error);
+    return job->host.state != NULL;
 }
 
 static bool read_check(void *run, uint64_t rows, GError **error)
 {
     Job *job = run;
     control_advance(job->control, rows);
-    return control_check(job->control, error) && memory_check_ids(job, 0, error);
+    return control_check(job->control, error) &&
+           memory_check_ids(job->host.schema->ids, 0, job->memory, error);
 }
 
 static bool read_wait(void *run, uint64_t rows, double seconds, GError **error)
 {
     Job *job = run;
     return read_check(run, rows, error) && control_wait(job->control, seconds, error) &&
-           throttle_wait(job->throttle, error);
+           throttle_wait(job->throttle, &job->lead, 0, error);
 }
 
-static bool start_wait(void *run, uint64_t rows, double seconds, GError **error)
+static bool insist_for(Job *job, double patience,
+                       bool (*step)(Job *job, void *data, GError **error), void *data,
+                       GError **error)
 {
-    (void)rows;
-    return control_wait(((Job *)run)->control, seconds, error);
+    g_autoptr(GError) cause = NULL;
+    for (Backoff backoff = {0}; !connections_db(&job->lead, &cause) || !step(job, data, &cause);
+         g_clear_error(&cause)) {
+        if (!backoff_may_retry(&backoff, cause, clock_monotonic(), patience, g_random_double()))
+            return fail_with(error, &cause);
+        if (!control_wait(job->control, backoff.wait, error))
+            return false;
+    }
+    return true;
 }
 
 bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), void *data,
                 GError **error)
 {
-    const ReadContext waiter = {.run = job, .wait = start_wait};
-    g_autoptr(GError) cause = NULL;
-    Tries tries = {.patience = MYSQL_PATIENCE};
-    while (!connections_db(&job->lead, &cause) || !step(job, data, &cause))
-        if (!read_may_retry(&waiter, &cause, &tries, error))
-            return false;
-    return true;
+    return insist_for(job, MYSQL_PATIENCE, step, data, error);
 }
 
 static bool bind_schema(Job *job, void *data, GError **error)
 {
     (void)data;
-    job->schema =
+    job->host.schema =
         schema_open_with_targets(job->config, job->lead.db, control_canceller(job->control), error);
-    return job->schema != NULL;
+    return job->host.schema != NULL;
 }
 
 bool job_connect(Job *job, GError **error)
@@ -106,53 +112,60 @@ bool job_connect(Job *job, GError **error)
             config->path);
     SocketCanceller *canceller = control_canceller(job->control);
     job->lead.db = db_connect(&config->mysql, canceller, error);
-    /* Enough of a site to connect again. */
+    /* Enough of a schema to connect again. */
     Schema unbound = {.config = config, .canceller = canceller};
     job->lead.schema = &unbound;
     bool bound = job->lead.db && job_insist(job, bind_schema, NULL, error);
-    job->lead.schema = job->schema;
+    job->lead.schema = job->host.schema;
     if (!bound)
         return false;
-    job->record.id_kind = (int)ids_kind(job->schema->ids);
+    job->record.id_kind = (int)ids_kind(job->host.schema->ids);
     unsigned workers = memory_plan(config, &job->memory);
     job->context =
         (ReadContext){pool_new(workers), g_new0(Connections, workers), job, read_wait, read_check};
     for (unsigned i = 0; i < workers; i++)
-        job->context.workers[i].schema = job->schema;
-    job->throttle = throttle_new(config, job->control, &job->lead, job_writes(job));
+        job->context.workers[i].schema = job->host.schema;
+    job->throttle = throttle_new(config, job->control, job->host.writes);
     return true;
+}
+
+/* A quick survey may meet none of the target's data, which the last full run has seen. */
+static bool recall_layout(Job *job, Target *target, GError **error)
+{
+    g_autoptr(GString) layout = g_string_new(NULL);
+    Profile profile;
+    if (!job->host.state ||
+        !profile_read(job->host.state, target->name, 0, &profile, layout, error))
+        return !job->host.state;
+    target->layout_seen =
+        layout->len > 0 && profile.vetted == config_hash_target(job->config, target->section);
+    return !target->layout_seen || target->kind->adopt(target, bytes_in(layout), error);
+}
+
+static bool survey(Job *job, void *data, GError **error)
+{
+    Target *target = data;
+    return !target->kind->survey || target->kind->survey(target, &job->lead, job->host.full, error);
 }
 
 bool job_survey(Job *job, GError **error)
 {
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
+    /* A lone server that is down stays so; sentinels may be in the middle of a failover. */
+    double patience = job->config->redis.sentinels ? redis_patience(job->config) : 1;
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
         Target *target = job_target(job, i);
         g_autoptr(GError) cause = NULL;
-        g_autoptr(GError) last = NULL;
-        /* A lone server that is down stays so; sentinels may be in the middle of a failover. */
-        Tries tries = {.patience = job->config->redis.sentinels ? redis_patience(job->config) : 1};
-        while (target->kind->survey &&
-               !target->kind->survey(target, &job->lead, job_is_full(job), &cause) &&
-               read_may_retry(&job->context, &cause, &tries, &last))
+        if (!recall_layout(job, target, error))
+            return false;
+        if (insist_for(job, patience, survey, target, &cause))
             continue;
-        if (!last)
-            continue;
-        if (error_is(last, ERROR_CONFIG) || !job->lead.db || db_is_broken(job->lead.db) ||
-            !control_check(job->control, NULL))
-            return fail_with(error, &last);
-        job_fail_target(job, target, &last);
+        if (error_is(cause, ERROR_CONFIG))
+            return fail(error, ERROR_MISFIT, "%s", cause->message);
+        if (!job->lead.db || db_is_broken(job->lead.db) || !control_check(job->control, NULL))
+            return fail_with(error, &cause);
+        host_fail_target(&job->host, target, &cause);
     }
     return true;
-}
-
-bool job_take_lease(Job *job, GError **error)
-{
-    Db *db = connections_db(&job->lead, error);
-    job->holds_lease = db && lease_acquire(job->lease, job->config, db, job->state, error);
-    if (!job->holds_lease)
-        return false;
-    job->record.open = true;
-    return summary_save_interim(job, error);
 }
 
 void job_drop_lease(Job *job)
@@ -160,52 +173,4 @@ void job_drop_lease(Job *job)
     if (job->holds_lease)
         lease_release(job->lease);
     job->holds_lease = false;
-}
-
-void job_fail_target(Job *job, const Target *target, GError **cause)
-{
-    Tally *tally = &job->tallies[target->index];
-    WITH_LOCK(&job->mutex);
-    if (!tally->error)
-        tally->error = g_steal_pointer(cause);
-    g_clear_error(cause);
-    tally->failed = true;
-}
-
-static double job_trouble_seconds(Job *job, const Target *target)
-{
-    Tally *tally = &job->tallies[target->index];
-    WITH_LOCK(&job->mutex);
-    if (tally->troubled_since == 0)
-        tally->troubled_since = clock_monotonic();
-    return clock_monotonic() - tally->troubled_since;
-}
-
-void job_target_answered(Job *job, const Target *target)
-{
-    WITH_LOCK(&job->mutex);
-    job->tallies[target->index].troubled_since = 0;
-}
-
-bool job_absorb(Job *job, const Connections *connections, const Target *target, GError **cause,
-                GError **error)
-{
-    if (target->source || db_is_broken(connections->db)) {
-        g_prefix_error(cause, "%s: ", target->section->name);
-        return fail_with(error, cause);
-    }
-    if (!error_is(*cause, ERROR_CONNECTION) ||
-        job_trouble_seconds(job, target) > redis_patience(job->config))
-        job_fail_target(job, target, cause);
-    g_clear_error(cause);
-    return true;
-}
-
-bool job_is_troubled(Job *job)
-{
-    WITH_LOCK(&job->mutex);
-    for (size_t i = 0; i < job->schema->targets->len; i++)
-        if (job->tallies[i].troubled_since != 0 && !job->tallies[i].failed)
-            return true;
-    return false;
 }

@@ -1,66 +1,52 @@
-/* What the steps of one run share: connections, workers, the lease and the counts. */
+/* What the steps of one run share: connections, workers, the lease and the counts. To the engine it
+ * is the real world. */
 #pragma once
 
-#include "run/run.h"
+#include "engine/engine.h"
+#include "run/lease.h"
+#include "run/request.h"
 #include "run/throttle.h"
 #include "store/state/journal.h"
-#include "target/target.h"
-
-typedef enum { ADDITION, REMOVAL, WAYS } Way;
-
-/* One target's part in a run. */
-typedef struct {
-    _Atomic uint64_t checked, missing, extra, fixed, left, strangers;
-    _Atomic int64_t budget[WAYS]; /* what the guard still allows */
-    _Atomic bool failed;          /* it is out of the run, for the reason in `error` */
-    GError *error;
-    double troubled_since; /* 0 while its server answers */
-} Tally;
 
 typedef struct {
+    Host host; /* first, so that the engine's host is the job */
     Config *config;
     const RunRequest *request;
     Control *control;
     Lease *lease;
     bool holds_lease;
-    State *state; /* NULL if the run is not recorded */
     JournalRun record;
 
-    Schema *schema;
-    Connections lead; /* the run's own thread's; the throttle borrows it while the pool works */
+    Connections lead; /* the run's own thread's; the throttle borrows it during the load */
     ReadContext context;
     Throttle *throttle;
-    uint64_t memory; /* what the run may use for its data */
+    uint64_t memory;     /* what the run may use for its data */
+    Engine *engine;      /* borrowed */
+    char *newest_follow; /* see truth_newest_follows */
+    _Atomic uint64_t self_follows, duplicate_follows, null_follows;
 
-    pthread_mutex_t mutex; /* for the errors in `tallies`, and the list */
-    Tally tallies[CONFIG_MAX_TARGETS];
-    _Atomic bool wrote;
-    _Atomic uint64_t follow_rows, self_follows, duplicate_follows, null_follows;
+    pthread_mutex_t mutex; /* for the rest */
+    pthread_cond_t task_ended;
+    _Atomic unsigned tasks;
+    _Atomic uint64_t tasks_ended;
+    GError *failure; /* of the first task that failed */
     uint64_t listed;
-    GPtrArray *left; /* of Retry */
+    GString *retries; /* see retry_list_add */
+    _Atomic size_t retry_count;
+    GByteArray
+        *touched; /* by user: we changed a row of theirs, and a trigger may have counted that */
 } Job;
+
+extern const HostOps JOB_OPS;
 
 Job *job_new(Config *config, const RunRequest *request, Control *control, Lease *lease);
 void job_free(Job *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 
-static inline bool job_writes(const Job *job)
-{
-    return job->request->kind != RUN_CHECK;
-}
-
-/* Whether it looks at every user. */
-static inline bool job_is_full(const Job *job)
-{
-    return job->request->kind <= RUN_REPAIR && !job->request->users;
-}
-
 static inline Target *job_target(const Job *job, size_t index)
 {
-    return job->schema->targets->pdata[index];
+    return host_target(&job->host, index);
 }
-
-Target *job_find_target(const Job *job, const char *name);
 
 /* Opens the state if the run is recorded. */
 bool job_open_state(Job *job, GError **error);
@@ -76,20 +62,4 @@ bool job_connect(Job *job, GError **error);
 /* Surveys the targets. One whose Redis fails is out of the run, which goes on. */
 bool job_survey(Job *job, GError **error);
 
-/* Takes the lease, and enters the run in the history as open. */
-bool job_take_lease(Job *job, GError **error);
 void job_drop_lease(Job *job);
-
-/* Takes the target out of the run, and `*cause` with it. */
-void job_fail_target(Job *job, const Target *target, GError **cause);
-
-/* Deals with an error from a target's operation. One from Redis is absorbed: the target fails at
- * once or, if the trouble may pass, when it has lasted. Others are moved to `error`. */
-bool job_absorb(Job *job, const Connections *connections, const Target *target, GError **cause,
-                GError **error);
-
-/* The target's server has answered. */
-void job_target_answered(Job *job, const Target *target);
-
-/* Whether some target is waiting for its server to come back. */
-bool job_is_troubled(Job *job);

@@ -6,7 +6,7 @@
 
 #include "base/thread.h"
 #include "run/primary.h"
-#include "run/retry.h"
+#include "run/recover.h"
 #include "store/mysql/db.h"
 #include "store/mysql/sql.h"
 
@@ -63,7 +63,7 @@ int lease_recover(const Config *config, GError **error)
     int directory = directory_lock(config->state_dir, 1);
     if (directory < 0)
         return 0;
-    int found = retry_recover(state, error);
+    int found = recover_runs(state, error);
     close(directory);
     return found;
 }
@@ -98,7 +98,7 @@ static bool lease_take(Lease *lease, Config *config, State *state, GError **erro
     if (lease->directory < 0)
         return fail(error, ERROR_REFUSED,
                     "another repair is running; wait for it, or queue this one with mutualctl run");
-    return retry_recover(state, error) >= 0;
+    return recover_runs(state, error) >= 0;
 }
 
 bool lease_acquire(Lease *lease, Config *config, Db *db, State *state, GError **error)

@@ -1,7 +1,7 @@
 #include "run/load.h"
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "engine/suspect.h"
 
 /* Nobody knows yet how much the ids will need, so under a small limit they get it all. */
 static int64_t load_allowance(const Job *job)
@@ -20,7 +20,7 @@ static Reading *load_add(Load *load, Job *job, const PairTable *source)
 
 static uint64_t load_estimate(const Job *job)
 {
-    const Schema *schema = job->schema;
+    const Schema *schema = job->host.schema;
     uint64_t follows = schema->follow->table->estimated_rows;
     uint64_t rows = follows + (schema->users ? schema->users->table->estimated_rows : 0);
     for (size_t i = 0; i < schema->targets->len; i++) {
@@ -33,24 +33,24 @@ static uint64_t load_estimate(const Job *job)
 
 static void load_count(Load *load, Job *job)
 {
-    job->follow_rows = load->follow->rows + load->follow->nulls + load->follow->strangers;
+    job->host.follows = load->follow->rows + load->follow->nulls + load->follow->strangers;
     job->null_follows = load->follow->nulls;
     if (load->follow->strangers)
-        notes_add(job->schema->notes, NULL, NULL,
+        notes_add(job->host.schema->notes, NULL, NULL,
                   "%s follow rows hold something that is not an id, and count for nothing",
                   text_count(load->follow->strangers).text);
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
+    for (size_t i = 0; i < job->host.schema->targets->len; i++) {
         Reading *reading = load->targets[i];
         if (!reading)
             continue;
-        job->tallies[i].strangers += reading->nulls + reading->strangers;
-        if (job_target(job, i)->source && job->tallies[i].strangers)
-            notes_add(job->schema->notes, NULL, NULL,
+        job->host.tallies[i].strangers += reading->nulls + reading->strangers;
+        if (job_target(job, i)->source && job->host.tallies[i].strangers)
+            notes_add(job->host.schema->notes, NULL, NULL,
                       "%s: left alone %s rows with a NULL or unreadable id",
                       job_target(job, i)->section->name,
-                      text_count(job->tallies[i].strangers).text);
+                      text_count(job->host.tallies[i].strangers).text);
         if (reading->error) {
-            job_fail_target(job, job_target(job, i), &reading->error);
+            host_fail_target(&job->host, job_target(job, i), &reading->error);
             load->targets[i] = NULL;
         }
     }
@@ -58,7 +58,7 @@ static void load_count(Load *load, Job *job)
 
 Load *load_perform(Job *job, GError **error)
 {
-    const Schema *schema = job->schema;
+    const Schema *schema = job->host.schema;
     control_begin_phase(job->control, PHASE_LOAD, load_estimate(job));
     g_autoptr(Load) load = g_new0(Load, 1);
     load->allowance.bytes = load_allowance(job);
@@ -71,12 +71,12 @@ Load *load_perform(Job *job, GError **error)
         g_ptr_array_add(load->excludes, load_add(load, job, schema->excludes->pdata[i]));
     for (size_t i = 0; i < schema->targets->len; i++) {
         Target *target = job_target(job, i);
-        if (!job->tallies[i].failed)
+        if (!job->host.tallies[i].failed)
             target->kind->scan(target, load->targets[i] = load_add(load, job, NULL));
     }
     if (!pool_wait(job->context.pool, error))
         return NULL;
-    load->finished = suspect_clock();
+    load->finished = clock_monotonic();
     load_count(load, job);
     return connections_join_spellings(&job->lead, error) ? g_steal_pointer(&load) : NULL;
 }
@@ -90,7 +90,7 @@ void load_free(Load *load)
 
 bool load_make_room(Load *load, const Job *job, uint64_t wanted, uint64_t *room, GError **error)
 {
-    uint64_t ids = ids_memory(job->schema->ids);
+    uint64_t ids = ids_memory(job->host.schema->ids);
     for (size_t i = 0;; i++) {
         uint64_t used = ids + (uint64_t)(load_allowance(job) - load->allowance.bytes);
         *room = job->memory - MIN(used, job->memory);

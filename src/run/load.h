@@ -9,7 +9,7 @@ typedef struct {
     GPtrArray *excludes;                  /* of Reading */
     Reading *targets[CONFIG_MAX_TARGETS]; /* NULL for one that is out of the run */
     GPtrArray *all;
-    uint32_t finished; /* by suspect_clock */
+    double finished;
 } Load;
 
 Load *load_perform(Job *job, GError **error);

@@ -61,12 +61,12 @@ unsigned memory_plan(const Config *config, uint64_t *data)
     return (unsigned)workers;
 }
 
-bool memory_check_ids(const Job *job, uint64_t more, GError **error)
+bool memory_check_ids(Ids *ids, uint64_t more, uint64_t memory, GError **error)
 {
-    uint64_t needed = ids_memory(job->schema->ids) + more;
-    return needed <= job->memory ||
+    uint64_t needed = ids_memory(ids) + more;
+    return needed <= memory ||
            fail(error, ERROR_FAILED,
                 "the ids of %s users or more do not fit; raise memory_limit in [repair] to %" PRIu64
                 "M at least",
-                text_count(ids_count(job->schema->ids)).text, needed * 2 / MEGABYTE + 40);
+                text_count(ids_count(ids)).text, needed * 2 / MEGABYTE + 40);
 }

@@ -1,32 +1,96 @@
-/* A run's report. It is JSON from the start, as the history, the admin socket and --json carry it:
- *
- *   run (or null), kind, trigger, started (seconds since 1970), seconds, outcome, reason (if any),
- *   exit, full (false for --user, retries and the watch), follow_rows, self_follows,
- *   duplicate_follows, null_follows, phases {name: seconds}, notes [text],
- *   targets {name: {checked, missing, extra, fixed, left, strangers, error (if any)}} */
+/* What a run did. The history, the admin socket and --json carry it as JSON; see mutuald(8). */
 #pragma once
 
-#include <jansson.h>
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/json.h"
+#include "run/control.h"
+#include "store/state/state.h"
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+typedef enum {
+    RUN_CHECK,
+    RUN_REPAIR,
+    RUN_RETRY, /* a repair of what is due in the durable queue */
+    RUN_UNDO,
+    RUN_WATCH,
+} RunKind;
 
-/* A JSON string from bytes that may not be UTF-8. */
-json_t *report_text(const char *text);
+typedef enum {
+    OUTCOME_CLEAN,
+    OUTCOME_REPAIRED,
+    OUTCOME_DRIFT,
+    OUTCOME_INCOMPLETE,
+    OUTCOME_REFUSED,
+    OUTCOME_CANCELLED,
+    OUTCOME_FAILED,
+    OUTCOME_RUNNING,
+    OUTCOMES = OUTCOME_RUNNING, /* of runs that have ended */
+} Outcome;
 
-/* A member of an object; 0 or NULL if there is none. */
-json_int_t json_integer_at(const json_t *object, const char *key);
-const char *json_text_at(const json_t *object, const char *key);
+/* Why a run fell short. Up to CAUSE_HELD, it came to its end and has done what it may. */
+typedef enum {
+    CAUSE_NONE,
+    CAUSE_BUSY,
+    CAUSE_LEFT,
+    CAUSE_HELD,
+    CAUSE_TARGET_FAILED,
+    CAUSE_GUARD,
+    CAUSE_MISFIT,
+    CAUSE_CONFIG,
+    CAUSE_NOT_ALLOWED,
+    CAUSE_TIME_LIMIT,
+    CAUSE_CANCELLED,
+    CAUSE_FAILURE,
+} Cause;
 
-ExitStatus report_exit_status(const json_t *report);
+typedef enum { CHECKED, MISSING, EXTRA, FIXED, LEFT, BUSY, STRANGERS, COUNTS } Count;
 
-/* The sum of one count ("missing") over all targets. */
-json_int_t report_total(const json_t *report, const char *count);
+extern const char *const RUN_KIND_NAMES[], *const OUTCOME_NAMES[], *const COUNT_NAMES[];
 
-/* The whole run in one line, for logs. */
-char *report_line(const json_t *report);
+typedef struct {
+    char *name, *error;
+    uint64_t counts[COUNTS];
+} TargetReport;
+
+typedef struct {
+    int64_t run; /* 0 if it is not recorded */
+    int64_t undoes, started;
+    RunKind kind;
+    char *trigger;
+    bool full; /* it looked at every user */
+    double seconds, phases[PHASES];
+    Outcome outcome;
+    Cause cause;
+    ExitStatus exit;
+    char *reason;
+    uint64_t follow_rows, self_follows, duplicate_follows, null_follows;
+    GArray *targets; /* of TargetReport */
+    GStrv notes;     /* may be NULL */
+} Report;
+
+Report *report_new(void);
+void report_free(Report *report);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Report, report_free)
+
+/* Makes it the report of a run that `failure` cut short, after it `wrote` or before. */
+void report_set_failure(Report *report, const GError *failure, bool wrote);
+
+uint64_t report_total(const Report *report, Count count);
+
+/* NULL gives NULL. */
+json_t *report_to_json(const Report *report);
+
+/* As the state stores it. Text that is no report gives an empty one, and NULL gives NULL. */
+char *report_to_text(const Report *report);
+Report *report_from_text(const char *text);
+Report *report_from_json(const json_t *json);
+
+/* Updates STATE_LAST_RUN and its kin. */
+bool report_remember(State *state, const Report *report, GError **error);
+
+/* The whole run in one line for the log, and that line's priority. */
+char *report_line(const Report *report);
+int report_priority(const Report *report);
 
 /* A short summary for a person. */
-void report_print(const json_t *report, FILE *out);
+void report_print(const Report *report, FILE *out);

@@ -2,88 +2,115 @@
 
 #include <malloc.h>
 
+#include "base/clock.h"
+#include "engine/pace.h"
 #include "run/gather.h"
 #include "run/scan.h"
 #include "run/summary.h"
 #include "run/undo.h"
-#include "watch/budget.h"
+#include "run/workers.h"
+#include "truth/overview.h"
 
-static bool suspect_everyone(Job *job, Converge *converge, GError **error)
+enum { FURTHER_LOOKS = 2, RECENT_FOLLOWS = 20 };
+
+static Gathering gathering_for(Job *job)
 {
-    g_autoptr(Load) load = load_perform(job, error);
-    return load && scan_perform(job, load, converge, error);
+    return (Gathering){.job = job, .model = suspect_new(0, (Pair){0}, clock_monotonic())};
 }
 
-static bool gather_some(Job *job, void *converge, GError **error)
+/* While the application has writes under way, a wrong counter can be right by chance. */
+static bool count_further_looks(Job *job, uint8_t *looks, GError **error)
 {
+    double settle = job->config->settle == CONFIG_AUTO ? PACE_MARGIN : job->config->settle;
+    double quiet = settle;
+    bool counters = false;
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        counters |= job_target(job, i)->accumulates;
+    bool ok = !counters || settle == 0 || truth_quiet_seconds(&job->lead, &quiet, error);
+    *looks = quiet < settle ? FURTHER_LOOKS : 0;
+    return ok;
+}
+
+/* The scan saw them only once. */
+static bool gather_recent_counters(Job *job, void *data G_GNUC_UNUSED, GError **error)
+{
+    Gathering gathering = gathering_for(job);
+    g_autoptr(GArray) follows = pairs_new();
+    g_autofree char *newest = NULL;
+    bool ok = count_further_looks(job, &gathering.model.looks, error) &&
+              (!gathering.model.looks ||
+               truth_newest_follows(&job->lead, &newest, RECENT_FOLLOWS, follows, error));
+    for (size_t i = 0; ok && i < follows->len; i++)
+        ok = gather_counters_of_follow(&gathering, g_array_index(follows, Pair, i), error);
+    return ok;
+}
+
+static bool suspect_everyone(Job *job, GError **error)
+{
+    g_autoptr(Load) load = load_perform(job, error);
+    return load && workers_new_engine(job) && scan_perform(job, load, error) &&
+           job_insist(job, gather_recent_counters, NULL, error);
+}
+
+static bool gather_some(Job *job, void *data G_GNUC_UNUSED, GError **error)
+{
+    /* A try that failed may have added a part. */
+    g_clear_pointer(&job->engine, engine_free);
+    workers_new_engine(job);
+    Gathering gathering = gathering_for(job);
+    gathering.model.unchecked = gathering.model.unconfirmed = true;
+    gathering.model.looks = SUSPECT_WHOLE_WINDOW;
     char **typed = job->request->users;
-    size_t count = typed ? g_strv_length(typed) : 0;
+    if (!typed)
+        return gather_retries(&gathering, error);
+    size_t count = g_strv_length(typed);
     g_autofree User *users = g_new(User, count + 1);
     for (size_t i = 0; i < count; i++)
         if (!gather_find_user(job, typed[i], &users[i], error))
             return false;
-    g_autoptr(GArray) suspects = suspects_new();
-    return (typed ? gather_users(job, users, count, suspects, error)
-                  : gather_retries(job, suspects, error)) &&
-           converge_add(converge, suspects, error);
+    return count_further_looks(job, &gathering.model.looks, error) &&
+           gather_users(&gathering, users, count, error);
 }
 
-static bool suspect_some(Job *job, Converge *converge, GError **error)
+static bool suspect_some(Job *job, GError **error)
 {
     control_begin_phase(job->control, PHASE_SCAN, 0);
-    return job_insist(job, gather_some, converge, error);
+    return job_insist(job, gather_some, NULL, error);
 }
 
-typedef struct {
-    const Plan *plan;
-    Budget *budget;
-} Admission;
-
-static bool admit(Job *job, void *data, GError **error)
+/* Only at the end, so that each is counted once however many of its rows were changed. */
+static bool recheck_touched_counters(Job *job, GError **error)
 {
-    const Admission *admission = data;
-    return job->request->rolling ? budget_admit(admission->budget, job, admission->plan, error)
-                                 : guard_admit(job, admission->plan, error);
-}
-
-static bool run_guard(Job *job, Converge *converge, Budget *budget, GError **error)
-{
-    control_begin_phase(job->control, PHASE_GUARD, 0);
-    if (!converge_confirm_plan(converge, error))
-        return false;
-    const Plan *plan = converge_plan(converge);
-    if (!job_writes(job) || job_insist(job, admit, &(Admission){plan, budget}, error))
-        return true;
-    for (size_t i = 0; i < job->schema->targets->len; i++) {
-        job->tallies[i].missing = plan->amounts[i][ADDITION];
-        job->tallies[i].extra = plan->amounts[i][REMOVAL];
-    }
-    return false;
+    g_autoptr(GByteArray) touched = g_steal_pointer(&job->touched);
+    Gathering gathering = gathering_for(job);
+    for (User user = 0; touched && user < touched->len; user++)
+        if (touched->data[user] && !gather_counters(&gathering, user, error))
+            return false;
+    return !touched || workers_drain(job, true, error);
 }
 
 static bool run_steps(Job *job, GError **error)
 {
-    if (!job_connect(job, error) || (job_writes(job) && !job_take_lease(job, error)) ||
-        !job_survey(job, error))
+    if (!job_connect(job, error) || (job->host.writes && !summary_open(job, &job->lead, error)) ||
+        !job_survey(job, error) || !(job->host.full ? suspect_everyone : suspect_some)(job, error))
         return false;
-    g_autoptr(Converge) converge = converge_new(job);
-    Budget budget;
-    if (!(job_is_full(job) ? suspect_everyone : suspect_some)(job, converge, error) ||
-        !run_guard(job, converge, &budget, error))
-        return false;
-    if (converge_pending(converge) > 0)
+    uint64_t suspects = engine_status(job->engine).suspects;
+    if (suspects > 0)
         malloc_trim(0);
-    control_begin_phase(job->control, PHASE_CONVERGE, converge_pending(converge));
-    bool ok = converge_finish(converge, error);
-    return (!job->request->rolling || budget_charge(&budget, job, ok ? error : NULL)) && ok;
+    control_begin_phase(job->control, PHASE_GUARD, 0);
+    if (!engine_start(job->engine, error) || !workers_drain(job, false, error))
+        return false;
+    control_begin_phase(job->control, PHASE_CONVERGE, engine_status(job->engine).suspects);
+    return workers_drain(job, true, error) && recheck_touched_counters(job, error);
 }
 
-json_t *run_perform(Config *config, const RunRequest *request, Control *control, Lease *lease)
+Report *run_perform(Config *config, const RunRequest *request, Control *control, Lease *lease)
 {
     g_autoptr(Job) job = job_new(config, request, control, lease);
     control_set_max_duration(control, config->max_duration);
     g_autoptr(GError) failure = NULL;
     if (job_open_state(job, &failure))
         (request->kind == RUN_UNDO ? undo_perform : run_steps)(job, &failure);
+    g_clear_pointer(&job->engine, engine_free);
     return summary_finish(job, failure);
 }

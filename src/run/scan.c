@@ -29,7 +29,6 @@ typedef struct {
 typedef struct {
     Job *job;
     const Load *load;
-    Converge *converge;
     User users;
     GArray *views; /* the follows both ways, the objections, then the targets */
     size_t first_target;
@@ -58,14 +57,14 @@ static void scan_add_view(Scan *scan, EdgeView edges, Fact fact, const Target *t
     /* Followers are scattered over all blocks, so they are counted once for all passes. */
     view.shift = scan->views->len == FOLLOWERS_VIEW && scan->roomy ? 0 : BUCKET_SHIFT;
     for (unsigned facts = 0; target && facts < FACTS; facts++)
-        view.expected[facts] = relation_expects(target, facts);
+        view.expected[facts] = relation_expects(target->meaning, facts);
     g_array_append_val(scan->views, view);
 }
 
 static void scan_add_views(Scan *scan, const User *live, const User *canonical)
 {
     const Load *load = scan->load;
-    size_t targets = scan->job->schema->targets->len;
+    size_t targets = scan->job->host.schema->targets->len;
     scan_add_view(scan, (EdgeView){load->follow->edges, BY_OWNER, live, live, NULL}, 0, NULL);
     scan_add_view(scan, (EdgeView){load->follow->edges, BY_MEMBER, live, live, NULL}, 0, NULL);
     for (size_t i = 0; i < load->excludes->len; i++) {
@@ -106,15 +105,17 @@ static void pass_compare_owner(const Scan *scan, Comparison *comparison, const A
 }
 
 typedef struct {
-    Converge *converge;
+    Engine *engine;
     GError *error;
 } Outlet;
 
 static void outlet_take(GArray *suspects, void *data)
 {
     Outlet *outlet = data;
-    if (outlet->error || !converge_add(outlet->converge, suspects, &outlet->error))
-        g_array_set_size(suspects, 0);
+    if (!outlet->error)
+        engine_add(outlet->engine, (Suspect *)(void *)suspects->data, suspects->len,
+                   &outlet->error);
+    g_array_set_size(suspects, 0);
 }
 
 static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **error)
@@ -123,8 +124,8 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, GError **erro
     Job *job = scan->job;
     g_autofree Evidence *evidence = g_new0(Evidence, scan->views->len);
     g_auto(Comparison) comparison;
-    comparison_init(&comparison, job->schema->ids, scan->users, scan->load->finished);
-    Outlet outlet = {scan->converge, NULL};
+    comparison_init(&comparison, job->host.schema->ids, scan->users, scan->load->finished);
+    Outlet outlet = {job->engine, NULL};
     comparison.full = outlet_take;
     comparison.data = &outlet;
     for (User owner = pass->first; owner < pass->end; owner++) {
@@ -227,14 +228,14 @@ static bool scan_in_passes(Scan *scan, uint64_t most, GError **error)
 static bool evidence_weigh(Job *job, const Target *target, const Evidence *evidence, GError **error)
 {
     const Section *section = target->section;
-    job->tallies[target->index].checked = evidence->checked;
-    job->tallies[target->index].strangers += evidence->strangers;
+    job->host.tallies[target->index].checked = evidence->checked;
+    job->host.tallies[target->index].strangers += evidence->strangers;
     if (evidence->strangers)
-        notes_add(job->schema->notes, section->name, NULL,
+        notes_add(job->host.schema->notes, section->name, NULL,
                   "left alone %s keys whose owner is not a known user",
                   text_count(evidence->strangers).text);
     if (target->shape == SHAPE_COUNT && evidence->absent_owners)
-        notes_add(job->schema->notes, section->name, NULL,
+        notes_add(job->host.schema->notes, section->name, NULL,
                   "%s users with a count have no row in `%s`; none is added",
                   text_count(evidence->absent_owners).text, target->source->table->name);
     if (evidence->with_opposite >= 5 && evidence->with_opposite > evidence->with_us * 4 &&
@@ -242,7 +243,7 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
         const char *opposite =
             HOLDS_NAMES[section->holds == HOLDS_FOLLOWING ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING];
         return fail(
-            error, ERROR_CONFIG,
+            error, ERROR_MISFIT,
             "%s fits the opposite direction: where the two differ, %s entries are %s and %s "
             "are %s. Set `holds = %s`, or swap `from` and `to` in [follow]",
             section->title, text_count(evidence->with_opposite).text, opposite,
@@ -252,7 +253,7 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     bool insisted = section->ttl > 0 && job->request->force;
     if (target->expires && target->mode == MODE_MIRROR && !insisted &&
         evidence->absent_owners >= 10 && evidence->absent_owners * 5 >= evidence->owners * 2)
-        return fail(error, ERROR_CONFIG,
+        return fail(error, ERROR_MISFIT,
                     "%s: its keys carry TTLs and %s of %s are absent, so it is no mirror; set "
                     "`mode = lazy`",
                     section->title, text_count(evidence->absent_owners).text,
@@ -260,17 +261,19 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     return true;
 }
 
-bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
+bool scan_perform(Job *job, Load *load, GError **error)
 {
-    Ids *ids = job->schema->ids;
+    Ids *ids = job->host.schema->ids;
     g_autoptr(GArray) views = g_array_new(FALSE, FALSE, sizeof(View));
     g_autoptr(GArray) passes = g_array_new(FALSE, FALSE, sizeof(Pass));
     unsigned lanes = MIN(pool_size(job->context.pool), g_get_num_processors());
-    Scan scan = {job,      load,
-                 converge, ids_count(ids),
-                 views,    0,
-                 lanes,    passes,
-                 0,        ids_memory(ids) < MIN(job->memory / 2, job->follow_rows * 2)};
+    Scan scan = {.job = job,
+                 .load = load,
+                 .users = ids_count(ids),
+                 .views = views,
+                 .lanes = lanes,
+                 .passes = passes,
+                 .roomy = ids_memory(ids) < MIN(job->memory / 2, job->host.follows * 2)};
     control_begin_phase(job->control, PHASE_SCAN, scan.users);
     g_autofree User *canonical = ids_canonical_map(ids, 0);
     g_autofree User *live = load->users ? ids_canonical_map(ids, SEEN_IN_USERS) : NULL;
@@ -281,8 +284,8 @@ bool scan_perform(Job *job, Load *load, Converge *converge, GError **error)
     uint64_t room;
     uint64_t fixed =
         (uint64_t)scan.users * (lanes + sizeof(User) * (size_t)(scan.roomy + !!live + !!canonical));
-    uint64_t wanted = job->follow_rows * 3 + (4 << 20);
-    if (!memory_check_ids(job, fixed + (uint64_t)lanes * LEAST_PASS_BYTES, error) ||
+    uint64_t wanted = job->host.follows * 3 + (4 << 20);
+    if (!memory_check_ids(ids, fixed + (uint64_t)lanes * LEAST_PASS_BYTES, job->memory, error) ||
         !load_make_room(load, job, fixed + wanted / 2, &room, error))
         return false;
     bool ok = scan_in_passes(&scan, MIN(wanted, (room - fixed) * 7 / 8) / lanes, error);

@@ -1,179 +1,193 @@
 #include "run/summary.h"
 
-#include <math.h>
-
 #include "base/clock.h"
-#include "base/text.h"
-#include "run/report.h"
-#include "run/retry.h"
+#include "base/thread.h"
+#include "store/state/retries.h"
 
-const char *const RUN_KIND_NAMES[] = {"check", "repair", "retry", "undo", "watch"};
+enum { FIRST_RETRY_SECONDS = 5 };
 
-static json_t *json_seconds(double seconds)
+static TargetReport summary_target(Job *job, size_t index)
 {
-    return json_real(round(seconds * 1000) / 1000);
+    const Tally *tally = &job->host.tallies[index];
+    WITH_LOCK(&job->host.mutex);
+    TargetReport target = {g_strdup(((const Section *)job->config->targets->pdata[index])->name),
+                           tally->failed ? g_strdup(tally->error->message) : NULL,
+                           {tally->checked, tally->missing, tally->extra, tally->fixed, tally->left,
+                            tally->busy, tally->strangers}};
+    /* Any save may be the watch's last, so each counts as left what is not finished. */
+    uint64_t *counts = target.counts, found = counts[MISSING] + counts[EXTRA];
+    if (job->host.endless && found > counts[FIXED] + counts[LEFT])
+        counts[LEFT] = found - counts[FIXED];
+    return target;
 }
 
-static json_t *summary_targets(const Job *job)
+static Report *summary_counts(Job *job)
 {
-    json_t *targets = json_object();
-    for (size_t i = 0; i < job->config->targets->len; i++) {
-        const Tally *tally = &job->tallies[i];
-        json_t *counts =
-            json_pack("{sI sI sI sI sI sI so*}", "checked", (json_int_t)tally->checked, "missing",
-                      (json_int_t)tally->missing, "extra", (json_int_t)tally->extra, "fixed",
-                      (json_int_t)tally->fixed, "left", (json_int_t)tally->left, "strangers",
-                      (json_int_t)tally->strangers, "error",
-                      tally->failed ? report_text(tally->error->message) : NULL);
-        json_object_set_new(targets, ((const Section *)job->config->targets->pdata[i])->name,
-                            counts);
-    }
-    return targets;
-}
-
-static json_t *summary_counts(const Job *job)
-{
-    const RunRequest *request = job->request;
-    json_t *phases = json_object(), *notes = json_array();
+    Report *report = report_new();
+    report->kind = job->request->kind;
+    report->trigger = g_strdup(job->request->trigger);
+    report->undoes = job->request->undo;
+    report->started = job->record.started;
+    report->full = job->host.full;
+    report->seconds = control_progress(job->control).seconds;
     for (Phase phase = 0; phase < PHASES; phase++)
-        json_object_set_new(phases, PHASE_NAMES[phase],
-                            json_seconds(control_phase_seconds(job->control, phase)));
-    g_auto(GStrv) texts = job->schema ? notes_list(job->schema->notes) : NULL;
-    for (size_t i = 0; texts && texts[i]; i++)
-        json_array_append_new(notes, report_text(texts[i]));
-    return json_pack("{sn ss ss ss sI so sb so* sI sI sI sI so so so}", "run", "outcome", "running",
-                     "kind", RUN_KIND_NAMES[request->kind], "trigger",
-                     request->trigger ? request->trigger : "command", "started",
-                     (json_int_t)job->record.started, "seconds",
-                     json_seconds(control_progress(job->control).seconds), "full", job_is_full(job),
-                     "undoes", request->undo ? json_integer(request->undo) : NULL, "follow_rows",
-                     (json_int_t)job->follow_rows, "self_follows", (json_int_t)job->self_follows,
-                     "duplicate_follows", (json_int_t)job->duplicate_follows, "null_follows",
-                     (json_int_t)job->null_follows, "targets", summary_targets(job), "phases",
-                     phases, "notes", notes);
+        report->phases[phase] = control_phase_seconds(job->control, phase);
+    report->follow_rows = job->host.follows;
+    report->self_follows = job->self_follows;
+    report->duplicate_follows = job->duplicate_follows;
+    report->null_follows = job->null_follows;
+    for (size_t i = 0; i < job->config->targets->len; i++)
+        g_array_append_vals(report->targets, (TargetReport[]){summary_target(job, i)}, 1);
+    report->notes = job->host.schema ? notes_list(job->host.schema->notes) : NULL;
+    return report;
 }
 
-void summary_set_outcome(json_t *report, const char *outcome, ExitStatus status, const char *reason)
+static Cause find_cause(Job *job, const Report *report, GString *reason)
 {
-    json_object_set_new(report, "outcome", json_string(outcome));
-    json_object_set_new(report, "exit", json_integer(status));
-    if (reason)
-        json_object_set_new(report, "reason", report_text(reason));
+    Cause cause = CAUSE_NONE;
+    WITH_LOCK(&job->host.mutex);
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        const GError *error = job->host.tallies[i].error;
+        if (!error)
+            continue;
+        g_string_append(reason, reason->len ? "; " : "");
+        if (!error_is(error, ERROR_GUARD))
+            g_string_append_printf(reason, "%s is not complete: ", job_target(job, i)->name);
+        g_string_append(reason, error->message);
+        cause = MAX(cause, error_is(error, ERROR_GUARD) ? CAUSE_HELD : CAUSE_TARGET_FAILED);
+    }
+    uint64_t left = report_total(report, LEFT), busy = report_total(report, BUSY);
+    if (cause || left + busy == 0)
+        return cause;
+    g_string_printf(
+        reason, "%s %s", text_count(left ? left : busy).text,
+        !left ? "busy: counters that changed too fast to be proved right or wrong; look "
+                "again at a quieter time"
+        : report->kind == RUN_UNDO
+            ? "left: changed since that run, or locked; see the notes"
+            : "left: locked, still changing or not writable; see the notes, and run again");
+    return left ? CAUSE_LEFT : CAUSE_BUSY;
 }
 
-static void judge_failure(const Job *job, json_t *report, const GError *failure)
-{
-    /* A cancelled run often ends on the cut connection rather than at a safe point. */
-    g_autoptr(GError) stop = NULL;
-    if (!control_check(job->control, &stop) && error_is(stop, ERROR_CANCELLED))
-        failure = stop;
-    ExitStatus status = job->wrote ? EXIT_FAILED : error_exit_status(failure);
-    const char *outcome = error_is(failure, ERROR_CANCELLED) ? "cancelled"
-                          : status == EXIT_FAILED            ? "failed"
-                                                             : "refused";
-    summary_set_outcome(report, outcome, status, failure->message);
-}
-
-static void judge_counts(const Job *job, json_t *report)
+static void judge_counts(Job *job, Report *report)
 {
     g_autoptr(GString) reason = g_string_new(NULL);
-    for (size_t i = 0; i < job->schema->targets->len; i++)
-        if (job->tallies[i].failed)
-            g_string_append_printf(reason, "%s%s is not complete: %s", reason->len ? "; " : "",
-                                   job_target(job, i)->section->name,
-                                   job->tallies[i].error->message);
-    bool found = report_total(report, "missing") + report_total(report, "extra") > 0;
-    uint64_t left = (uint64_t)report_total(report, "left");
-    if (reason->len && !job_writes(job)) {
-        summary_set_outcome(report, "failed", EXIT_FAILED, reason->str);
-    } else if (found && !job_writes(job)) {
-        summary_set_outcome(report, "drift", EXIT_DRIFT, NULL);
-    } else if (reason->len || left) {
-        if (!reason->len)
-            g_string_printf(
-                reason, "%s left: %s", text_count(left).text,
-                job->request->kind == RUN_UNDO
-                    ? "changed since that run, or locked; see the notes"
-                    : "locked, still changing or not writable; see the notes, and run again");
-        summary_set_outcome(report, "incomplete", EXIT_DRIFT, reason->str);
-    } else {
-        summary_set_outcome(report, found ? "repaired" : "clean", EXIT_OK, NULL);
-    }
-}
-
-char *summary_text(const json_t *report)
-{
-    return json_dumps(report, JSON_COMPACT | JSON_REAL_PRECISION(8));
-}
-
-bool summary_remember(State *state, const json_t *report, GError **error)
-{
-    const char *kind = json_string_value(json_object_get(report, "kind"));
-    if (g_strcmp0(kind, RUN_KIND_NAMES[RUN_RETRY]) == 0 ||
-        g_strcmp0(kind, RUN_KIND_NAMES[RUN_WATCH]) == 0)
-        return true;
-    g_autofree char *text = summary_text(report);
-    bool full = json_is_true(json_object_get(report, "full"));
-    return state_set(state, STATE_LAST_RUN, text, error) &&
-           (!full || state_set(state, STATE_LAST_FULL_RUN, text, error)) &&
-           (!full || report_exit_status(report) != EXIT_OK ||
-            state_set(state, STATE_LAST_SUCCESS, text, error));
+    Cause cause = find_cause(job, report, reason);
+    bool found = report_total(report, MISSING) + report_total(report, EXTRA) > 0;
+    report->outcome = !job->host.writes && cause == CAUSE_TARGET_FAILED ? OUTCOME_FAILED
+                      : !job->host.writes && found                      ? OUTCOME_DRIFT
+                      : cause == CAUSE_HELD && !job->host.wrote         ? OUTCOME_REFUSED
+                      : cause                                           ? OUTCOME_INCOMPLETE
+                      : found                                           ? OUTCOME_REPAIRED
+                                                                        : OUTCOME_CLEAN;
+    static const ExitStatus exits[OUTCOMES] = {[OUTCOME_DRIFT] = EXIT_DRIFT,
+                                               [OUTCOME_INCOMPLETE] = EXIT_DRIFT,
+                                               [OUTCOME_REFUSED] = EXIT_REFUSED,
+                                               [OUTCOME_FAILED] = EXIT_FAILED};
+    report->exit = exits[report->outcome];
+    report->cause = report->outcome == OUTCOME_DRIFT ? CAUSE_NONE : cause;
+    report->reason = report->cause ? g_strdup(reason->str) : NULL;
 }
 
 /* The report holds the run's number, which the first save gives it. */
-static bool summary_save(Job *job, json_t *report, GError **error)
+static bool summary_save(Job *job, Report *report, GError **error)
 {
     g_autofree char *config = job->record.open ? config_describe_data(job->config) : NULL;
     JournalRun record = job->record;
     record.database = job->config->mysql.database;
     record.config = config;
     record.report = "{}";
-    if (!record.id && !journal_save_run(job->state, &record, error))
+    if (!record.id && !journal_save_run(job->host.state, &record, error))
         return false;
-    job->record.id = record.id;
-    control_set_run(job->control, record.id);
-    json_object_set_new(report, "run", json_integer(record.id));
-    g_autofree char *text = summary_text(report);
+    report->run = record.id;
+    g_autofree char *text = report_to_text(report);
     record.report = text;
-    return journal_save_run(job->state, &record, error);
+    return journal_save_run(job->host.state, &record, error);
 }
 
-bool summary_save_interim(Job *job, GError **error)
+static bool summary_commit(Job *job, Report *report, bool ok, GError **error)
 {
-    g_autoptr(json_t) report = summary_counts(job);
-    bool numbered = job->record.id != 0;
-    if (state_begin(job->state, false, error) &&
-        state_end(job->state, summary_save(job, report, error), error))
+    ok = state_end(job->host.state, ok, error);
+    if (ok && !job->record.id)
+        job->host.run = job->record.id = report->run;
+    report->run = job->record.id;
+    control_set_run(job->control, report->run);
+    return ok;
+}
+
+bool summary_open(Job *job, Connections *connections, GError **error)
+{
+    Db *db = connections_db(connections, error);
+    job->holds_lease = db && lease_acquire(job->lease, job->config, db, job->host.state, error);
+    if (!job->holds_lease)
+        return false;
+    job->record.open = true;
+    g_autoptr(Report) report = summary_counts(job);
+    return state_begin(job->host.state, false, error) &&
+           summary_commit(job, report, summary_save(job, report, error), error);
+}
+
+/* Settles the part of the durable queue that this run has covered. */
+static bool conclude_retries(Job *job, int64_t run, bool finished, GError **error)
+{
+    Host *host = &job->host;
+    bool retrying = job->request->kind == RUN_RETRY, whole = finished;
+    if (!retrying && !(host->writes && host->full && finished))
         return true;
-    if (!numbered)
-        job->record.id = 0;
-    return false;
+    int64_t covered = retrying ? job->record.started : INT64_MAX, now = clock_wall();
+    for (size_t i = 0; finished && i < host_targets(host); i++) {
+        whole &= !host->tallies[i].failed || retrying; /* a retry has queued each such pair */
+        if (host->tallies[i].failed &&
+            !retry_conclude(host->state, job_target(job, i)->name, covered, run, false, now, error))
+            return false;
+    }
+    return retry_conclude(host->state, NULL, covered, run, finished, now, error) &&
+           (!whole || later_look_conclude(host->state, job->record.started, error));
 }
 
-static bool summary_close(Job *job, json_t *report, bool finished, GError **error)
+static bool summary_close(Job *job, Report *report, Bytes retries, GError **error)
 {
-    job->record.open = false;
-    return summary_save(job, report, error) && summary_remember(job->state, report, error) &&
-           retry_save(job, finished, error) &&
-           journal_expire(job->state, clock_wall() - (int64_t)job->config->keep, job->record.id,
+    Host *host = &job->host;
+    bool finished = job->record.finished, misfit = report->cause == CAUSE_MISFIT;
+    return summary_save(job, report, error) && report_remember(host->state, report, error) &&
+           retry_add(host->state, retries, clock_wall() + FIRST_RETRY_SECONDS, error) &&
+           conclude_retries(job, report->run, finished, error) &&
+           (!host->full || !(finished || misfit) || guard_learn(host, misfit, error)) &&
+           journal_expire(host->state, clock_wall(), (int64_t)job->config->keep, report->run,
                           error);
 }
 
-json_t *summary_finish(Job *job, const GError *failure)
+static GString *take_retries(Job *job)
 {
-    json_t *report = summary_counts(job);
+    WITH_LOCK(&job->mutex);
+    GString *retries = job->retries;
+    job->retries = g_string_new(NULL);
+    job->retry_count = 0;
+    return retries;
+}
+
+Report *summary_finish(Job *job, const GError *failure)
+{
+    Report *report = summary_counts(job);
+    /* A cancelled run often ends on the cut connection rather than at a safe point. */
+    g_autoptr(GError) stop = NULL;
+    control_check(job->control, &stop);
     if (failure)
-        judge_failure(job, report, failure);
+        report_set_failure(report, error_is(stop, ERROR_CANCELLED) ? stop : failure,
+                           job->host.wrote);
     else
         judge_counts(job, report);
+    job->record.open = false;
+    job->record.finished = !failure;
+    g_autoptr(GString) retries = take_retries(job);
     g_autoptr(GError) error = NULL;
     /* If a power cut takes this back, the run counts as failed; only pairs that were left would be
      * lost. */
-    bool durable = job->left->len > 0;
-    bool saved = !job->state ||
-                 (state_begin(job->state, durable, &error) &&
-                  state_end(job->state, summary_close(job, report, !failure, &error), &error));
+    bool saved = !job->host.state ||
+                 (state_begin(job->host.state, retries->len > 0, &error) &&
+                  summary_commit(job, report, summary_close(job, report, bytes_in(retries), &error),
+                                 &error));
     if (!saved && !failure)
-        summary_set_outcome(report, "failed", EXIT_FAILED, error->message);
+        report_set_failure(report, error, true);
     return report;
 }

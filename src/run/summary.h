@@ -3,18 +3,9 @@
 
 #include "run/job.h"
 
-/* Keeps the counts so far, as those of a run that goes on. Does not wait for the disk. */
-bool summary_save_interim(Job *job, GError **error);
+/* Takes the lease, and enters the run in the history as open. */
+bool summary_open(Job *job, Connections *connections, GError **error);
 
-/* The final report, of a run that `failure` (optional) cut short. Saves it if the run is recorded.
- */
-json_t *summary_finish(Job *job, const GError *failure);
-
-void summary_set_outcome(json_t *report, const char *outcome, ExitStatus status,
-                         const char *reason);
-
-/* The report as the state stores it. */
-char *summary_text(const json_t *report);
-
-/* Updates STATE_LAST_RUN and its kin. */
-bool summary_remember(State *state, const json_t *report, GError **error);
+/* The report of a run that ends here, or that `failure` (optional) cut short. Saves it if the run
+ * is recorded, with what is to be tried again and what a full run has learned. */
+Report *summary_finish(Job *job, const GError *failure);

@@ -23,7 +23,6 @@ struct Throttle {
     pthread_mutex_t mutex;
     const Config *config;
     Control *control;
-    Connections *connections;
     GPtrArray *replicas;
     double next_poll, next_write;
     int64_t others_statements; /* the most that any poll has shown */
@@ -102,14 +101,12 @@ char *replica_objection(Replica *replica, SocketCanceller *canceller)
     return NULL;
 }
 
-Throttle *throttle_new(const Config *config, Control *control, Connections *connections,
-                       bool writes)
+Throttle *throttle_new(const Config *config, Control *control, bool writes)
 {
     Throttle *throttle = g_new0(Throttle, 1);
     pthread_mutex_init(&throttle->mutex, NULL);
     throttle->config = config;
     throttle->control = control;
-    throttle->connections = connections;
     throttle->quiet_from = INFINITY;
     throttle->replicas = writes ? replicas_new(config) : g_ptr_array_new();
     return throttle;
@@ -134,10 +131,10 @@ static void throttle_note_statements(Throttle *throttle, int64_t questions)
 }
 
 /* A server that cannot be asked holds nobody back: the run will meet the failure itself. */
-static char *server_objection(Throttle *throttle)
+static char *server_objection(Throttle *throttle, Connections *connections)
 {
     unsigned limit = throttle->config->threads_running;
-    Db *db = limit ? connections_db(throttle->connections, NULL) : NULL;
+    Db *db = connections_db(connections, NULL);
     g_autoptr(Rows) rows =
         db ? db_query(db,
                       "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')",
@@ -150,7 +147,7 @@ static char *server_objection(Throttle *throttle)
         else
             others = rows_integer(rows, i, 1) - 1;
     }
-    return others > limit
+    return limit && others > limit
                ? g_strdup_printf("Threads_running is %" PRId64 ", over %u", others, limit)
                : NULL;
 }
@@ -161,12 +158,12 @@ bool throttle_server_is_quiet(Throttle *throttle)
     return clock_monotonic() >= throttle->quiet_from;
 }
 
-static bool throttle_holds(Throttle *throttle)
+static bool throttle_holds(Throttle *throttle, Connections *connections)
 {
     WITH_LOCK(&throttle->mutex);
     if (clock_monotonic() < throttle->next_poll)
         return throttle->holding;
-    g_autofree char *objection = server_objection(throttle);
+    g_autofree char *objection = server_objection(throttle, connections);
     for (size_t i = 0; !objection && i < throttle->replicas->len; i++)
         objection =
             replica_objection(throttle->replicas->pdata[i], control_canceller(throttle->control));
@@ -174,15 +171,6 @@ static bool throttle_holds(Throttle *throttle)
         control_set_throttled(throttle->control, objection ? objection : "");
     throttle->next_poll = clock_monotonic() + POLL_SECONDS;
     return throttle->holding = objection != NULL;
-}
-
-bool throttle_wait(Throttle *throttle, GError **error)
-{
-    for (bool first = true; control_wait(throttle->control, first ? 0 : POLL_SECONDS, error);
-         first = false)
-        if (!throttle_holds(throttle))
-            return true;
-    return false;
 }
 
 static double throttle_reserve(Throttle *throttle, size_t writes)
@@ -193,7 +181,7 @@ static double throttle_reserve(Throttle *throttle, size_t writes)
     return start - now;
 }
 
-bool throttle_wait_to_write(Throttle *throttle, size_t writes, GError **error)
+bool throttle_wait(Throttle *throttle, Connections *connections, size_t writes, GError **error)
 {
     double seconds =
         throttle->config->write_rate && writes ? throttle_reserve(throttle, writes) : 0;
@@ -205,5 +193,8 @@ bool throttle_wait_to_write(Throttle *throttle, size_t writes, GError **error)
             return false;
         control_set_throttled(throttle->control, "");
     }
-    return throttle_wait(throttle, error);
+    for (seconds = 0; control_wait(throttle->control, seconds, error); seconds = POLL_SECONDS)
+        if (!throttle_holds(throttle, connections))
+            return true;
+    return false;
 }

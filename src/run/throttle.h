@@ -6,16 +6,14 @@
 
 typedef struct Throttle Throttle;
 
-/* `worker` is borrowed for each look at the server. Replicas matter only to runs that `write`. */
-Throttle *throttle_new(const Config *config, Control *control, Connections *connections,
-                       bool writes);
+/* Replicas matter only to runs that `write`. */
+Throttle *throttle_new(const Config *config, Control *control, bool writes);
 void throttle_free(Throttle *throttle);
 
-/* Returns once the run may go on; false if it must end. Hold no transaction or result meanwhile. */
-bool throttle_wait(Throttle *throttle, GError **error);
-
-/* The same, and first waits until `writes` more fit the write rate. */
-bool throttle_wait_to_write(Throttle *throttle, size_t writes, GError **error);
+/* Returns once the run may go on, and `writes` more fit the write rate; false if it must end. Hold
+ * no transaction or result meanwhile. `connections` is used for a look at the server, under a lock.
+ */
+bool throttle_wait(Throttle *throttle, Connections *connections, size_t writes, GError **error);
 
 /* Whether the server has been seen to run hardly any statement but ours, of late. */
 bool throttle_server_is_quiet(Throttle *throttle);

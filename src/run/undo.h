@@ -1,4 +1,4 @@
-/* Reversing a run from its journal. */
+/* An undo as a run. */
 #pragma once
 
 #include "run/job.h"

@@ -1,47 +1,60 @@
 #include "target/target.h"
 
-static void target_free(void *data)
-{
-    Target *target = data;
-    target->kind->close(target);
-    pair_table_free(target->source);
-    g_string_free(target->layout, TRUE);
-    g_free(target);
-}
+#include "truth/truth.h"
 
-Target *target_open(Schema *schema, const Section *section, Db *db, GError **error)
+static bool read_entries(Connections *connections, const Batch *batch, bool counts, GError **error)
 {
-    static const TargetKind *const kinds[SECTION_KINDS] = {
-        [SECTION_TABLE] = &TABLE_TARGET,
-        [SECTION_CACHE] = &CACHE_TARGET,
-        [SECTION_FLAG] = &FLAG_TARGET,
-        [SECTION_COUNTER] = &COUNTER_TARGET,
-    };
-    const TargetKind *kind = kinds[section->kind];
-    Target *target = g_malloc0(kind->size);
-    *target = (Target){.kind = kind,
-                       .section = section,
-                       .schema = schema,
-                       .index = schema->targets->len,
-                       .layout = g_string_new(NULL)};
-    if (!kind->open(target, db, error)) {
-        target_free(target);
-        return NULL;
+    g_autofree TruthQuery *queries = g_new(TruthQuery, batch->count + 1);
+    g_autofree Entry **asked = g_new(Entry *, batch->count + 1);
+    size_t count = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        Entry *entry = asked[count] = batch->entries[i];
+        if ((entry->target->shape == SHAPE_COUNT) == counts)
+            queries[count++] = (TruthQuery){.meaning = entry->target->meaning,
+                                            .pair = entry->pair,
+                                            .crowded = entry->crowded,
+                                            .members = entry->members};
     }
-    g_ptr_array_set_free_func(schema->targets, target_free);
-    g_ptr_array_add(schema->targets, target);
-    if (target->source && target->source->vetoes)
-        g_ptr_array_add(schema->vetoes, target->source);
-    return target;
+    if (count > 0 && !(counts ? truth_of_counts(connections, queries, count, error)
+                              : truth_of_pairs(connections, LOCK_SHARE, queries, count, error)))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        asked[i]->least = queries[i].least;
+        asked[i]->most = queries[i].most;
+        asked[i]->version = queries[i].version;
+    }
+    return true;
 }
 
-Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *canceller, GError **error)
+bool batch_read_truth(Connections *connections, const Batch *batch, GError **error)
 {
-    g_autoptr(Schema) schema = schema_open(config, db, canceller, error);
-    for (size_t i = 0; schema && i < config->targets->len; i++)
-        if (!target_open(schema, config->targets->pdata[i], db, error))
-            return NULL;
-    return g_steal_pointer(&schema);
+    return read_entries(connections, batch, false, error);
+}
+
+bool batch_read_counts(Connections *connections, const Batch *batch, GError **error)
+{
+    return read_entries(connections, batch, true, error);
+}
+
+size_t target_entries_of(const Target *target, Pair follow, Pair entries[2])
+{
+    Holds holds = target->meaning.holds;
+    entries[0] = holds == HOLDS_FOLLOWERS ? pair_reversed(follow) : follow;
+    entries[1] = pair_reversed(follow);
+    for (size_t i = 0; i < 2; i++) {
+        entries[i] = target_entry_key(target, entries[i]);
+        if (target->shape == SHAPE_COUNT)
+            entries[i].member = NO_USER;
+    }
+    return holds == HOLDS_FRIENDS && entries[0].owner != entries[1].owner ? 2 : 1;
+}
+
+char *target_describe_pair(const Target *target, Pair pair)
+{
+    Ids *ids = target->schema->ids;
+    g_autofree char *owner = ids_display(ids, pair.owner);
+    g_autofree char *member = pair.member == NO_USER ? NULL : ids_display(ids, pair.member);
+    return g_strjoin(" -> ", owner, member, NULL);
 }
 
 Bytes batch_keep(const Batch *batch, Bytes bytes)

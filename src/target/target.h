@@ -1,8 +1,9 @@
 /* Something derived from the follow table. A target reads and writes what it is told to; settling,
- * guards, retries, the journal and reports are written once, in repair/. */
+ * guards, retries, the journal and reports are written once, in engine/. */
 #pragma once
 
 #include "truth/reading.h"
+#include "truth/relation.h"
 
 typedef struct Target Target;
 
@@ -12,8 +13,9 @@ typedef struct {
     Pair pair;
     bool crowded; /* much of what its owner has is suspect, so reading all of that is cheaper */
 
-    /* The truth, before `observe`: any amount from `least` to `most` is right. */
-    uint32_t least, most;
+    /* The truth, as in TruthQuery. */
+    uint32_t least, most, version;
+    GArray *members;
 
     /* From `observe`. */
     int64_t have;        /* live rows; 1 for a member or a set flag; a counter's value */
@@ -26,6 +28,7 @@ typedef struct {
 
     /* For `write` and `restore`. */
     int64_t want;
+    int64_t slack; /* how far a counter may have moved since, for the same change to apply */
     Bytes wanted_image;
     bool may_create; /* an absent key, with `lifetime` */
     bool made;       /* set by the target once the change is made */
@@ -51,15 +54,24 @@ typedef struct TargetKind TargetKind;
 struct Target {
     const TargetKind *kind;
     const Section *section;
+    const char *name;
     Schema *schema;
     unsigned index;
     PairTable *source; /* its table, if it has one */
+    Meaning meaning;
     Shape shape;
-    CacheMode mode;  /* how complete it must be */
-    bool keyed;      /* an absent owner is made whole or not at all, and repeats mean nothing */
-    bool annotates;  /* it lives on the follow rows: each has its own, and no block decides it */
-    bool expires;    /* from `survey`: most keys carry a TTL */
-    GString *layout; /* what the journal must keep to make sense of images */
+    CacheMode mode;   /* how complete it must be */
+    bool keyed;       /* an absent owner is made whole or not at all, and repeats mean nothing */
+    bool expires;     /* from `survey`: most keys carry a TTL */
+    GString *layout;  /* what the journal must keep to make sense of images */
+    bool layout_seen; /* that comes from its data, and is no guess */
+
+    /* How it behaves, which is all that the engine knows of it. */
+    bool accumulates; /* the application adds to what is there, so an error outlives later writes */
+    bool remote;      /* it has a server of its own, which can fail while the database works */
+    bool slow;        /* a look at it can cost far more than the entries asked for */
+    bool scans;       /* as much as a whole table, so it is best asked for many at a time */
+    uint64_t estimated_size; /* 0 if unknown */
 };
 
 /* Those marked optional may be NULL. A target's errors leave its name to the caller. */
@@ -83,11 +95,12 @@ struct TargetKind {
     /* Submits the tasks that read everything. */
     void (*scan)(Target *target, Reading *reading);
 
-    /* Optional: adds the pairs that it holds for `user`, at either end as far as that is cheap. */
-    bool (*gather)(Target *target, Connections *connections, User user, GArray *pairs,
+    /* Optional: visits the pairs that it holds for `user`, at either end as far as that is cheap.
+     */
+    bool (*gather)(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                    GError **error);
 
-    /* Takes no locks. */
+    /* Takes no locks. A count also reads its truth here, so that both are of one moment. */
     BatchOperation observe;
 
     /* Turn `have` into `want`, or `image` into `wanted_image`. Both skip entries that are `made` or
@@ -96,19 +109,64 @@ struct TargetKind {
     BatchOperation write, restore;
 };
 
-extern const TargetKind TABLE_TARGET, CACHE_TARGET, FLAG_TARGET, COUNTER_TARGET;
-
-/* Binds a target and adds it to `site`. */
-Target *target_open(Schema *schema, const Section *section, Db *db, GError **error);
-
-/* schema_open, and target_open for each target. Does not touch Redis. */
-Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *canceller,
-                                 GError **error);
-
 static inline Redis *target_redis(Connections *connections, const Target *target)
 {
     return connections_redis(connections, target->index, target->section->db);
 }
+
+/* Reads the truth of the entries of any targets, but for those whose `observe` does. It takes
+ * shared locks without waiting, so a change that has begun but not committed is ERROR_CONFLICT. */
+bool batch_read_truth(Connections *connections, const Batch *batch, GError **error);
+
+/* For the `observe` of a count. */
+bool batch_read_counts(Connections *connections, const Batch *batch, GError **error);
+
+/* The entries of `target` that a follow from the owner to the member bears on; returns how many. */
+size_t target_entries_of(const Target *target, Pair follow, Pair entries[2]);
+
+/* The one form of a pair among the entries of `target`. */
+static inline Pair target_entry_key(const Target *target, Pair pair)
+{
+    pair = pair_canonical(target->schema->ids, pair);
+    return target->shape == SHAPE_UNORDERED && pair.owner > pair.member ? pair_reversed(pair)
+                                                                        : pair;
+}
+
+/* How much a change counts for: rows or members, or one counter. */
+static inline uint64_t change_amount(const Target *target, int64_t have, int64_t want)
+{
+    return target->shape == SHAPE_COUNT ? have != want : (uint64_t)ABS(have - want);
+}
+
+/* The right amount that is nearest to `have`, for an entry that was observed. */
+static inline int64_t entry_nearest_right(const Entry *entry, int64_t have)
+{
+    CacheMode mode = entry->target->mode;
+    if (entry->exempt || (entry->absent && mode != MODE_MIRROR))
+        return have;
+    return CLAMP(have, mode == MODE_PARTIAL ? 0 : (int64_t)entry->least, (int64_t)entry->most);
+}
+
+/* How many of the target's rows, members or counters an observed entry is. */
+static inline uint64_t entry_size(const Entry *entry)
+{
+    return entry->target->shape == SHAPE_COUNT ? !entry->absent : (uint64_t)entry->have;
+}
+
+static inline Pair entry_spelling(const Entry *entry)
+{
+    return entry->target->keyed ? entry->spelt : entry->pair;
+}
+
+/* The opposite direction, a swapped flag and a lazy mirror show only in a full run. */
+static inline bool target_needs_vetting(const Target *target)
+{
+    return target->meaning.holds != HOLDS_FRIENDS || target->meaning.annotates ||
+           (target->expires && target->mode == MODE_MIRROR);
+}
+
+/* "1 -> 2", or "1" for a counter. */
+char *target_describe_pair(const Target *target, Pair pair);
 
 /* Whether an entry still waits for `write` or `restore`. */
 static inline bool entry_is_due(const Entry *entry)
@@ -119,6 +177,15 @@ static inline bool entry_is_due(const Entry *entry)
 static inline Batch batch_part(const Batch *batch, size_t first, size_t count)
 {
     return (Batch){batch->entries + first, MIN(count, batch->count - first), batch->storage};
+}
+
+/* The entries from `first` on that have the same target. Batches are kept in order of target. */
+static inline Batch batch_of_target(const Batch *batch, size_t first)
+{
+    size_t end = first;
+    while (end < batch->count && batch->entries[end]->target == batch->entries[first]->target)
+        end++;
+    return batch_part(batch, first, end - first);
 }
 
 Bytes batch_keep(const Batch *batch, Bytes bytes);

@@ -1,7 +1,7 @@
 /* The checks that a repair makes of a target before it writes, without the repair. */
 #pragma once
 
-#include "target/target.h"
+#include "target/kinds.h"
 
 /* Binds `section` to `site`, and fails as a repair would. `*target` is set once it is bound, also
  * if a later check fails. Without `survey`, no Redis is asked. */

@@ -13,7 +13,8 @@ enum {
 Found *found_new(void)
 {
     Found *found = g_new(Found, 1);
-    *found = (Found){g_array_new(FALSE, FALSE, sizeof(Row)), g_string_chunk_new(16384)};
+    *found = (Found){.rows = g_array_new(FALSE, FALSE, sizeof(Row)),
+                     .storage = g_string_chunk_new(16384)};
     return found;
 }
 
@@ -136,7 +137,7 @@ typedef struct {
     Ids *ids;
     Found *found;
     const PairMap *wanted; /* optional */
-    bool wanted_by_member;
+    bool wanted_by_member, row_ids;
     GString *scratch;
     GStringChunk *texts;
     size_t count;
@@ -164,7 +165,10 @@ static void intake_flush(Intake *intake)
         if (row->values.data)
             row->values.data = g_string_chunk_insert_len(intake->found->storage, row->values.data,
                                                          (gssize)row->values.length);
-        g_array_append_vals(intake->found->rows, row, 1);
+        if (!intake->found->visit)
+            g_array_append_vals(intake->found->rows, row, 1);
+        else if (row->state & ROW_LIVE)
+            intake->found->visit(row->pair, intake->found->data);
     }
     intake->count = 0;
     g_string_chunk_clear(intake->texts);
@@ -185,13 +189,14 @@ static bool intake_id(Intake *intake, const Field *field, Id *id)
     return true;
 }
 
-static void intake_add(Intake *intake, const Field *ends, unsigned state, Bytes values)
+static void intake_add(Intake *intake, const Field *ends, Row row)
 {
     size_t at = intake->count;
     if (!intake_id(intake, &ends[0], &intake->owners[at]) ||
         (intake->source->member && !intake_id(intake, &ends[1], &intake->members[at])))
         return;
-    intake->rows[at] = (Row){.state = state, .values = intake_keep(intake, values)};
+    intake->rows[at] = row;
+    intake->rows[at].values = intake_keep(intake, row.values);
     if (++intake->count == G_N_ELEMENTS(intake->rows))
         intake_flush(intake);
 }
@@ -200,8 +205,10 @@ static bool intake_streamed(const Field *row, void *data, GError **error)
 {
     (void)error;
     Intake *intake = data;
-    unsigned state = intake->source->state ? (unsigned)row[2].value : ROW_LIVE;
-    intake_add(intake, row, state, (Bytes){0});
+    bool has_state = intake->source->state != NULL;
+    intake_add(intake, row,
+               (Row){.state = has_state ? (unsigned)row[2].value : ROW_LIVE,
+                     .id = intake->row_ids ? (uint32_t)row[2 + has_state].value : 0});
     return true;
 }
 
@@ -214,10 +221,12 @@ static void intake_rows(Intake *intake, const Rows *rows)
         ends[0].null = !ends[0].text.data;
         ends[1].null = !ends[1].text.data;
         g_string_truncate(values, 0);
-        for (size_t column = 2 + has_state; column < rows->columns; column++)
+        for (size_t column = 2U + has_state + intake->row_ids; column < rows->columns; column++)
             pack_bytes(values, rows_bytes(rows, i, column));
-        intake_add(intake, ends, has_state ? (unsigned)rows_integer(rows, i, 2) : ROW_LIVE,
-                   values->len ? bytes_in(values) : (Bytes){0});
+        intake_add(intake, ends,
+                   (Row){.state = has_state ? (unsigned)rows_integer(rows, i, 2) : ROW_LIVE,
+                         .id = intake->row_ids ? (uint32_t)rows_integer(rows, i, 2 + has_state) : 0,
+                         .values = values->len ? bytes_in(values) : (Bytes){0}});
     }
 }
 
@@ -242,6 +251,9 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
     /* Selected, not filtered on: the lock must also meet a row that is just becoming live. */
     if (source->state)
         g_string_append_printf(sql, ",%s", source->state);
+    bool row_ids = lookup->row_ids && source->row_id;
+    if (row_ids)
+        g_string_append_printf(sql, ",%s & 4294967295", source->row_id->quoted);
     if (lookup->columns)
         g_string_append_printf(sql, ",%s", lookup->columns);
     g_string_append(sql, " FROM ");
@@ -261,6 +273,7 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
                      .found = found,
                      .wanted = wanted,
                      .wanted_by_member = lookup->kind == LOOKUP_MEMBERS,
+                     .row_ids = row_ids,
                      .scratch = scratch,
                      .texts = texts};
     size_t first = found->rows->len;
@@ -342,4 +355,13 @@ bool lookup_rows(const PairTable *source, Connections *connections, const Lookup
         }
     }
     return true;
+}
+
+bool lookup_visit(const PairTable *source, Connections *connections, LookupKind kind, GArray *users,
+                  PairVisit visit, void *data, GError **error)
+{
+    g_autoptr(Found) found = found_new();
+    found->visit = visit;
+    found->data = data;
+    return lookup_rows(source, connections, &(Lookup){.kind = kind}, users, found, error);
 }

@@ -14,18 +14,22 @@ typedef enum { LOCK_NONE, LOCK_SHARE, LOCK_UPDATE } Lock;
 typedef struct {
     LookupKind kind;
     Lock lock;           /* a shared lock is left out where it would cover a scan */
+    bool row_ids;        /* in place of `columns`: sets each Row's `id` */
     const char *columns; /* optional: more to select */
 } Lookup;
 
 typedef struct {
     Pair pair; /* canonical */
     unsigned state;
+    uint32_t id;  /* the low bits of its row_id */
     Bytes values; /* the further columns, packed */
 } Row;
 
 typedef struct {
     GArray *rows; /* of Row; rows that were not asked for may be among them */
     GStringChunk *storage;
+    PairVisit visit; /* optional: gets the live rows in place of `rows` */
+    void *data;
 } Found;
 
 Found *found_new(void);
@@ -36,6 +40,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Found, found_free)
  * this is one scan however many pairs there are. */
 bool lookup_rows(const PairTable *source, Connections *connections, const Lookup *lookup,
                  GArray *pairs, Found *found, GError **error);
+
+/* Visits the live rows that have one of `users` (as owners) at that end, without holding them. Ids
+ * are as spelt, and without an index other rows may be among them. */
+bool lookup_visit(const PairTable *source, Connections *connections, LookupKind kind, GArray *users,
+                  PairVisit visit, void *data, GError **error);
 
 /* A lookup by any other condition. */
 bool lookup_where(const PairTable *source, Connections *connections, const Lookup *lookup,

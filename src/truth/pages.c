@@ -340,7 +340,7 @@ static bool range_read(void *data, unsigned index, GError **error)
     const ReadContext *context = reading->context;
     Connections *connections = &context->workers[index];
     Ids *ids = connections->schema->ids;
-    for (Tries tries = {.patience = MYSQL_PATIENCE};;) {
+    for (Backoff backoff = {0};;) {
         if (!context->wait(context->run, 0, 0, error))
             return false;
         g_autoptr(EdgeWriter) edges =
@@ -354,7 +354,7 @@ static bool range_read(void *data, unsigned index, GError **error)
         if (db && range_share(range, db, &cause) && page_read(&page, db, &cause))
             return page_finish(&page, error) && context->check(context->run, page.rows, error);
         if (page.committed ? fail_with(error, &cause)
-                           : read_may_retry(context, &cause, &tries, error))
+                           : read_may_retry(context, &cause, &backoff, MYSQL_PATIENCE, error))
             continue;
         g_prefix_error(error, "reading `%s`: ", source->table->name);
         return false;

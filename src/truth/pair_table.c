@@ -63,6 +63,11 @@ static void pair_table_choose_indexes(PairTable *source)
         source->member_index = backward ? backward : table_index(table, member, NULL);
     source->pair_index =
         (!forward && backward) || !source->owner_index ? source->member_index : source->owner_index;
+    const Index *key = table->identity;
+    const Column *id =
+        key && key->primary && key->columns->len == 1 ? key->columns->pdata[0] : NULL;
+    if (id && id->type == COLUMN_INTEGER && id != owner && id != member)
+        source->row_id = id;
 }
 
 bool pair_table_define_state(PairTable *source, Db *db, const char *live, const char *veto,

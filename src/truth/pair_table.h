@@ -13,6 +13,7 @@ typedef struct {
     Table *table;
     const Column *owner;
     const Column *member; /* NULL if rows are about one user */
+    const Column *row_id; /* an integer key that every index holds; may be NULL */
     unsigned owner_seen, member_seen;
     char *live;  /* a condition */
     char *state; /* an expression that gives RowState; NULL if every row is live */

@@ -24,14 +24,11 @@ void reading_free(Reading *reading)
     g_free(reading);
 }
 
-bool read_may_retry(const ReadContext *context, GError **cause, Tries *tries, GError **error)
+bool read_may_retry(const ReadContext *context, GError **cause, Backoff *backoff, double patience,
+                    GError **error)
 {
-    if (tries->failures++ == 0)
-        tries->first_failure = clock_monotonic();
-    if ((!error_is(*cause, ERROR_CONNECTION) && !error_is(*cause, ERROR_CONFLICT)) ||
-        clock_monotonic() - tries->first_failure > tries->patience)
+    if (!backoff_may_retry(backoff, *cause, clock_monotonic(), patience, g_random_double()))
         return fail_with(error, cause);
     g_clear_error(cause);
-    double seconds = g_random_double_range(0.01, 0.02) * (1U << MIN(tries->failures, 5));
-    return context->wait(context->run, 0, seconds, error);
+    return context->wait(context->run, 0, backoff->wait, error);
 }

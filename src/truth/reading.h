@@ -1,6 +1,7 @@
 /* A bulk read of one table or family of keys, done on a pool. */
 #pragma once
 
+#include "base/backoff.h"
 #include "base/pool.h"
 #include "graph/edges.h"
 #include "truth/schema.h"
@@ -33,13 +34,6 @@ void reading_free(Reading *reading);
  * number stands in for the member, and a negative one as NO_USER. */
 void reading_start_table(Reading *reading, const PairTable *source, const Column *value);
 
-/* The tries at one piece of reading. */
-typedef struct {
-    double patience; /* for how many seconds after the first failure more are made */
-    unsigned failures;
-    double first_failure;
-} Tries;
-
 /* Long enough for the end of an ALTER TABLE. */
 #define MYSQL_PATIENCE 3.0
 
@@ -50,4 +44,5 @@ static inline double redis_patience(const Config *config)
 }
 
 /* Decides whether to try again after `*cause`, and waits if so. */
-bool read_may_retry(const ReadContext *context, GError **cause, Tries *tries, GError **error);
+bool read_may_retry(const ReadContext *context, GError **cause, Backoff *backoff, double patience,
+                    GError **error);

@@ -1,14 +1,12 @@
 #include "truth/truth.h"
 
-#include "truth/lookup.h"
-#include "truth/relation.h"
-
-enum { LIVE_USER = FACTS };
+enum { LIVE_USER = FACTS, ROW_ID_SHIFT = 8, FRIENDS_A_PART = 4000 };
 
 typedef struct {
     Connections *connections;
     Lock lock;
-    PairMap *known; /* FOLLOWS, EXCLUDED and VETOED by pair; LIVE_USER by user */
+    PairMap
+        *known; /* by pair, FOLLOWS, EXCLUDED, VETOED and the follow's row id; by user, LIVE_USER */
 } Truth;
 
 static void truth_clear(Truth *truth)
@@ -22,13 +20,16 @@ static bool truth_read(Truth *truth, const PairTable *source, LookupKind kind, G
                        unsigned state, unsigned fact, GError **error)
 {
     g_autoptr(Found) found = found_new();
-    if (!lookup_rows(source, truth->connections, &(Lookup){.kind = kind, .lock = truth->lock},
+    if (!lookup_rows(source, truth->connections,
+                     &(Lookup){.kind = kind, .lock = truth->lock, .row_ids = fact == FOLLOWS},
                      pairs, found, error))
         return false;
     for (size_t i = 0; i < found->rows->len; i++) {
         const Row *row = &g_array_index(found->rows, Row, i);
-        if (row->state & state)
-            *pair_map_at(truth->known, row->pair) |= fact;
+        if (!(row->state & state))
+            continue;
+        uint32_t *known = pair_map_at(truth->known, row->pair);
+        *known = MAX(*known | fact, (*known & 0xff) | fact | row->id << ROW_ID_SHIFT);
     }
     return true;
 }
@@ -51,10 +52,30 @@ static unsigned truth_facts(const Truth *truth, Pair pair)
            ((forward | backward) & (EXCLUDED | VETOED)) | (pair.owner == pair.member ? ONESELF : 0);
 }
 
-static Expectation truth_expects(const Truth *truth, const Target *target, Pair pair)
+static uint32_t hash_add(uint32_t hash, uint64_t value)
 {
+    return (uint32_t)(((uint64_t)hash << 32 ^ value ^ value >> 29) * 0x9e3779b97f4a7c15 >> 32) +
+           hash;
+}
+
+/* A follow that was withdrawn and made again has a new row id, and so a new version. */
+static void truth_answer(const Truth *truth, TruthQuery *query)
+{
+    Pair pair = pair_canonical(truth->connections->schema->ids, query->pair);
     bool live = truth_is_live(truth, pair.owner) && truth_is_live(truth, pair.member);
-    return relation_expects(target, live ? truth_facts(truth, pair) : 0);
+    Expectation expected = relation_expects(query->meaning, live ? truth_facts(truth, pair) : 0);
+    query->least = expected.least;
+    query->most = expected.most;
+    const Pair ways[] = {[HOLDS_FOLLOWING] = pair, [HOLDS_FOLLOWERS] = pair_reversed(pair)};
+    uint32_t version = expected.least + expected.most * 2U;
+    /* A sum, since a friendship may be asked about from either end. */
+    for (Holds way = HOLDS_FOLLOWING; way <= HOLDS_FOLLOWERS; way++) {
+        uint32_t known = pair_map_get(truth->known, ways[way]);
+        if ((known & FOLLOWS) &&
+            (query->meaning.holds == HOLDS_FRIENDS || query->meaning.holds == way))
+            version += hash_add(1, known >> ROW_ID_SHIFT);
+    }
+    query->version = MAX(version, 1);
 }
 
 /* What may still speak against pairs that the follows speak for. */
@@ -76,12 +97,6 @@ static void doubts_add(Doubts *doubts, Pair pair, bool friendship)
     g_array_append_vals(doubts->friendships, both, friendship ? 2 : 0);
 }
 
-static void doubts_raise(Doubts *doubts, const Truth *truth, const Target *target, Pair pair)
-{
-    if (relation_expects(target, truth_facts(truth, pair)).most)
-        doubts_add(doubts, pair, target->section->holds == HOLDS_FRIENDS);
-}
-
 static bool doubts_settle(Doubts *doubts, Truth *truth, GError **error)
 {
     const Schema *schema = truth->connections->schema;
@@ -92,12 +107,10 @@ static bool doubts_settle(Doubts *doubts, Truth *truth, GError **error)
         if (!truth_read(truth, schema->excludes->pdata[i], LOOKUP_PAIRS, doubts->friendships,
                         ROW_LIVE, EXCLUDED, error))
             return false;
-    for (size_t i = 0; i < schema->targets->len; i++) {
-        const PairTable *source = ((const Target *)schema->targets->pdata[i])->source;
-        if (source && source->vetoes &&
-            !truth_read(truth, source, LOOKUP_PAIRS, doubts->friendships, ROW_VETO, VETOED, error))
+    for (size_t i = 0; i < schema->vetoes->len; i++)
+        if (!truth_read(truth, schema->vetoes->pdata[i], LOOKUP_PAIRS, doubts->friendships,
+                        ROW_VETO, VETOED, error))
             return false;
-    }
     return true;
 }
 
@@ -107,126 +120,209 @@ static bool truth_read_follows(Truth *truth, LookupKind kind, GArray *pairs, GEr
                       error);
 }
 
-bool truth_of_pairs(Connections *connections, const Batch *batch, GError **error)
+/* Once the follows are known. */
+static bool truth_answer_all(Truth *truth, TruthQuery *queries, size_t count, GError **error)
+{
+    g_auto(Doubts) doubts = {pairs_new(), pairs_new()};
+    for (const TruthQuery *query = queries; query < queries + count; query++)
+        if (relation_expects(query->meaning, truth_facts(truth, query->pair)).most)
+            doubts_add(&doubts, query->pair, query->meaning.holds == HOLDS_FRIENDS);
+    if (!doubts_settle(&doubts, truth, error))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        truth_answer(truth, &queries[i]);
+    return true;
+}
+
+bool truth_of_pairs(Connections *connections, Lock lock, TruthQuery *queries, size_t count,
+                    GError **error)
 {
     const PairTable *follow = connections->schema->follow;
-    g_auto(Truth) truth = {connections, LOCK_SHARE, pair_map_new(batch->count * 4)};
+    g_auto(Truth) truth = {connections, lock, pair_map_new(count * 4)};
     g_autoptr(GArray) pairs = pairs_new();
     g_autoptr(GArray) owners = pairs_new();
     g_autoptr(GArray) members = pairs_new();
     /* Otherwise each follower costs as much as a pair. */
     bool by_member = pair_table_is_covered(follow, follow->member_index);
-    for (size_t i = 0; i < batch->count; i++) {
-        const Entry *entry = batch->entries[i];
-        Holds holds = entry->target->section->holds;
+    for (const TruthQuery *query = queries; query < queries + count; query++) {
+        Holds holds = query->meaning.holds;
         if (holds != HOLDS_FOLLOWERS)
-            pairs_add(entry->crowded && follow->owner_index ? owners : pairs, entry->pair);
-        if (holds != HOLDS_FOLLOWING && entry->crowded && by_member)
-            pairs_add(members, entry->pair);
+            pairs_add(query->crowded && follow->owner_index ? owners : pairs, query->pair);
+        if (holds != HOLDS_FOLLOWING && query->crowded && by_member)
+            pairs_add(members, query->pair);
         else if (holds != HOLDS_FOLLOWING)
-            pairs_add(pairs, pair_reversed(entry->pair));
+            pairs_add(pairs, pair_reversed(query->pair));
     }
-    if (!truth_read_follows(&truth, LOOKUP_OWNERS, owners, error) ||
-        !truth_read_follows(&truth, LOOKUP_MEMBERS, members, error) ||
-        !truth_read_follows(&truth, LOOKUP_PAIRS, pairs, error))
+    return truth_read_follows(&truth, LOOKUP_OWNERS, owners, error) &&
+           truth_read_follows(&truth, LOOKUP_MEMBERS, members, error) &&
+           truth_read_follows(&truth, LOOKUP_PAIRS, pairs, error) &&
+           truth_answer_all(&truth, queries, count, error);
+}
+
+/* Queries for counts, found by their owner. */
+typedef struct {
+    Connections *connections;
+    TruthQuery *queries;
+    GArray *owners;
+    PairMap *places; /* plus one */
+    GString *scratch;
+    GArray *listed; /* of Pair: an owner as spelt, and a row's hash */
+} Counting;
+
+static TruthQuery *counting_find(const Counting *counting, User spelling)
+{
+    User owner = ids_canonical(counting->connections->schema->ids, spelling);
+    uint32_t place = pair_map_get(counting->places, (Pair){owner, NO_USER});
+    return place ? &counting->queries[place - 1] : NULL;
+}
+
+static bool count_some_friends(const Counting *counting, const Pair *follows, size_t count,
+                               GError **error)
+{
+    Ids *ids = counting->connections->schema->ids;
+    g_auto(Truth) truth = {counting->connections, LOCK_NONE, pair_map_new(count * 2)};
+    g_autofree TruthQuery *pairs = g_new(TruthQuery, count);
+    g_autoptr(GArray) back = pairs_new();
+    for (size_t i = 0; i < count; i++) {
+        pairs[i] = (TruthQuery){.meaning = counting->queries->meaning, .pair = follows[i]};
+        *pair_map_at(truth.known, follows[i]) = FOLLOWS;
+        pairs_add(back, pair_reversed(follows[i]));
+    }
+    if (!truth_read_follows(&truth, LOOKUP_PAIRS, back, error) ||
+        !truth_answer_all(&truth, pairs, count, error))
         return false;
-    g_auto(Doubts) doubts = {pairs_new(), pairs_new()};
-    for (size_t i = 0; i < batch->count; i++)
-        doubts_raise(&doubts, &truth, batch->entries[i]->target, batch->entries[i]->pair);
-    if (!doubts_settle(&doubts, &truth, error))
-        return false;
-    for (size_t i = 0; i < batch->count; i++) {
-        Entry *entry = batch->entries[i];
-        Expectation expected = truth_expects(&truth, entry->target, entry->pair);
-        entry->least = expected.least;
-        entry->most = expected.most;
+    for (const TruthQuery *pair = pairs; pair < pairs + count; pair++) {
+        TruthQuery *query = counting_find(counting, pair->pair.owner);
+        if (!query || !pair->most)
+            continue;
+        /* By id, not by row: which rows were read depends on who else is counted. */
+        Id id = ids_get(ids, pair->pair.member);
+        uint32_t hash = hash_add(pair->least + 1, id.text.data ? bytes_hash(id.text) : id.value);
+        query->least += pair->least;
+        query->most += pair->most;
+        query->version += hash;
+        if (query->members)
+            g_array_append_val(query->members, hash);
     }
     return true;
 }
 
-/* Counts by (user, 0) for the least and (user, 1) for the most. */
-static bool count_friends(Connections *connections, const Target *target, GArray *owners,
-                          PairMap *counts, GError **error)
+static bool count_friends(const Counting *counting, GError **error)
 {
-    g_autoptr(Found) found = found_new();
-    if (!lookup_rows(connections->schema->follow, connections, &(Lookup){.kind = LOOKUP_OWNERS},
-                     owners, found, error))
+    const Schema *schema = counting->connections->schema;
+    g_autoptr(GArray) follows = pairs_new();
+    if (!lookup_visit(schema->follow, counting->connections, LOOKUP_OWNERS, counting->owners,
+                      pairs_collect, follows, error))
         return false;
-    g_auto(Truth) truth = {connections, LOCK_NONE, pair_map_new(found->rows->len * 2)};
-    g_autoptr(GArray) back = pairs_new();
-    for (size_t i = 0; i < found->rows->len; i++) {
-        const Row *row = &g_array_index(found->rows, Row, i);
-        if (row->state & ROW_LIVE) {
-            *pair_map_at(truth.known, row->pair) |= FOLLOWS;
-            pairs_add(back, pair_reversed(row->pair));
-        }
-    }
-    if (!truth_read_follows(&truth, LOOKUP_PAIRS, back, error))
+    for (Pair *pair = (Pair *)(void *)follows->data, *end = pair + follows->len; pair < end; pair++)
+        *pair = pair_canonical(schema->ids, *pair);
+    pairs_sort_unique(follows);
+    size_t step = schema->follow->pair_index ? FRIENDS_A_PART : follows->len;
+    for (size_t first = 0; first < follows->len; first += step)
+        if (!count_some_friends(counting, &g_array_index(follows, Pair, first),
+                                MIN(step, follows->len - first), error))
+            return false;
+    return true;
+}
+
+/* Selects the owner and each row's hash; or, `grouped`, the sum of those and the count. */
+static GString *follows_select(const Counting *counting, const GArray *owners, bool grouped)
+{
+    const Schema *schema = counting->connections->schema;
+    const PairTable *follow = schema->follow, *users = schema->users;
+    bool following = counting->queries->meaning.holds == HOLDS_FOLLOWING;
+    const Column *ends[] = {following ? follow->owner : follow->member,
+                            following ? follow->member : follow->owner};
+    GString *sql = g_string_new(NULL);
+    g_string_printf(sql, "SELECT %s%s, %s(CRC32(%s))", ends[0]->quoted,
+                    ends[0]->type == COLUMN_INTEGER ? " + 0" : "", grouped ? "SUM" : "",
+                    (follow->row_id ? follow->row_id : ends[1])->quoted);
+    if (grouped)
+        g_string_append_printf(sql, ", COUNT(DISTINCT %s)", ends[1]->quoted);
+    g_string_append_printf(sql, " FROM %s WHERE %s AND ", follow->table->quoted, follow->live);
+    lookup_append_users(sql, ends[0], schema->ids, (Pair *)(void *)owners->data, owners->len);
+    for (size_t i = 0; users && i < G_N_ELEMENTS(ends); i++)
+        g_string_append_printf(sql, " AND %s IN (SELECT %s FROM %s WHERE %s)", ends[i]->quoted,
+                               users->owner->quoted, users->table->quoted, users->live);
+    if (grouped)
+        g_string_append_printf(sql, " GROUP BY %s", ends[0]->quoted);
+    return sql;
+}
+
+static bool list_visit(const Field *row, void *data, GError **error)
+{
+    (void)error;
+    const Counting *counting = data;
+    Ids *ids = counting->connections->schema->ids;
+    Id owner;
+    if (field_to_id(ids_kind(ids), row, counting->scratch, &owner))
+        pairs_add(counting->listed,
+                  (Pair){ids_number_one(ids, owner, SEEN_IN_TABLE), (uint32_t)row[1].value});
+    return true;
+}
+
+static bool list_follows(Counting *counting, size_t count, GError **error)
+{
+    g_autoptr(GArray) owners = pairs_new();
+    for (size_t i = 0; i < count; i++)
+        if (counting->queries[i].members)
+            pairs_add(owners, counting->queries[i].pair);
+    if (owners->len == 0)
+        return true;
+    g_autoptr(GString) sql = follows_select(counting, owners, false);
+    g_autoptr(GString) scratch = counting->scratch = g_string_new(NULL);
+    g_autoptr(GArray) listed = counting->listed = pairs_new();
+    if (!db_stream(counting->connections->db, sql->str, list_visit, counting, error) ||
+        !connections_join_spellings(counting->connections, error))
         return false;
-    g_auto(Doubts) doubts = {pairs_new(), pairs_new()};
-    for (size_t i = 0; i < back->len; i++)
-        doubts_raise(&doubts, &truth, target, g_array_index(back, Pair, i));
-    if (!doubts_settle(&doubts, &truth, error))
-        return false;
-    for (size_t i = 0; i < back->len; i++) {
-        Pair pair = pair_reversed(g_array_index(back, Pair, i));
-        Expectation expected = truth_expects(&truth, target, pair);
-        *pair_map_at(counts, (Pair){pair.owner, 0}) += expected.least;
-        *pair_map_at(counts, (Pair){pair.owner, 1}) += expected.most;
+    for (size_t i = 0; i < listed->len; i++) {
+        const Pair *row = &g_array_index(listed, Pair, i);
+        TruthQuery *query = counting_find(counting, row->owner);
+        if (query && query->members)
+            g_array_append_val(query->members, row->member);
     }
     return true;
 }
 
 /* The server counts these, since one user may have millions of followers. */
-static bool count_follows(Connections *connections, const Target *target, GArray *owners,
-                          PairMap *counts, GError **error)
+static bool count_follows(const Counting *counting, GError **error)
 {
-    const Schema *schema = connections->schema;
-    const PairTable *follow = schema->follow, *users = schema->users;
-    bool following = target->section->holds == HOLDS_FOLLOWING;
-    const Column *ends[] = {following ? follow->owner : follow->member,
-                            following ? follow->member : follow->owner};
-    g_autoptr(GString) sql = g_string_new(NULL);
-    g_string_printf(sql, "SELECT %s%s, COUNT(DISTINCT %s) FROM %s WHERE %s AND ", ends[0]->quoted,
-                    ends[0]->type == COLUMN_INTEGER ? " + 0" : "", ends[1]->quoted,
-                    follow->table->quoted, follow->live);
-    lookup_append_users(sql, ends[0], schema->ids, (Pair *)(void *)owners->data, owners->len);
-    for (size_t i = 0; users && i < G_N_ELEMENTS(ends); i++)
-        g_string_append_printf(sql, " AND %s IN (SELECT %s FROM %s WHERE %s)", ends[i]->quoted,
-                               users->owner->quoted, users->table->quoted, users->live);
-    g_string_append_printf(sql, " GROUP BY %s", ends[0]->quoted);
-    g_autoptr(Rows) rows = db_query(connections->db, sql->str, error);
+    Ids *ids = counting->connections->schema->ids;
+    g_autoptr(GString) sql = follows_select(counting, counting->owners, true);
+    g_autoptr(Rows) rows = db_query(counting->connections->db, sql->str, error);
     for (size_t i = 0; rows && i < rows->count; i++) {
         Id id;
-        if (!id_from_bytes(follow->kind, rows_bytes(rows, i, 0), &id))
+        if (!id_from_bytes(ids_kind(ids), rows_bytes(rows, i, 0), &id))
             continue;
-        User user = ids_number_one(schema->ids, id, SEEN_IN_TABLE);
-        if (!connections_join_spellings(connections, error))
+        User owner = ids_number_one(ids, id, SEEN_IN_TABLE);
+        if (!connections_join_spellings(counting->connections, error))
             return false;
-        for (User bound = 0; bound < 2; bound++)
-            *pair_map_at(counts, (Pair){ids_canonical(schema->ids, user), bound}) +=
-                (uint32_t)rows_integer(rows, i, 1);
+        TruthQuery *query = counting_find(counting, owner);
+        if (!query)
+            continue;
+        query->version += (uint32_t)rows_integer(rows, i, 1);
+        query->least = query->most += (uint32_t)rows_integer(rows, i, 2);
     }
     return rows != NULL;
 }
 
-bool truth_of_counts(Connections *connections, const Batch *batch, GError **error)
+bool truth_of_counts(Connections *connections, TruthQuery *queries, size_t count, GError **error)
 {
-    const Target *target = batch->entries[0]->target;
     g_autoptr(GArray) owners = pairs_new();
-    for (size_t i = 0; i < batch->count; i++)
-        pairs_add(owners, batch->entries[i]->pair);
-    g_autoptr(PairMap) counts = pair_map_new(batch->count * 2);
-    bool friends = target->section->holds == HOLDS_FRIENDS;
-    if (!(friends ? count_friends : count_follows)(connections, target, owners, counts, error))
-        return false;
-    for (size_t i = 0; i < batch->count; i++) {
-        Entry *entry = batch->entries[i];
-        User owner = ids_canonical(connections->schema->ids, entry->pair.owner);
-        entry->least = pair_map_get(counts, (Pair){owner, 0});
-        entry->most = pair_map_get(counts, (Pair){owner, 1});
+    g_autoptr(PairMap) places = pair_map_new(count);
+    for (uint32_t i = 0; i < count; i++) {
+        Pair owner = pair_canonical(connections->schema->ids, queries[i].pair);
+        pairs_add(owners, owner);
+        *pair_map_at(places, owner) = i + 1;
+        queries[i].least = queries[i].most = 0;
+        queries[i].version = 1;
+        if (queries[i].members)
+            g_array_set_size(queries[i].members, 0);
     }
-    return true;
+    Counting counting = {connections, queries, owners, places, NULL, NULL};
+    return queries->meaning.holds == HOLDS_FRIENDS
+               ? count_friends(&counting, error)
+               : count_follows(&counting, error) && list_follows(&counting, count, error);
 }
 
 bool truth_explain(Connections *connections, Pair pair, unsigned *facts, bool live[2],
@@ -244,20 +340,16 @@ bool truth_explain(Connections *connections, Pair pair, unsigned *facts, bool li
     return true;
 }
 
-bool truth_needs_scans(const Target *target)
+bool truth_needs_scans(const Schema *schema, Holds holds, bool counts)
 {
-    const Schema *schema = target->schema;
     const PairTable *follow = schema->follow;
-    Holds holds = target->section->holds;
-    const Index *index = target->shape != SHAPE_COUNT ? follow->pair_index
-                         : holds == HOLDS_FOLLOWERS   ? follow->member_index
-                                                      : follow->owner_index;
+    const Index *index = !counts                    ? follow->pair_index
+                         : holds == HOLDS_FOLLOWERS ? follow->member_index
+                                                    : follow->owner_index;
     bool scans = !index || (schema->users && !schema->users->pair_index);
-    for (size_t i = 0; holds == HOLDS_FRIENDS && i < schema->excludes->len; i++)
-        scans |= !((const PairTable *)schema->excludes->pdata[i])->pair_index;
-    for (size_t i = 0; holds == HOLDS_FRIENDS && i < schema->targets->len; i++) {
-        const PairTable *source = ((const Target *)schema->targets->pdata[i])->source;
-        scans |= source && source->vetoes && !source->pair_index;
-    }
+    const GPtrArray *lists[] = {schema->excludes, schema->vetoes};
+    for (size_t list = 0; holds == HOLDS_FRIENDS && list < G_N_ELEMENTS(lists); list++)
+        for (size_t i = 0; i < lists[list]->len; i++)
+            scans |= !((const PairTable *)lists[list]->pdata[i])->pair_index;
     return scans;
 }

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "engine/suspect.h"
 #include "watch/tables.h"
 
 enum { KEYS_A_STEP = 4000 };
@@ -12,6 +11,9 @@ enum { KEYS_A_STEP = 4000 };
 /* A transaction reaches the log just before it reaches the tables, and the application's other
  * writes are close behind. Waiting for them spares most second looks. */
 #define RIPE_SECONDS 0.03
+
+/* Between takings, so that each has a batch. */
+#define REST_SECONDS 0.05
 
 struct Feed {
     Config *config;
@@ -26,6 +28,7 @@ struct Feed {
     GHashTable *queued;
     BinlogPosition position;
     bool reading, altered;
+    double taken;         /* when keys last were */
     double behind, heard; /* how old the last event was, and when it came */
     GError *end;
 };
@@ -79,7 +82,7 @@ static void feed_add(Bytes packed, void *data)
     key->length = (uint32_t)packed.length;
     memcpy(key->packed, packed.data, packed.length);
     WITH_LOCK(&feed->mutex);
-    key->origin = suspect_clock();
+    key->origin = clock_monotonic();
     if (feed->end || g_hash_table_contains(feed->queued, key)) {
         g_free(key);
         return;
@@ -180,25 +183,29 @@ void feed_stop(Feed *feed)
 static double feed_unripe(Feed *feed)
 {
     const ChangedKey *first = g_queue_peek_head(&feed->keys);
-    return first ? RIPE_SECONDS - suspect_age(suspect_clock(), first->origin) : INFINITY;
+    return first ? RIPE_SECONDS - (clock_monotonic() - first->origin) : INFINITY;
 }
 
-GPtrArray *feed_take(Feed *feed, double least, double most, GError **error)
+GPtrArray *feed_take(Feed *feed, bool hungry, double seconds, GError **error)
 {
     WITH_LOCK(&feed->mutex);
-    for (double began = clock_monotonic(); !feed->end;) {
-        double waited = clock_monotonic() - began;
-        double left = fmax(least - waited, fmin(most - waited, feed_unripe(feed)));
-        if (left <= 0)
+    bool gives = false;
+    for (double until = clock_monotonic() + seconds; !feed->end;) {
+        double now = clock_monotonic();
+        double unripe =
+            hungry ? fmax(feed_unripe(feed), feed->taken + REST_SECONDS - now) : INFINITY;
+        gives = unripe <= 0;
+        if (gives || now >= until)
             break;
-        clock_wait(&feed->changed, &feed->mutex, left);
+        clock_wait(&feed->changed, &feed->mutex, fmin(until - now, unripe));
     }
     if (feed->end) {
         g_propagate_error(error, g_error_copy(feed->end));
         return NULL;
     }
     GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
-    while (keys->len < KEYS_A_STEP && feed_unripe(feed) <= 0) {
+    feed->taken = gives ? clock_monotonic() : feed->taken;
+    while (gives && keys->len < KEYS_A_STEP && feed_unripe(feed) <= 0) {
         g_hash_table_remove(feed->queued, g_queue_peek_head(&feed->keys));
         g_ptr_array_add(keys, g_queue_pop_head(&feed->keys));
     }
@@ -217,12 +224,12 @@ FeedView feed_view(Feed *feed)
 {
     WITH_LOCK(&feed->mutex);
     const ChangedKey *first = g_queue_peek_head(&feed->keys);
-    uint32_t now = suspect_clock(), oldest = first ? first->origin : now;
+    double now = clock_monotonic(), oldest = first ? first->origin : now;
     double behind = clock_monotonic() - feed->heard < 1 ? fmax(feed->behind, 0) : 0;
     return (FeedView){.reading = feed->reading,
                       .position = feed->position,
                       .now = now,
                       .oldest = oldest,
                       .keys = feed->keys.length,
-                      .lag = behind + suspect_age(now, oldest)};
+                      .lag = behind + now - oldest};
 }

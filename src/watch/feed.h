@@ -3,7 +3,7 @@
 #pragma once
 
 #include "store/binlog/binlog.h"
-#include "watch/repair.h"
+#include "watch/keys.h"
 
 typedef struct Feed Feed;
 
@@ -22,10 +22,9 @@ void feed_interrupt(Feed *feed);
 /* Interrupts, and waits for the thread. */
 void feed_stop(Feed *feed);
 
-/* Waits for `least` seconds, then until there are changed keys or `most` have passed, and takes
- * some. NULL once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next.
- */
-GPtrArray *feed_take(Feed *feed, double least, double most, GError **error);
+/* Waits for at most `seconds`; or, if `hungry`, until it has keys to give, and takes some. NULL
+ * once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next. */
+GPtrArray *feed_take(Feed *feed, bool hungry, double seconds, GError **error);
 
 /* Whether a table was altered since the last call. */
 bool feed_take_altered(Feed *feed);
@@ -33,7 +32,7 @@ bool feed_take_altered(Feed *feed);
 typedef struct {
     bool reading;
     BinlogPosition position; /* the changed keys before it came at `now` or earlier */
-    uint32_t now, oldest; /* by suspect_clock; `oldest` is of the changed keys, if there are any */
+    double now, oldest;      /* `oldest` is of the changed keys, if there are any */
     size_t keys;
     double lag;
 } FeedView;

@@ -5,226 +5,41 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "engine/converge_private.h"
-#include "run/report.h"
 #include "run/summary.h"
-#include "watch/budget.h"
-#include "watch/suspects.h"
+#include "run/workers.h"
 
-enum { RUN_SECONDS = 3600, REVIVE_SECONDS = 3, MOST_IDS = 100000 };
+enum { RUN_SECONDS = 3600, REVIVE_SECONDS = 3, MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
 
-/* Steps are spaced so that each has a batch, and so that scans take a tenth of the time at most. */
-#define REST 0.05
-#define REST_AFTER_SCANS 9
-#define LONGEST_RETRY 1.0
+/* Nothing wakes the step when a task ends. */
+#define TASK_POLL_SECONDS 0.005
 
-static const RunRequest REQUEST = {.kind = RUN_WATCH, .trigger = "watch", .unattended = true};
+static const RunRequest REQUEST = {
+    .kind = RUN_WATCH, .trigger = "watch", .unattended = true, .rolling = true};
 
 struct WatchRepair {
+    HostOps ops; /* first, so that a host leads to its repair */
     Config *config;
     Lease *lease;
     WatchHooks hooks;
     Job *job;
-    Converge *converge; /* empty between steps */
-    GArray *waiting;    /* of Suspect; for one that is not sighted, `since` is the last try */
-    json_t *report;     /* of the job's run, once it has one */
-    GError *refusal;    /* the guard's */
-    double renew_at, revive_at, write_at, rest;
+    GArray *follows; /* of Pair: the latest that changed */
+    double renew_at;
+    _Atomic double revive_at;
+    bool wants_full_run;
+
+    pthread_mutex_t turn_mutex;
+    unsigned in_turn;
+    Report *report; /* of the job's run, once it has one */
 
     pthread_mutex_t mutex; /* for the rest */
     Control *control;
     bool cancelled;
-    char *obstacle;
+    WatchView view;
 };
 
-WatchRepair *watch_repair_new(Config *config, Lease *lease, WatchHooks hooks)
+static WatchRepair *repair_of(const Host *host)
 {
-    WatchRepair *repair = g_new0(WatchRepair, 1);
-    repair->config = config_ref(config);
-    repair->lease = lease;
-    repair->hooks = hooks;
-    repair->waiting = suspects_new();
-    repair->control = control_new();
-    pthread_mutex_init(&repair->mutex, NULL);
-    return repair;
-}
-
-static void heal_end_run(WatchRepair *repair)
-{
-    g_clear_pointer(&repair->converge, converge_free);
-    if (!repair->report)
-        return;
-    g_autofree char *line = report_line(repair->report);
-    log_line(report_exit_status(repair->report) == EXIT_OK ? LOG_INFO : LOG_WARNING, "%s", line);
-    g_clear_pointer(&repair->report, json_decref);
-}
-
-void watch_repair_close(WatchRepair *repair)
-{
-    heal_end_run(repair);
-    g_clear_pointer(&repair->job, job_free);
-}
-
-void watch_repair_free(WatchRepair *repair)
-{
-    g_array_unref(repair->waiting);
-    control_free(repair->control);
-    config_unref(repair->config);
-    g_clear_error(&repair->refusal);
-    g_free(repair->obstacle);
-    g_free(repair);
-}
-
-static void on_healed(const Suspect *suspect, void *data)
-{
-    const WatchRepair *repair = data;
-    repair->hooks.healed(suspect_age(suspect_clock(), suspect->origin), repair->hooks.data);
-}
-
-/* Returns the old one. A run's time is counted from its control's making. */
-static Control *heal_replace_control(WatchRepair *repair)
-{
-    WITH_LOCK(&repair->mutex);
-    if (repair->cancelled)
-        return NULL;
-    Control *old = repair->control;
-    repair->control = control_new();
-    return old;
-}
-
-static bool heal_begin_run(WatchRepair *repair, GError **error)
-{
-    g_autoptr(Control) old_control = heal_replace_control(repair);
-    if (!old_control)
-        return control_check(repair->control, error);
-    heal_end_run(repair);
-    g_autoptr(Job) old = repair->job;
-    Job *job = repair->job = job_new(repair->config, &REQUEST, repair->control, repair->lease);
-    repair->renew_at = clock_monotonic() + RUN_SECONDS;
-    for (size_t i = 0; i < repair->waiting->len; i++) {
-        Suspect *suspect = &g_array_index(repair->waiting, Suspect, i);
-        suspect->counted = 0;
-        suspect->flags &= (uint8_t)~SUSPECT_EXTRA;
-    }
-    return job_open_state(job, error) && job_connect(job, error) && job_survey(job, error) &&
-           (!old || suspects_renumber(job, old->schema->ids, repair->waiting, error));
-}
-
-/* A target that failed is out of a run for good, but this one goes on. */
-static bool heal_revive(WatchRepair *repair, GError **error)
-{
-    Job *job = repair->job;
-    bool any = false;
-    for (size_t i = 0; clock_monotonic() >= repair->revive_at && i < job->schema->targets->len;
-         i++) {
-        any |= job->tallies[i].failed;
-        job->tallies[i].failed = false;
-        g_clear_error(&job->tallies[i].error);
-    }
-    for (size_t i = 0; any && i < job->schema->targets->len; i++)
-        job_target_answered(job, job_target(job, i));
-    if (!any)
-        return true;
-    bool ok = job_survey(job, error);
-    repair->revive_at = clock_monotonic() + REVIVE_SECONDS;
-    return ok;
-}
-
-static bool has_flag(const GArray *suspects, SuspectFlag flag)
-{
-    for (size_t i = 0; i < suspects->len; i++)
-        if (g_array_index(suspects, Suspect, i).flags & flag)
-            return true;
-    return false;
-}
-
-/* Nothing may grow with the time that we run: neither the numbering, nor what is known of keys. */
-static bool heal_refresh(WatchRepair *repair, GError **error)
-{
-    if (!repair->job || (clock_monotonic() >= repair->renew_at && repair->job->left->len == 0)) {
-        if (!heal_begin_run(repair, error))
-            return false;
-    } else if (!heal_revive(repair, error)) {
-        return false;
-    }
-    if (ids_count(repair->job->schema->ids) > MOST_IDS + 2 * repair->waiting->len) {
-        g_autoptr(Ids) old = schema_renew_ids(repair->job->schema);
-        if (!suspects_renumber(repair->job, old, repair->waiting, error))
-            return false;
-    }
-    if (repair->converge && has_flag(repair->waiting, SUSPECT_MAY_CREATE_KEY))
-        return true;
-    g_clear_pointer(&repair->converge, converge_free);
-    repair->converge = converge_new(repair->job);
-    converge_on_healed(repair->converge, on_healed, repair);
-    return true;
-}
-
-/* Seconds until the suspect is to be observed again. */
-static double suspect_delay(const WatchRepair *repair, const Suspect *suspect, uint32_t now)
-{
-    double waited = suspect_age(now, suspect->since);
-    if (suspect->flags & SUSPECT_DIFFERS)
-        return converge_settle(repair->converge, job_target(repair->job, suspect->target)) - waited;
-    return MIN(suspect_age(suspect->since, suspect->origin) / 4, LONGEST_RETRY) - waited;
-}
-
-static bool suspect_is_blocked(const WatchRepair *repair, const Suspect *suspect)
-{
-    return (suspect->flags & SUSPECT_DIFFERS) && clock_monotonic() < repair->write_at;
-}
-
-static GArray *heal_take_due(WatchRepair *repair)
-{
-    GArray *due = suspects_new();
-    uint32_t now = suspect_clock();
-    for (guint i = repair->waiting->len; i-- > 0;) {
-        const Suspect *suspect = &g_array_index(repair->waiting, Suspect, i);
-        if (suspect_delay(repair, suspect, now) > 0 || suspect_is_blocked(repair, suspect))
-            continue;
-        g_array_append_vals(due, suspect, 1);
-        g_array_remove_index_fast(repair->waiting, i);
-    }
-    return due;
-}
-
-typedef bool (*Pass)(WatchRepair *repair, GError **error);
-
-/* Has `pass` converge on `suspects`, and leaves there those that remain. */
-static bool heal_pass(WatchRepair *repair, GArray *suspects, Pass pass, GError **error)
-{
-    /* The suspects gathered for an absent key stand for the changed key that led to it. */
-    g_autoptr(PairMap) ages = pair_map_new(0);
-    uint32_t began = suspect_clock();
-    for (size_t i = 0; i < suspects->len; i++) {
-        const Suspect *suspect = &g_array_index(suspects, Suspect, i);
-        uint32_t *age = pair_map_at(ages, (Pair){suspect->pair.owner, suspect->target});
-        *age = MAX(*age, began - suspect->origin);
-    }
-    suspects_sort(suspects);
-    g_autoptr(GArray) kept = converge_add(repair->converge, suspects, error) && pass(repair, error)
-                                 ? converge_take(repair->converge, error)
-                                 : NULL;
-    if (!kept)
-        return false;
-    uint32_t now = suspect_clock();
-    for (size_t i = 0; i < kept->len; i++) {
-        Suspect *suspect = &g_array_index(kept, Suspect, i);
-        if (suspect_age(suspect->origin, began) >= 0)
-            suspect->origin =
-                began - pair_map_get(ages, (Pair){suspect->pair.owner, suspect->target});
-        /* What was sighted together must come due together: our write to one end of a pair is a
-         * changed key, which would have the other end settle afresh. */
-        if (!(suspect->flags & SUSPECT_DIFFERS) || suspect_age(suspect->since, began) >= 0)
-            suspect->since = now;
-    }
-    suspects_merge(suspects, kept, false);
-    return true;
-}
-
-static bool heal_look(WatchRepair *repair, GError **error)
-{
-    return converge_confirm_plan(repair->converge, error);
+    return (WatchRepair *)host->ops;
 }
 
 /* An undo pauses the daemon through the state, and we must not undo the undo meanwhile. */
@@ -235,150 +50,274 @@ static bool check_not_paused(State *state, GError **error)
            (!reason || fail(error, ERROR_REFUSED, "paused (%s)", reason));
 }
 
-static void heal_set_obstacle(WatchRepair *repair, const GError *cause)
+/* Hold turn_mutex. */
+static bool save_run(WatchRepair *repair, const GError *failure, GError **error)
+{
+    report_free(repair->report);
+    repair->report = summary_finish(repair->job, failure);
+    job_drop_lease(repair->job);
+    return repair->report->exit != EXIT_FAILED ||
+           fail(error, ERROR_FAILED, "%s", repair->report->reason);
+}
+
+static bool join_turn(WatchRepair *repair, Connections *connections, GError **error)
+{
+    Job *job = repair->job;
+    WITH_LOCK(&repair->turn_mutex);
+    bool ok = repair->in_turn > 0 ||
+              (check_not_paused(job->host.state, error) && summary_open(job, connections, error) &&
+               check_not_paused(job->host.state, error));
+    repair->in_turn += ok;
+    if (!ok && job->holds_lease)
+        save_run(repair, NULL, NULL);
+    return ok;
+}
+
+static bool begin_turn(Host *host, Connections *connections, GError **error)
+{
+    return join_turn(repair_of(host), connections, error) &&
+           JOB_OPS.begin_turn(host, connections, error);
+}
+
+static bool end_turn(Host *host, GError **error)
+{
+    WatchRepair *repair = repair_of(host);
+    JOB_OPS.end_turn(host, NULL);
+    WITH_LOCK(&repair->turn_mutex);
+    return --repair->in_turn > 0 || save_run(repair, NULL, error);
+}
+
+static bool later_follows(Host *host, Connections *connections G_GNUC_UNUSED, GArray *follows,
+                          GError **error G_GNUC_UNUSED)
+{
+    GArray *latest = repair_of(host)->follows;
+    g_array_append_vals(follows, latest->data, latest->len);
+    g_array_set_size(latest, 0);
+    return true;
+}
+
+static void healed(Host *host, const Target *target, Pair pair, double seconds)
+{
+    const WatchHooks *hooks = &repair_of(host)->hooks;
+    JOB_OPS.healed(host, target, pair, seconds);
+    hooks->healed(seconds, hooks->data);
+}
+
+WatchRepair *watch_repair_new(Config *config, Lease *lease, WatchHooks hooks)
+{
+    WatchRepair *repair = g_new(WatchRepair, 1);
+    *repair = (WatchRepair){.ops = JOB_OPS,
+                            .config = config_ref(config),
+                            .lease = lease,
+                            .hooks = hooks,
+                            .follows = pairs_new(),
+                            .control = control_new(),
+                            .view = {.delay = INFINITY, .hungry = true}};
+    repair->ops.begin_turn = begin_turn;
+    repair->ops.end_turn = end_turn;
+    repair->ops.later_follows = later_follows;
+    repair->ops.healed = healed;
+    pthread_mutex_init(&repair->turn_mutex, NULL);
+    pthread_mutex_init(&repair->mutex, NULL);
+    return repair;
+}
+
+/* A write that met trouble is often found by a later look to have been made, and a look can leave a
+ * pair for a retry. Neither is in a turn. */
+static bool update_run(WatchRepair *repair, GError **error)
+{
+    Job *job = repair->job;
+    uint64_t fixed = 0;
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        fixed += job->host.tallies[i].fixed;
+    WITH_LOCK(&repair->turn_mutex);
+    return !repair->report || repair->in_turn > 0 ||
+           (report_total(repair->report, FIXED) == fixed && job->retry_count == 0) ||
+           save_run(repair, NULL, error);
+}
+
+static void end_run(WatchRepair *repair)
+{
+    if (!repair->report)
+        return;
+    update_run(repair, NULL);
+    g_autofree char *line = report_line(repair->report);
+    log_line(MAX(report_priority(repair->report), LOG_WARNING), "%s", line);
+    g_clear_pointer(&repair->report, report_free);
+}
+
+void watch_repair_close(WatchRepair *repair)
+{
+    Job *job = repair->job;
+    if (job && job->engine) {
+        watch_repair_cancel(repair);
+        workers_wait(job);
+        g_clear_pointer(&job->engine, engine_free);
+    }
+    end_run(repair);
+    g_clear_pointer(&repair->job, job_free);
+}
+
+void watch_repair_free(WatchRepair *repair)
+{
+    g_array_unref(repair->follows);
+    control_free(repair->control);
+    config_unref(repair->config);
+    g_free(repair);
+}
+
+/* Returns the old one. A run's time is counted from its control's making. */
+static Control *replace_control(WatchRepair *repair)
 {
     WITH_LOCK(&repair->mutex);
-    g_free(repair->obstacle);
-    repair->obstacle = cause ? g_strdup(cause->message) : NULL;
-    repair->write_at = cause ? clock_monotonic() + LONGEST_RETRY : 0;
+    if (repair->cancelled)
+        return NULL;
+    Control *old = repair->control;
+    repair->control = control_new();
+    return old;
 }
 
-/* The differences that a run has confirmed, and has neither fixed nor left yet. */
-static uint64_t tally_unfinished(const Tally *tally)
+static Pair number_anew(const Target *target, Pair pair, void *old)
 {
-    uint64_t found = tally->missing + tally->extra, finished = tally->fixed + tally->left;
-    return found > finished ? found - finished : 0;
+    User *ends[] = {&pair.owner, &pair.member};
+    for (size_t i = 0; i < G_N_ELEMENTS(ends) && *ends[i] != NO_USER; i++)
+        *ends[i] =
+            ids_number_one(target->schema->ids, ids_get(old, *ends[i]), ids_seen(old, *ends[i]));
+    return pair;
 }
 
-/* Any save may be the run's last, so each counts as left what is not finished. */
-static bool heal_save_run(WatchRepair *repair, GError **failure, GError **error)
+static Pair to_entry_key(const Target *target, Pair pair, void *data G_GNUC_UNUSED)
 {
-    Job *job = repair->job;
-    uint64_t unfinished[CONFIG_MAX_TARGETS];
-    for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
-        job->tallies[i].left += unfinished[i] = tally_unfinished(&job->tallies[i]);
-    json_decref(repair->report);
-    repair->report = summary_finish(job, *failure);
-    job_drop_lease(job);
-    for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)
-        job->tallies[i].left -= unfinished[i];
-    if (*failure)
-        return fail_with(error, failure);
-    return report_exit_status(repair->report) != EXIT_FAILED ||
-           fail(error, ERROR_FAILED, "%s", json_text_at(repair->report, "reason"));
+    return target_entry_key(target, pair);
 }
 
-/* A write that met trouble is often found by a later look to have been made. */
-static bool heal_update_run(WatchRepair *repair, GError **error)
-{
-    uint64_t fixed = 0;
-    for (size_t i = 0; i < repair->job->schema->targets->len; i++)
-        fixed += repair->job->tallies[i].fixed;
-    return !repair->report || (uint64_t)report_total(repair->report, "fixed") == fixed ||
-           heal_save_run(repair, &(GError *){NULL}, error);
-}
-
-static bool heal_write(WatchRepair *repair, GError **error)
+/* Moves the engine from the numbering `old` to the job's. */
+static bool renumber(WatchRepair *repair, Ids *old, GError **error)
 {
     Job *job = repair->job;
-    Budget budget;
-    g_autoptr(GError) cause = NULL;
-    if (!budget_admit(&budget, job, converge_plan(repair->converge), &cause)) {
-        if (!error_is(cause, ERROR_REFUSED))
-            return fail_with(error, &cause);
-        repair->refusal = g_steal_pointer(&cause);
-        return true;
-    }
-    bool may = check_not_paused(job->state, &cause) && job_take_lease(job, &cause) &&
-               check_not_paused(job->state, &cause);
-    heal_set_obstacle(repair, cause);
-    if (may) {
-        converge_step(repair->converge, INFINITY, &cause);
-        budget_charge(&budget, job, cause ? NULL : &cause);
-    } else if (error_is(cause, ERROR_REFUSED)) {
-        g_clear_error(&cause);
-    }
-    if (job->holds_lease)
-        return heal_save_run(repair, &cause, error);
-    return !cause || fail_with(error, &cause);
-}
-
-/* The guard is shown all that waits, so that it sees a flood before the first part is written. */
-static bool heal_act(WatchRepair *repair, GError **error)
-{
-    if (!heal_pass(repair, repair->waiting, heal_write, error))
+    g_array_set_size(repair->follows, 0);
+    engine_move(job->engine, &job->host, number_anew, old);
+    if (!connections_join_spellings(&job->lead, error))
         return false;
-    if (!repair->refusal)
+    engine_move(job->engine, &job->host, to_entry_key, NULL);
+    return true;
+}
+
+static bool begin_run(WatchRepair *repair, GError **error)
+{
+    g_autoptr(Control) old_control = replace_control(repair);
+    if (!old_control)
+        return control_check(repair->control, error);
+    end_run(repair);
+    g_autoptr(Job) old = repair->job;
+    g_autoptr(Engine) engine = old ? old->engine : NULL;
+    Job *job = repair->job = job_new(repair->config, &REQUEST, repair->control, repair->lease);
+    job->host.ops = &repair->ops;
+    job->record.spared_until = job->record.started + RUN_SECONDS * 5 / 4;
+    repair->renew_at = clock_monotonic() + RUN_SECONDS;
+    if (!job_open_state(job, error) || !job_connect(job, error) || !job_survey(job, error))
+        return false;
+    job->engine = g_steal_pointer(&engine);
+    return old ? renumber(repair, old->host.schema->ids, error)
+               : engine_start(workers_new_engine(job), error);
+}
+
+/* Nothing may grow with the time that we run: neither the run, nor the numbering. */
+static bool refresh(WatchRepair *repair, GError **error)
+{
+    Job *job = repair->job;
+    if (!job)
+        return begin_run(repair, error);
+    EngineStatus status = engine_status(job->engine);
+    if (!status.movable || job->tasks > 0)
         return true;
-    /* Some of what it saw may have been only the application at work. */
-    g_clear_error(&repair->refusal);
-    return heal_pass(repair, repair->waiting, heal_look, error) &&
-           heal_pass(repair, repair->waiting, heal_write, error) &&
-           (!repair->refusal || fail(error, ERROR_REFUSED, "%s", repair->refusal->message));
+    if (clock_monotonic() >= repair->renew_at)
+        return begin_run(repair, error);
+    if (ids_count(job->host.schema->ids) <= MOST_IDS + 2 * status.suspects)
+        return true;
+    g_autoptr(Ids) old = schema_renew_ids(job->host.schema);
+    return renumber(repair, old, error);
 }
 
-static bool heal_has_writes(const WatchRepair *repair, const GArray *observed, uint32_t before)
+static bool revive(Job *job, void *data, Connections *connections, GError **error G_GNUC_UNUSED)
 {
-    for (size_t i = 0; i < observed->len; i++) {
-        const Suspect *suspect = &g_array_index(observed, Suspect, i);
-        if ((suspect->flags & SUSPECT_DIFFERS) && suspect_delay(repair, suspect, before) <= 0)
-            return true;
-    }
-    return repair->job->left->len > 0;
+    Target *target = data;
+    if (!target->kind->survey || target->kind->survey(target, connections, false, NULL))
+        host_revive_target(&job->host, target);
+    repair_of(&job->host)->revive_at = clock_monotonic() + REVIVE_SECONDS;
+    return true;
 }
 
-static void heal_report_failed_targets(const WatchRepair *repair)
+/* A target that fails is out of a run for good, but this one goes on. */
+static void tend_failed_targets(WatchRepair *repair)
 {
-    for (size_t i = 0; i < repair->job->schema->targets->len; i++) {
-        const Tally *tally = &repair->job->tallies[i];
-        if (!tally->failed)
-            continue;
+    Job *job = repair->job;
+    for (size_t turn = 0; turn < host_targets(&job->host); turn++) {
+        Target *target = job_target(job, (turn + job->tasks_ended) % host_targets(&job->host));
+        g_autofree char *failure = host_describe_failure(&job->host, target);
         g_autofree char *why =
-            g_strdup_printf("%s was not watched: %s", job_target(repair->job, i)->section->name,
-                            tally->error->message);
+            failure ? g_strdup_printf("%s was not watched: %s", target->name, failure) : NULL;
+        if (!why)
+            continue;
         repair->hooks.missed(why, repair->hooks.data);
+        if (clock_monotonic() < repair->revive_at)
+            continue;
+        repair->revive_at = INFINITY;
+        workers_submit(job, revive, target);
     }
 }
 
-/* Counting takes this long only for a user with very many follows, who will soon have another. */
-#define SLOW_COUNT_SECONDS 0.25
-
-bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, GError **error)
+static void update_view(WatchRepair *repair, EngineStatus status, double delay)
 {
-    repair->rest = 0;
-    if (keys->len == 0 && watch_repair_delay(repair) > 0)
-        return true;
-    double began = clock_monotonic();
-    g_autoptr(GArray) fresh = suspects_new();
-    if (!heal_refresh(repair, error) || !suspects_of_keys(repair->job, keys, fresh, error))
-        return false;
-    for (size_t i = 0; i < fresh->len; i++)
-        g_array_index(fresh, Suspect, i).since = g_array_index(fresh, Suspect, i).origin;
-    suspects_merge(repair->waiting, fresh, true);
-    g_autoptr(GArray) due = heal_take_due(repair);
-    bool counts = false;
-    for (size_t i = 0; i < due->len; i++)
-        counts |= g_array_index(due, Suspect, i).pair.member == NO_USER;
-    uint32_t before = suspect_clock();
-    if (!heal_pass(repair, due, heal_look, error))
-        return false;
-    bool writes = clock_monotonic() >= repair->write_at && heal_has_writes(repair, due, before);
-    suspects_merge(repair->waiting, due, false);
-    if ((writes && !heal_act(repair, error)) || !heal_update_run(repair, error))
-        return false;
-    if (repair->waiting->len == 0)
-        heal_set_obstacle(repair, NULL);
-    heal_report_failed_targets(repair);
-    double worked = clock_monotonic() - began;
-    bool heavy = repair->converge->any_scans || (counts && worked > SLOW_COUNT_SECONDS);
-    repair->rest = REST + (heavy ? worked * REST_AFTER_SCANS : 0);
-    return repair->waiting->len <= repair->config->watch_queue ||
-           fail(error, ERROR_TOO_BIG, "more differences waited than [watch] queue allows");
+    Job *job = repair->job;
+    Obstacle kind;
+    g_autofree char *obstacle = engine_obstacle(job->engine, &kind);
+    g_autofree char *waiting = engine_describe_wait(job->engine);
+    bool wants_full_run = obstacle && kind == OBSTACLE_NEEDS_FULL_RUN;
+    if (wants_full_run && !repair->wants_full_run)
+        repair->hooks.missed(obstacle, repair->hooks.data);
+    repair->wants_full_run = wants_full_run;
+    WITH_LOCK(&repair->mutex);
+    WatchView *view = &repair->view;
+    bool held = obstacle && kind == OBSTACLE_HELD;
+    if (held && !view->held)
+        log_error("the watch is held: %s", obstacle);
+    *view = (WatchView){.delay = job->tasks > 0             ? fmin(delay, TASK_POLL_SECONDS)
+                                 : status.idle && !obstacle ? INFINITY
+                                                            : delay,
+                        .hungry = status.hungry,
+                        .suspects = status.suspects,
+                        .held = held};
+    g_strlcpy(view->obstacle, obstacle ? obstacle : "", sizeof view->obstacle);
+    g_strlcpy(view->waiting, waiting ? waiting : "", sizeof view->waiting);
 }
 
-bool watch_repair_was_guarded(const WatchRepair *repair)
+bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, GError **error)
 {
-    return repair->refusal != NULL;
+    /* An idle watch holds no connections until it is first needed, and begins no run. */
+    if (keys->len == 0 &&
+        (!repair->job || (isinf(repair->view.delay) && !host_any_failed(&repair->job->host))))
+        return true;
+    if (!refresh(repair, error))
+        return false;
+    Job *job = repair->job;
+    GArray *follows = repair->follows;
+    if (!keys_suspect(job, keys, follows, error))
+        return false;
+    guint kept = recent ? MIN(follows->len, MOST_FOLLOWS_KEPT) : 0;
+    if (kept < follows->len)
+        g_array_remove_range(follows, 0, follows->len - kept);
+    tend_failed_targets(repair);
+    double delay;
+    if (!workers_dispatch(job, &delay, error) || !update_run(repair, error))
+        return false;
+    EngineStatus status = engine_status(job->engine);
+    update_view(repair, status, delay);
+    /* Slow targets are given longer to work theirs off. */
+    uint64_t most = repair->config->watch_queue;
+    return (status.suspects <= most * 3 &&
+            (!status.hungry || status.suspects - status.slow_suspects <= most)) ||
+           fail(error, ERROR_TOO_BIG, "more differences waited than [watch] queue allows");
 }
 
 void watch_repair_rebind(WatchRepair *repair)
@@ -386,37 +325,10 @@ void watch_repair_rebind(WatchRepair *repair)
     repair->renew_at = 0;
 }
 
-double watch_repair_delay(const WatchRepair *repair)
+bool watch_repair_is_past(WatchRepair *repair, double origin)
 {
-    if (!repair->job)
-        return INFINITY;
-    double blocked = repair->write_at - clock_monotonic();
-    double least = repair->job->left->len > 0 ? blocked : INFINITY;
-    uint32_t now = suspect_clock();
-    for (size_t i = 0; i < repair->waiting->len; i++) {
-        const Suspect *suspect = &g_array_index(repair->waiting, Suspect, i);
-        double delay = suspect_delay(repair, suspect, now);
-        least = fmin(least, suspect->flags & SUSPECT_DIFFERS ? fmax(delay, blocked) : delay);
-    }
-    return least;
-}
-
-double watch_repair_rest(const WatchRepair *repair)
-{
-    return repair->rest;
-}
-
-size_t watch_repair_waiting(const WatchRepair *repair)
-{
-    return repair->waiting->len;
-}
-
-bool watch_repair_is_past(const WatchRepair *repair, uint32_t origin)
-{
-    for (size_t i = 0; i < repair->waiting->len; i++)
-        if (suspect_age(origin, g_array_index(repair->waiting, Suspect, i).origin) >= 0)
-            return false;
-    return !repair->job || repair->job->left->len == 0;
+    Job *job = repair->job;
+    return !job || (engine_oldest(job->engine) > origin && job->retry_count == 0);
 }
 
 void watch_repair_cancel(WatchRepair *repair)
@@ -432,9 +344,12 @@ void watch_repair_abort(WatchRepair *repair)
     control_abort(repair->control);
 }
 
-char *watch_repair_obstacle(WatchRepair *repair)
+WatchView watch_repair_view(WatchRepair *repair)
 {
     WITH_LOCK(&repair->mutex);
+    WatchView view = repair->view;
     Progress progress = control_progress(repair->control);
-    return g_strdup(*progress.throttled ? progress.throttled : repair->obstacle);
+    if (*progress.throttled && !view.held)
+        g_strlcpy(view.obstacle, progress.throttled, sizeof view.obstacle);
+    return view;
 }

@@ -1,31 +1,11 @@
-/* Converging without end, on changed keys that say where to look.
+/* Feeding an endless engine with changed keys.
  *
- * A changed key's suspects are observed at once, and most are right and forgotten. The rest wait
- * out `settle` here and are observed again. Only if one is still wrong is the lease taken, for as
- * long as the writes take. An hour's writes are one run in the history, which is closed between
- * them. */
+ * Most suspects are right at their first look, and are forgotten. Only for one that has settled and
+ * is still wrong is the lease taken, for as long as the writes take. An hour's writes are one run
+ * in the history, which is closed between them. */
 #pragma once
 
-#include "run/lease.h"
-
-typedef enum {
-    KEY_PAIR,
-    KEY_COUNTER, /* a user's counters */
-    KEY_USER,    /* all of a user's pairs */
-} KeyKind;
-
-typedef struct {
-    uint32_t origin; /* by suspect_clock */
-    uint32_t length;
-    char packed[]; /* the ClueKind; then for each id, where it was Seen and its bytes */
-} ChangedKey;
-
-/* Both are called on any thread. */
-typedef struct {
-    void (*healed)(double seconds, void *data);
-    void (*missed)(const char *why, void *data); /* only a full run can make up for it */
-    void *data;
-} WatchHooks;
+#include "watch/keys.h"
 
 typedef struct WatchRepair WatchRepair;
 
@@ -36,29 +16,29 @@ WatchRepair *watch_repair_new(Config *config, Lease *lease, WatchHooks hooks);
 void watch_repair_close(WatchRepair *repair);
 void watch_repair_free(WatchRepair *repair);
 
-/* Takes in `changed keys`, oldest first, and does what is due. After a failure only
- * watch_repair_close is of use. ERROR_TOO_BIG if more would wait than [watch] queue allows. */
-bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, GError **error);
+/* Takes in `keys`, oldest first, and starts what is due. They are `recent` unless the log is read
+ * with a delay. After a failure only watch_repair_close is of use. ERROR_TOO_BIG if more would wait
+ * than [watch] queue allows. */
+bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, GError **error);
 
-/* Whether the failure was the guard's refusal. */
-bool watch_repair_was_guarded(const WatchRepair *repair);
-
-/* Has the next step read the schema again. */
+/* Has a later step read the schema again. */
 void watch_repair_rebind(WatchRepair *repair);
 
-/* Seconds until a step has work without changed keys, and the least to rest before any step. */
-double watch_repair_delay(const WatchRepair *repair);
-double watch_repair_rest(const WatchRepair *repair);
+/* Whether all that came of keys from `origin` or earlier is finished, or queued for a retry. */
+bool watch_repair_is_past(WatchRepair *repair, double origin);
 
-size_t watch_repair_waiting(const WatchRepair *repair);
-
-/* Whether all that came of changed keys from `origin` or earlier is finished, or queued for a
- * retry. */
-bool watch_repair_is_past(const WatchRepair *repair, uint32_t origin);
-
-/* These are for any thread. See control_cancel and control_abort. */
+/* The rest is for any thread. See control_cancel and control_abort. */
 void watch_repair_cancel(WatchRepair *repair);
 void watch_repair_abort(WatchRepair *repair);
 
-/* Why writes that are due must wait, or NULL. */
-char *watch_repair_obstacle(WatchRepair *repair);
+/* As of the last step. */
+typedef struct {
+    double delay; /* seconds until a step has work without keys */
+    bool hungry;  /* it can take more keys */
+    uint64_t suspects;
+    bool held;          /* by the guard */
+    char obstacle[512]; /* why writes that are due must wait, or empty */
+    char waiting[160];
+} WatchView;
+
+WatchView watch_repair_view(WatchRepair *repair);

@@ -4,10 +4,10 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "engine/suspect.h"
 #include "run/primary.h"
 
 #define CHECKPOINT_SECONDS 1.0
+#define RECENT_SECONDS 1.0
 #define NOT_PRIMARY "this server was not the primary for a time"
 
 WatchSession *session_new(Config *config, WatchState *saved, Lease *lease)
@@ -33,7 +33,7 @@ void session_free(WatchSession *session)
 static bool session_begin(WatchSession *session, GError **error)
 {
     const Config *config = session->config;
-    if ((session->releases && !watch_state_set_held(session->saved, NULL, error)) ||
+    if ((session->releases && !watch_state_refill_budgets(session->saved, error)) ||
         (session->stood_by && !watch_state_lose_place(session->saved, NOT_PRIMARY, error)))
         return false;
     session->began = true;
@@ -56,7 +56,7 @@ static bool session_begin(WatchSession *session, GError **error)
 /* Whether all that was read before the view `mark` is finished. */
 static bool session_is_past(const WatchSession *session, const FeedView *mark, const FeedView *now)
 {
-    return (now->keys == 0 || suspect_age(now->oldest, mark->now) > 0) &&
+    return (now->keys == 0 || now->oldest > mark->now) &&
            watch_repair_is_past(session->repair, mark->now);
 }
 
@@ -78,9 +78,9 @@ static void session_follow(WatchSession *session, GError **error)
     FeedView mark = feed_view(session->feed);
     for (double checkpoint_at = 0;;) {
         g_autoptr(GError) end = NULL;
+        WatchView view = watch_repair_view(repair);
         g_autoptr(GPtrArray) keys =
-            feed_take(session->feed, watch_repair_rest(repair),
-                      fmin(watch_repair_delay(repair), CHECKPOINT_SECONDS), &end);
+            feed_take(session->feed, view.hungry, fmin(view.delay, CHECKPOINT_SECONDS), &end);
         if (!keys) {
             session_checkpoint(session, &mark, NULL);
             session->lost_place = error_is(end, ERROR_REJECTED);
@@ -89,9 +89,8 @@ static void session_follow(WatchSession *session, GError **error)
         }
         if (feed_take_altered(session->feed))
             watch_repair_rebind(repair);
-        if (!watch_repair_step(repair, keys, error))
+        if (!watch_repair_step(repair, keys, feed_view(session->feed).lag < RECENT_SECONDS, error))
             return;
-        session->waiting = watch_repair_waiting(repair);
         if (clock_monotonic() < checkpoint_at)
             continue;
         checkpoint_at = clock_monotonic() + CHECKPOINT_SECONDS;
@@ -108,19 +107,8 @@ void session_perform(WatchSession *session)
         session_follow(session, &session->error);
     feed_stop(session->feed);
     watch_repair_close(session->repair);
-    session->held = watch_repair_was_guarded(session->repair);
-    /* Shares of sizes that nobody has measured are a guess: a full run measures, and judges. */
-    if (session->held && session->config->max_delete.percent &&
-        session->config->max_insert.percent && !watch_state_knows_sizes(session->saved, NULL)) {
-        session->held = false;
-        g_clear_error(&session->error);
-        fail(&session->error, ERROR_TOO_BIG,
-             "there was more drift than it may heal before a first full run");
-    }
     session->lost_place |= error_is(session->error, ERROR_TOO_BIG);
-    /* If these cannot be stored, the next session reads the same and comes to the same end. */
-    if (session->held)
-        watch_state_set_held(session->saved, session->error->message, NULL);
+    /* If this cannot be stored, the next session reads the same and comes to the same end. */
     if (session->lost_place)
         watch_state_lose_place(session->saved, session->error->message, NULL);
     malloc_trim(0);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "watch/feed.h"
+#include "watch/repair.h"
 #include "watch/state.h"
 
 typedef struct {
@@ -12,13 +13,12 @@ typedef struct {
     Feed *feed;
     WatchRepair *repair;
     bool stood_by;         /* since the last session, the server was for a time not the primary */
-    bool releases;         /* it begins by ending a hold */
+    bool releases;         /* it begins by refilling the budgets */
     _Atomic bool starting; /* it has yet to find its place in the log, or to fail at that */
-    _Atomic size_t waiting;
 
     /* Once it has ended. */
     GError *error;
-    bool began, held, lost_place;
+    bool began, lost_place;
 } WatchSession;
 
 WatchSession *session_new(Config *config, WatchState *saved, Lease *lease);

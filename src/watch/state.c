@@ -2,12 +2,9 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "run/report.h"
-#include "watch/budget.h"
 
 #define STATE_PLACE "watch_place" /* {server, file, offset, born}, or {lost: why} */
 #define STATE_GAP "watch_gap"     /* {time, why} */
-#define STATE_HELD "watch_held"
 
 static const double BOUNDS[] = {0.25, 0.5, 1, 1.5, 2.5, 5, 5.5, 7.5, 10, 30, 60, 300};
 
@@ -105,7 +102,7 @@ static bool watch_state_store(WatchState *saved, json_t *new_place, GError **err
     g_autofree char *why = NULL;
     json_int_t time = watch_state_gap(saved, &why);
     g_autoptr(json_t) gap =
-        why ? json_pack("{sI so}", "time", time, "why", report_text(why)) : NULL;
+        why ? json_pack("{sI so}", "time", time, "why", json_printable(why)) : NULL;
     if (is_same(place, saved->saved_place) && is_same(gap, saved->saved_gap))
         return true;
     if (!state_begin(saved->state, !saved->saved_place, error) ||
@@ -124,7 +121,7 @@ bool watch_state_save(WatchState *saved, const BinlogPosition *position, GError 
 {
     return watch_state_store(saved,
                              position ? json_pack("{ss so sI sI}", "server", saved->server, "file",
-                                                  report_text(position->file), "offset",
+                                                  json_printable(position->file), "offset",
                                                   (json_int_t)position->offset, "born",
                                                   (json_int_t)position->born)
                                       : json_incref(saved->saved_place),
@@ -133,7 +130,7 @@ bool watch_state_save(WatchState *saved, const BinlogPosition *position, GError 
 
 bool watch_state_lose_place(WatchState *saved, const char *why, GError **error)
 {
-    return watch_state_store(saved, json_pack("{so}", "lost", report_text(why)), error);
+    return watch_state_store(saved, json_pack("{so}", "lost", json_printable(why)), error);
 }
 
 bool watch_state_find_start(WatchState *saved, Db *db, const char *database, BinlogPosition *start,
@@ -156,21 +153,9 @@ bool watch_state_find_start(WatchState *saved, Db *db, const char *database, Bin
     return watch_state_save(saved, start, error);
 }
 
-bool watch_state_set_held(WatchState *saved, const char *why, GError **error)
+bool watch_state_refill_budgets(WatchState *saved, GError **error)
 {
-    return (why || budget_reset(saved->state, error)) &&
-           state_set(saved->state, STATE_HELD, why, error);
-}
-
-bool watch_state_get_held(WatchState *saved, char **why, GError **error)
-{
-    return state_get(saved->state, STATE_HELD, why, error);
-}
-
-bool watch_state_knows_sizes(WatchState *saved, GError **error)
-{
-    g_autofree char *report = NULL;
-    return state_get(saved->state, STATE_LAST_FULL_RUN, &report, error) && report;
+    return spent_reset(saved->state, error);
 }
 
 json_t *watch_state_describe_heals(WatchState *saved)

@@ -1,11 +1,11 @@
-/* What the watch remembers: its place in the log, its last gap, and whether it is held. Calls that
+/* What the watch remembers: its place in the log, and its last gap. Calls that
  * take an error use the disk; the others are quick, and for any thread. */
 #pragma once
 
 #include <jansson.h>
 
 #include "store/binlog/binlog.h"
-#include "watch/repair.h"
+#include "watch/keys.h"
 
 typedef struct WatchState WatchState;
 
@@ -25,12 +25,7 @@ bool watch_state_save(WatchState *saved, const BinlogPosition *position, GError 
 /* Gives up the saved position, so that the next start is a gap. */
 bool watch_state_lose_place(WatchState *saved, const char *why, GError **error);
 
-/* Stores why the watch is held. NULL releases it, with a whole budget. */
-bool watch_state_set_held(WatchState *saved, const char *why, GError **error);
-bool watch_state_get_held(WatchState *saved, char **why, GError **error);
-
-/* Whether a full run has measured the targets, of whose sizes the limits are shares. */
-bool watch_state_knows_sizes(WatchState *saved, GError **error);
+bool watch_state_refill_budgets(WatchState *saved, GError **error);
 
 /* When the last gap was noted, in seconds since 1970, or 0; and why. */
 int64_t watch_state_gap(WatchState *saved, char **why);

@@ -1,15 +1,15 @@
 #include "watch/tables.h"
 
 #include "store/mysql/sql.h"
-#include "target/target.h"
+#include "target/kinds.h"
 #include "truth/pair_table.h"
-#include "watch/repair.h"
+#include "watch/keys.h"
 #include "watch/statement.h"
 
 /* One section's view of a table. A table may have several: as the users, and as a counter's. */
 typedef struct {
     const PairTable *source;
-    KeyKind kind;
+    unsigned kind;  /* KeyKind */
     guint ends[2];  /* the places of the ids' columns */
     GArray *places; /* of guint: the columns whose change matters */
 
@@ -29,7 +29,7 @@ struct Tables {
 
 static size_t watched_ends(const Watched *watched)
 {
-    return watched->kind == KEY_PAIR ? 2 : 1;
+    return watched->source->member ? 2 : 1;
 }
 
 static bool column_matters(const PairTable *source, const Column *column)
@@ -40,7 +40,7 @@ static bool column_matters(const PairTable *source, const Column *column)
            (source->state && sql_mentions(source->state, column->name));
 }
 
-static bool tables_add(Tables *tables, const PairTable *source, GError **error)
+static bool tables_add(Tables *tables, const PairTable *source, unsigned kind, GError **error)
 {
     if (!source)
         return true;
@@ -51,9 +51,7 @@ static bool tables_add(Tables *tables, const PairTable *source, GError **error)
                     "turn [watch] off",
                     source->section->title, table->name);
     Watched watched = {.source = source,
-                       .kind = source->member                    ? KEY_PAIR
-                               : source == tables->schema->users ? KEY_USER
-                                                                 : KEY_COUNTER,
+                       .kind = kind,
                        .places = g_array_new(FALSE, FALSE, sizeof(guint)),
                        .layout = g_array_new(FALSE, FALSE, sizeof(BinlogColumn))};
     g_ptr_array_find(table->columns, source->owner, &watched.ends[0]);
@@ -89,11 +87,15 @@ Tables *tables_read(Config *config, SocketCanceller *canceller, GError **error)
                        g_array_new(FALSE, FALSE, sizeof(BinlogValue)), g_string_new(NULL),
                        g_string_new(NULL)};
     g_array_set_clear_func(tables->watched, watched_clear);
-    bool ok = tables_add(tables, schema->follow, error) && tables_add(tables, schema->users, error);
+    bool ok = tables_add(tables, schema->follow, KEY_FOLLOW, error) &&
+              tables_add(tables, schema->users, KEY_USER, error);
     for (size_t i = 0; ok && i < schema->excludes->len; i++)
-        ok = tables_add(tables, schema->excludes->pdata[i], error);
-    for (size_t i = 0; ok && i < schema->targets->len; i++)
-        ok = tables_add(tables, ((const Target *)schema->targets->pdata[i])->source, error);
+        ok = tables_add(tables, schema->excludes->pdata[i], KEY_EXCLUSION, error);
+    for (unsigned i = 0; ok && i < schema->targets->len; i++) {
+        const Target *target = schema->targets->pdata[i];
+        ok = tables_add(tables, target->source,
+                        target->shape == SHAPE_COUNT ? KEY_COUNTER + i : KEY_TARGET_PAIR, error);
+    }
     for (size_t i = 0; ok && i < tables->watched->len; i++)
         ok = binlog_find_end(db, g_array_index(tables->watched, Watched, i).source->table->database,
                              &(BinlogPosition){0}, error);

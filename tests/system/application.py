@@ -62,7 +62,7 @@ class App:
             "mysql": {**mysql.settings(), "database": self.database},
             "redis": cache.settings(),
             "follow": {"table": "follow", "from": "my_user_id", "to": "follow_user_id"},
-            "repair": {"settle": "0s"},
+            "repair": {"settle": "0.05s"},
             "state": {"dir": self.state_dir},
             "daemon": {"socket": self.admin_socket},
         }

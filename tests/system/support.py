@@ -1,6 +1,7 @@
 """Waiting, scratch folders and child processes that never outlive the tests."""
 
 import atexit
+import os
 import shutil
 import socket
 import subprocess
@@ -18,7 +19,7 @@ TOOLS = ROOT / "build/tools"  # Unpacked by scripts/install-deps.
 PROMTOOL = TOOLS / "usr/bin/promtool"
 
 # Only ever reached by a failing test, so it can be long enough for a loaded machine.
-PATIENCE = 120.0
+PATIENCE = float(os.environ.get("MUTUALD_PATIENCE") or 120)
 
 # The parent-death signal follows the thread that forked, so one lasting thread forks them all.
 _forker = ThreadPoolExecutor(1)

@@ -74,9 +74,15 @@ def test_removals_that_the_guard_never_saw_draw_on_the_limit(app, relay):
     app.configure({"repair": {"max_delete": 5, "workers": 1}, "cache friends": None})
     app.befriend(*((n, n + 1000) for n in range(50)))
     app.sql("DELETE FROM friend WHERE my_user_id < 1000")
-    relay.before(TABLE_WRITE, lambda: app.sql("DELETE FROM follow WHERE my_user_id < 1000"))
-    assert "max_delete" in report_of(app.run("repair", "--json"), "incomplete", "failed")["reason"]
-    assert len(app.rows()) >= 95
+
+    def turn_round():
+        app.add_rows((n, n + 1000) for n in range(50))
+        app.sql("DELETE FROM follow WHERE my_user_id < 1000")
+
+    app.configure({"repair": {"settle": "0s"}})  # So the first observation comes after the guard.
+    relay.before(OBSERVATION, turn_round)
+    assert "max_delete" in app.repair(outcome="refused")["reason"]
+    assert len(app.rows()) == 100
 
 
 def test_a_cascading_child_table_stops_the_run_until_it_is_allowed(app):

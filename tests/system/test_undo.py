@@ -143,8 +143,8 @@ def test_rows_that_changed_since_are_skipped_and_reported(app, repaired):
     result = app.run("undo", 1).expect(1)
     assert "changed since" in result.out
     assert app.sql("SELECT my_user_id, friend_user_id, remark FROM friend WHERE 5 NOT IN (my_user_id, friend_user_id)"
-                   " ORDER BY 1") == [(1, 2, "my own words"), (3, 4, "anew"), (4, 3, "4 knows 3")]
-    assert counts(undo(app, outcome="incomplete"), "friend")[2:] == (0, 2)
+                   " ORDER BY 1") == [(1, 2, "my own words"), (2, 1, None), (3, 4, "anew")]
+    assert counts(undo(app, outcome="incomplete"), "friend")[2:] == (0, 4)
 
 
 def test_a_row_that_changes_during_the_undo_is_skipped(app, repaired, relay):

@@ -157,9 +157,10 @@ def test_a_write_that_does_not_stick_is_left_to_the_retries(app):
     app.sql("ALTER TABLE follow ADD mutual INT NOT NULL DEFAULT 0")
     app.sql("CREATE TRIGGER stubborn BEFORE UPDATE ON follow FOR EACH ROW SET NEW.mutual = OLD.mutual + 2")
     daemon = watch(app, {"flag mutual": {"column": "mutual"}, "repair": {"settle": "0.2s"}})
+    app.repair(outcome="clean")
     drift(app)
     wait_until(lambda: daemon.status()["retry_queue"]["length"] > 0)
-    assert history(app)[0]["outcome"] in ("incomplete", "running")
+    assert history(app)[1]["outcome"] in ("incomplete", "running")
 
 
 def test_users_exclusions_flags_and_counters_are_watched(app):

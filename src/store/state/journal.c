@@ -1,10 +1,6 @@
 #include "store/state/journal.h"
 
-#include "base/clock.h"
 #include "store/state/state_private.h"
-
-/* Seconds to the next attempt: 10, 20, 40 and so on, to under six hours. */
-#define BACK_OFF "(10 << min(attempts, 11))"
 
 static const char *column_text(sqlite3_stmt *row, int column)
 {
@@ -14,29 +10,36 @@ static const char *column_text(sqlite3_stmt *row, int column)
 bool journal_save_run(State *state, JournalRun *run, GError **error)
 {
     if (run->id)
-        return state_run(state, error, NULL, NULL,
-                         "UPDATE run SET open = ?, id_kind = ?, report = ? WHERE id = ?", "iiti",
-                         (int64_t)run->open, (int64_t)run->id_kind, run->report, run->id);
+        return state_run(
+            state, error, NULL, NULL,
+            "UPDATE run SET open = ?, id_kind = ?, report = ?, finished = ? WHERE id = ?", "iitii",
+            (int64_t)run->open, (int64_t)run->id_kind, run->report, (int64_t)run->finished,
+            run->id);
     return state_run(state, error, state_take_integer, &run->id,
-                     "INSERT INTO run VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", "iiittt",
-                     run->started, (int64_t)run->open, (int64_t)run->id_kind, run->report,
-                     run->database, run->config);
+                     "INSERT INTO run VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0) RETURNING id",
+                     "iiitttii", run->started, (int64_t)run->open, (int64_t)run->id_kind,
+                     run->report, run->database, run->config, run->undoes, run->spared_until);
 }
 
 typedef struct {
     RunVisit run;
     BatchVisit batch;
-    RetryVisit retry;
     void *data;
 } Visitor;
 
 static void visit_run(sqlite3_stmt *row, void *data)
 {
     const Visitor *visitor = data;
-    JournalRun run = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                      sqlite3_column_int(row, 2),   sqlite3_column_int(row, 3),
-                      column_text(row, 4),          column_text(row, 5),
-                      column_text(row, 6)};
+    JournalRun run = {.id = sqlite3_column_int64(row, 0),
+                      .started = sqlite3_column_int64(row, 1),
+                      .open = sqlite3_column_int(row, 2),
+                      .id_kind = sqlite3_column_int(row, 3),
+                      .report = column_text(row, 4),
+                      .database = column_text(row, 5),
+                      .config = column_text(row, 6),
+                      .undoes = sqlite3_column_int64(row, 7),
+                      .spared_until = sqlite3_column_int64(row, 8),
+                      .finished = sqlite3_column_int(row, 9)};
     visitor->run(&run, visitor->data);
 }
 
@@ -50,16 +53,18 @@ bool journal_visit_runs(State *state, int64_t id, bool only_open, RunVisit visit
                      "i", id);
 }
 
-bool journal_expire(State *state, int64_t time, int64_t spared, GError **error)
+bool journal_expire(State *state, int64_t now, int64_t keep, int64_t spared, GError **error)
 {
-#define OLD_RUNS "(SELECT id FROM run WHERE started < ? AND NOT open AND id <> ?)"
+#define OLD_RUNS                                                                                   \
+    "(SELECT id FROM run WHERE started < ?1 - ?2 AND spared_until < ?1 AND NOT open AND id <> ?3)"
     static const char *const statements[] = {
         "DELETE FROM outcome WHERE batch IN (SELECT id FROM batch WHERE run IN " OLD_RUNS ")",
+        "DELETE FROM later_look WHERE batch IN (SELECT id FROM batch WHERE run IN " OLD_RUNS ")",
         "DELETE FROM batch WHERE run IN " OLD_RUNS,
         "DELETE FROM run WHERE id IN " OLD_RUNS,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(statements); i++)
-        if (!state_run(state, error, NULL, NULL, statements[i], "ii", time, spared))
+        if (!state_run(state, error, NULL, NULL, statements[i], "iii", now, keep, spared))
             return false;
     return true;
 }
@@ -67,8 +72,9 @@ bool journal_expire(State *state, int64_t time, int64_t spared, GError **error)
 bool journal_add_batch(State *state, JournalBatch *batch, GError **error)
 {
     return state_run(state, error, state_take_integer, &batch->id,
-                     "INSERT INTO batch VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", "itbbb",
-                     batch->run, batch->target, batch->layout, batch->changes, batch->images);
+                     "INSERT INTO batch VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", "itbbbb",
+                     batch->run, batch->target, batch->layout, batch->changes, batch->images,
+                     batch->versions);
 }
 
 bool journal_set_fates(State *state, int64_t batch, Bytes fates, bool settled, GError **error)
@@ -77,15 +83,10 @@ bool journal_set_fates(State *state, int64_t batch, Bytes fates, bool settled, G
                      batch, (int64_t)settled, fates);
 }
 
-static void take_id(sqlite3_stmt *row, void *ids)
-{
-    g_array_append_vals(ids, &(int64_t){sqlite3_column_int64(row, 0)}, 1);
-}
-
 GArray *journal_list_batches(State *state, int64_t run, bool only_unsettled, GError **error)
 {
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    return state_run(state, error, take_id, ids,
+    return state_run(state, error, state_take_ids, ids,
                      "SELECT id FROM batch LEFT JOIN outcome ON batch = id "
                      "WHERE run = ? AND NOT (? AND settled IS TRUE) ORDER BY id",
                      "ii", run, (int64_t)only_unsettled)
@@ -96,10 +97,10 @@ GArray *journal_list_batches(State *state, int64_t run, bool only_unsettled, GEr
 static void visit_batch(sqlite3_stmt *row, void *data)
 {
     const Visitor *visitor = data;
-    JournalBatch batch = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                          column_text(row, 2),          state_column_bytes(row, 3),
-                          state_column_bytes(row, 4),   state_column_bytes(row, 5),
-                          state_column_bytes(row, 6),   sqlite3_column_int(row, 7)};
+    JournalBatch batch = {
+        sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), column_text(row, 2),
+        state_column_bytes(row, 3),   state_column_bytes(row, 4),   state_column_bytes(row, 5),
+        state_column_bytes(row, 6),   state_column_bytes(row, 7),   sqlite3_column_int(row, 8)};
     visitor->batch(&batch, visitor->data);
 }
 
@@ -130,57 +131,4 @@ bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t 
                      "SELECT id FROM batch WHERE id < ? AND "
                      "(contains(changes, ?) OR contains(changes, ?)) ORDER BY id DESC LIMIT 1",
                      "ibb", before, needle, other_needle);
-}
-
-bool retry_add(State *state, const char *target, Bytes pair, int64_t due, GError **error)
-{
-    return state_run(
-        state, error, NULL, NULL,
-        "INSERT INTO retry VALUES (?1, ?2, 0, ?3, (SELECT coalesce(max(id), 0) FROM run)) "
-        "ON CONFLICT DO UPDATE SET attempts = attempts + 1, due = ?3 + " BACK_OFF
-        ", run = excluded.run",
-        "tbi", target, pair, due);
-}
-
-static void visit_retry(sqlite3_stmt *row, void *data)
-{
-    const Visitor *visitor = data;
-    visitor->retry(column_text(row, 0), state_column_bytes(row, 1), visitor->data);
-}
-
-bool retry_visit_due(State *state, int64_t time, RetryVisit visit, void *data, GError **error)
-{
-    return state_run(state, error, visit_retry, &(Visitor){.retry = visit, .data = data},
-                     "SELECT target, pair FROM retry WHERE +due <= ? ORDER BY target, pair", "i",
-                     time);
-}
-
-bool retry_conclude(State *state, const char *target, int64_t time, int64_t run, bool succeeded,
-                    GError **error)
-{
-#define COVERED " WHERE target = coalesce(?1, target) AND due <= ?2 AND run < ?3"
-    if (succeeded)
-        return state_run(state, error, NULL, NULL, "DELETE FROM retry" COVERED, "tii", target, time,
-                         run);
-    return state_run(
-        state, error, NULL, NULL,
-        "UPDATE retry SET attempts = attempts + 1, run = ?3, due = ?4 + " BACK_OFF COVERED, "tiii",
-        target, time, run, clock_wall());
-}
-
-static void take_summary(sqlite3_stmt *row, void *data)
-{
-    int64_t *summary = data;
-    summary[0] = sqlite3_column_int64(row, 0);
-    summary[1] = sqlite3_column_int64(row, 1);
-}
-
-bool state_retry_summary(State *state, int64_t *length, int64_t *first_due, GError **error)
-{
-    int64_t summary[2] = {0};
-    bool ok =
-        state_run(state, error, take_summary, summary, "SELECT count(*), min(due) FROM retry", "");
-    *length = summary[0];
-    *first_due = summary[1];
-    return ok;
 }

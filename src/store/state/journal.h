@@ -1,5 +1,5 @@
-/* The history of runs, their batches of changes, and the retry queue. The blobs are packed by
- * repair/change.c. Wrap calls in state_begin to join them, or to spare the wait for the disk. */
+/* The history of runs, and their batches of changes. The blobs are packed by
+ * engine/change.c. Wrap calls in state_begin to join them, or to spare the wait for the disk. */
 #pragma once
 
 #include "base/bytes.h"
@@ -7,12 +7,16 @@
 
 typedef struct {
     int64_t id, started;
-    bool open; /* it may be writing, or was when it died */
+    bool open;     /* it may be writing, or was when it died */
+    bool finished; /* it came to its end, even if it left some pairs */
     int id_kind;
     const char *report, *database, *config;
+    int64_t undoes;       /* the run that it reverses, or 0 */
+    int64_t spared_until; /* it may go on until then, and so does not expire */
 } JournalRun;
 
-/* Adds a run if its `id` is 0, and sets that; otherwise updates `open`, `id_kind` and `report`. */
+/* Adds a run if its `id` is 0, and sets that; otherwise updates `open`, `finished`, `id_kind` and
+ * `report`. */
 bool journal_save_run(State *state, JournalRun *run, GError **error);
 
 /* What visitors are given lasts for the call. They may not use `state`. */
@@ -22,13 +26,13 @@ typedef void (*RunVisit)(const JournalRun *run, void *data);
 bool journal_visit_runs(State *state, int64_t id, bool only_open, RunVisit visit, void *data,
                         GError **error);
 
-/* Removes the finished runs that began before `time`, except `spared`. */
-bool journal_expire(State *state, int64_t time, int64_t spared, GError **error);
+/* Removes the finished runs that began over `keep` seconds ago, except `spared`. */
+bool journal_expire(State *state, int64_t now, int64_t keep, int64_t spared, GError **error);
 
 typedef struct {
     int64_t id, run;
     const char *target;
-    Bytes layout, changes, images;
+    Bytes layout, changes, images, versions;
     Bytes fates; /* empty until the outcome is known */
     int id_kind; /* only when read */
 } JournalBatch;
@@ -48,15 +52,3 @@ bool journal_visit_batch(State *state, int64_t id, BatchVisit visit, void *data,
 /* The newest batch before `*id` whose changes contain either of the needles; 0 if there is none. */
 bool journal_find_batch(State *state, Bytes needle, Bytes other_needle, int64_t *id,
                         GError **error);
-
-/* Queues a pair. One that is queued already has its attempts counted, and waits twice as long. A
- * run that has begun already does not cover it. */
-bool retry_add(State *state, const char *target, Bytes pair, int64_t due, GError **error);
-
-typedef void (*RetryVisit)(const char *target, Bytes pair, void *data);
-bool retry_visit_due(State *state, int64_t time, RetryVisit visit, void *data, GError **error);
-
-/* Settles the entries of `target` (NULL: all) that were due at `time` and were queued before `run`:
- * drops them if it `succeeded`, and otherwise counts an attempt. */
-bool retry_conclude(State *state, const char *target, int64_t time, int64_t run, bool succeeded,
-                    GError **error);

@@ -6,10 +6,8 @@
 #include "base/thread.h"
 #include "store/state/state_private.h"
 
-#define STATE_FORMAT 1
-
-/* docs/state.md describes this format. */
-static const char SCHEMA[] =
+/* Each takes a database from one format to the next; docs/state.md describes the last. */
+static const char *const MIGRATIONS[] = {
     "CREATE TABLE setting (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
     "CREATE TABLE run (id INTEGER PRIMARY KEY AUTOINCREMENT, started INTEGER NOT NULL,"
     "  open INTEGER NOT NULL, id_kind INTEGER NOT NULL, report TEXT NOT NULL, database TEXT,"
@@ -24,7 +22,34 @@ static const char SCHEMA[] =
     "CREATE TABLE retry (target TEXT NOT NULL, pair BLOB NOT NULL, attempts INTEGER NOT NULL,"
     "  due INTEGER NOT NULL, run INTEGER NOT NULL, PRIMARY KEY (target, pair)) WITHOUT ROWID;"
     "CREATE INDEX retry_due ON retry (due);"
-    "PRAGMA user_version = " G_STRINGIFY(STATE_FORMAT);
+    "PRAGMA user_version = 1",
+
+    "ALTER TABLE run ADD undoes INTEGER;"
+    "ALTER TABLE run ADD spared_until INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE run ADD finished INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE run SET undoes = json_extract(report, '$.undoes'),"
+    "  finished = json_extract(report, '$.exit') < 2 IS TRUE WHERE json_valid(report);"
+    "ALTER TABLE batch ADD versions BLOB NOT NULL DEFAULT x'';"
+    "CREATE TABLE later_look (batch INTEGER PRIMARY KEY, written INTEGER NOT NULL,"
+    "  due INTEGER NOT NULL);"
+    "CREATE TABLE profile (target TEXT PRIMARY KEY, vetted INTEGER NOT NULL DEFAULT 0,"
+    "  size INTEGER NOT NULL DEFAULT 0, follows INTEGER NOT NULL DEFAULT 0, layout BLOB,"
+    "  lag INTEGER NOT NULL DEFAULT 0, lag_until INTEGER NOT NULL DEFAULT 0);"
+    "INSERT INTO profile (target, size, follows)"
+    "  SELECT key, json_extract(each.value, '$.checked'), json_extract(last.value, '$.follow_rows')"
+    "  FROM setting AS last, json_each(last.value, '$.targets') AS each"
+    "  WHERE name = 'last_success';"
+    "CREATE TABLE spent (target TEXT NOT NULL, way INTEGER NOT NULL, hour INTEGER NOT NULL,"
+    "  amount INTEGER NOT NULL, PRIMARY KEY (target, way, hour)) WITHOUT ROWID;"
+    "INSERT INTO spent SELECT targets.key, ways.key, json_extract(budget.value, '$.time') / 3600,"
+    "  CAST(ways.value AS INTEGER) FROM setting AS budget,"
+    "  json_each(budget.value, '$.spent') AS targets, json_each(targets.value) AS ways"
+    "  WHERE name = 'watch_budget';"
+    "DELETE FROM setting WHERE name IN ('watch_budget', 'watch_held');"
+    "PRAGMA user_version = 2",
+};
+
+enum { STATE_FORMAT = G_N_ELEMENTS(MIGRATIONS) };
 
 static bool state_fail(const State *state, GError **error)
 {
@@ -75,6 +100,11 @@ void state_take_text(sqlite3_stmt *row, void *data)
     char **text = data;
     g_free(*text);
     *text = g_strdup((const char *)sqlite3_column_text(row, 0));
+}
+
+void state_take_ids(sqlite3_stmt *row, void *ids)
+{
+    g_array_append_vals(ids, &(int64_t){sqlite3_column_int64(row, 0)}, 1);
 }
 
 Bytes state_column_bytes(sqlite3_stmt *row, int column)
@@ -148,11 +178,13 @@ static bool state_prepare(State *state, GError **error)
             return state_fail(state, error);
         g_usleep(10000);
     }
-    return state_begin(state, false, error) &&
-           state_end(state,
-                     state_read_format(state, &format, error) &&
-                         (format == STATE_FORMAT || state_script(state, SCHEMA, error)),
-                     error);
+    if (!state_begin(state, false, error))
+        return false;
+    bool ok = state_read_format(state, &format, error);
+    while (ok && format < STATE_FORMAT)
+        ok = state_script(state, MIGRATIONS[MAX(format, 0)], error) &&
+             state_read_format(state, &format, error);
+    return state_end(state, ok, error);
 }
 
 bool state_exists(const char *directory)
@@ -169,8 +201,8 @@ State *state_open(const char *directory, GError **error)
     pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&state->mutex, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    state->path = g_build_filename(directory, STATE_FILE, NULL);
-    if (!file_create(directory, state->path, error))
+    state->path = directory ? g_build_filename(directory, STATE_FILE, NULL) : g_strdup(":memory:");
+    if (directory && !file_create(directory, state->path, error))
         return NULL;
     bool ok =
         sqlite3_open_v2(state->path, &state->db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK

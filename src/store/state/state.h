@@ -2,7 +2,6 @@
  * and processes may share the database. */
 #pragma once
 
-#include <jansson.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -11,7 +10,8 @@
 
 typedef struct State State;
 
-/* Creates the directory and the database if they are absent. A newer format is ERROR_CONFIG. */
+/* Creates the directory and the database if they are absent, and migrates an older format. A newer
+ * one is ERROR_CONFIG. With no directory, it is in memory. */
 State *state_open(const char *directory, GError **error);
 void state_close(State *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_close)
@@ -36,6 +36,3 @@ bool state_set(State *state, const char *name, const char *value, GError **error
 #define STATE_LAST_RUN "last_run"
 #define STATE_LAST_FULL_RUN "last_full_run"
 #define STATE_LAST_SUCCESS "last_success"
-
-/* The retry queue's length, and when its first entry is due, in seconds since 1970. */
-bool state_retry_summary(State *state, int64_t *length, int64_t *first_due, GError **error);

@@ -22,7 +22,9 @@ typedef void (*StateVisit)(sqlite3_stmt *row, void *data);
 bool state_run(State *state, GError **error, StateVisit visit, void *data, const char *sql,
                const char *types, ...);
 
-/* Visitors that copy the first column: to an int64_t, and to a char * that they replace. */
+/* Visitors that copy the first column: to an int64_t, to an array of them, and to a char * that
+ * they replace. */
+void state_take_ids(sqlite3_stmt *row, void *ids);
 void state_take_integer(sqlite3_stmt *row, void *data);
 void state_take_text(sqlite3_stmt *row, void *data);
 

@@ -32,7 +32,7 @@ static bool cache_open(Target *target, Db *db, GError **error)
     const PairTable *follow = target->schema->follow;
     const Server *server = &target->schema->config->redis;
     target->mode = section->mode;
-    target->keyed = true;
+    target->keyed = target->remote = true;
     cache->sorted = section->type == CACHE_ZSET;
     cache->key_format = (KeyFormat){section->key, section->key_format, follow->kind};
     /* Until `survey` has seen members, Java's class is guessed from the column. */

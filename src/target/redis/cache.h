@@ -39,7 +39,7 @@ size_t cache_same_owner(const Batch *batch, size_t first);
 
 /* These fit TargetKind. */
 void cache_scan(Target *target, Reading *reading);
-bool cache_gather(Target *target, Connections *connections, User user, GArray *pairs,
+bool cache_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                   GError **error);
 bool cache_survey(Target *target, Connections *connections, bool thorough, GError **error);
 bool cache_write(Target *target, Connections *connections, const Batch *batch, GError **error);

@@ -8,7 +8,8 @@ enum { SMALL_DATABASE_KEYS = 1000 };
 typedef struct {
     const Cache *cache;
     User owner;
-    GArray *pairs;
+    PairVisit visit;
+    void *data;
     GString *scratch;
 } Gathering;
 
@@ -20,7 +21,7 @@ static void gather_member(void *data, size_t key, Bytes member)
     Id id;
     if (member_decode(&gathering->cache->member_format, member, gathering->scratch, &id) &&
         !cache_is_marker_id(gathering->cache, id))
-        pairs_add(gathering->pairs, (Pair){gathering->owner, ids_number_one(ids, id, 0)});
+        gathering->visit((Pair){gathering->owner, ids_number_one(ids, id, 0)}, gathering->data);
 }
 
 static void gather_nothing(void *data, size_t key)
@@ -29,8 +30,8 @@ static void gather_nothing(void *data, size_t key)
     (void)key;
 }
 
-static bool gather_as_member(Cache *cache, Connections *connections, User user, GArray *pairs,
-                             GError **error)
+static bool gather_as_member(Cache *cache, Connections *connections, User user, PairVisit visit,
+                             void *data, GError **error)
 {
     Target *target = &cache->target;
     Ids *ids = target->schema->ids;
@@ -58,18 +59,18 @@ static bool gather_as_member(Cache *cache, Connections *connections, User user, 
         return false;
     for (size_t i = 0; i < entries->len; i++)
         if (list[i]->have)
-            pairs_add(pairs, list[i]->pair);
+            visit(list[i]->pair, data);
     return true;
 }
 
-bool cache_gather(Target *target, Connections *connections, User user, GArray *pairs,
+bool cache_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                   GError **error)
 {
     Cache *cache = (Cache *)target;
     Ids *ids = target->schema->ids;
     g_autoptr(GString) key = g_string_new(NULL);
     g_autoptr(GString) scratch = g_string_new(NULL);
-    Gathering gathering = {cache, user, pairs, scratch};
+    Gathering gathering = {cache, user, visit, data, scratch};
     MemberVisitor visitor = {gather_member, gather_nothing, NULL, &gathering, false};
     for (User spelling = user; spelling != NO_USER; spelling = ids_next_spelling(ids, spelling)) {
         if (!ids_is_known(ids, spelling))
@@ -80,5 +81,5 @@ bool cache_gather(Target *target, Connections *connections, User user, GArray *p
         if (!cache_read_keys(cache, target_redis(connections, target), keys, &visitor, error))
             return false;
     }
-    return cache->large || gather_as_member(cache, connections, user, pairs, error);
+    return cache->large || gather_as_member(cache, connections, user, visit, data, error);
 }

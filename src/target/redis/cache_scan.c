@@ -95,7 +95,7 @@ static void note_stranger(KeyBatch *batch, const char *what, Bytes bytes)
     if (batch->strangers++ >= 10) /* the report counts them all */
         return;
     g_autofree char *text = text_printable(bytes.data, MIN(bytes.length, 100));
-    notes_add(target->schema->notes, target->section->name, what, "left alone %s", text);
+    notes_add(target->schema->notes, target->name, what, "left alone %s", text);
 }
 
 static void key_batch_enter_key(KeyBatch *batch, size_t key)
@@ -185,9 +185,10 @@ static bool step_try(ScanStep *step, Redis *redis, GError **error)
 {
     g_autoptr(GString) found = g_string_new(NULL);
     g_autoptr(GError) cause = NULL;
-    Tries tries = {.patience = redis_patience(step->cache->target.schema->config)};
+    Backoff backoff = {0};
+    double patience = redis_patience(step->cache->target.schema->config);
     while (!redis_walk_step(step->walk, redis, KEYS_A_STEP, found, &cause))
-        if (!read_may_retry(step->reading->context, &cause, &tries, error))
+        if (!read_may_retry(step->reading->context, &cause, &backoff, patience, error))
             return false;
     if (!redis_walk_is_done(step->walk)) {
         pool_submit(step->reading->context->pool, step_run, g_memdup2(step, sizeof *step),
@@ -195,7 +196,7 @@ static bool step_try(ScanStep *step, Redis *redis, GError **error)
         step->walk = NULL;
     }
     while (!key_batch_read(step, redis, bytes_in(found), &cause))
-        if (!read_may_retry(step->reading->context, &cause, &tries, error))
+        if (!read_may_retry(step->reading->context, &cause, &backoff, patience, error))
             return false;
     return true;
 }

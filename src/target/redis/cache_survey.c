@@ -51,8 +51,11 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
     key_glob(format, scratch);
     g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
     size_t enough = thorough ? THOROUGH_KEYS : QUICK_KEYS;
-    for (unsigned step = 0;
-         keys->len < enough && !redis_walk_is_done(walk) && (thorough || step < QUICK_STEPS);
+    /* A member of the wrong Java class is another member, so that is not for guessing. */
+    bool needs_one = cache->member_format.format == FORMAT_JDK && format->kind == ID_INTEGER &&
+                     !cache->target.layout_seen;
+    for (unsigned step = 0; keys->len < enough && !redis_walk_is_done(walk) &&
+                            (thorough || step < QUICK_STEPS || (needs_one && keys->len == 0));
          step++) {
         g_autoptr(GString) found = g_string_new(NULL);
         if (!redis_walk_step(walk, target_redis(connections, &cache->target),
@@ -127,6 +130,7 @@ static bool check_format(Cache *cache, const KeySample *sample, GError **error)
         if (classes[each] > classes[format->java_class])
             format->java_class = each;
     pack_number(g_string_truncate(cache->target.layout, 0), format->java_class);
+    cache->target.layout_seen |= classes[format->java_class] > 0;
     Format most = format->format;
     for (Format each = 0; each < G_N_ELEMENTS(formats); each++)
         if (formats[each] > formats[most])

@@ -14,6 +14,7 @@ static bool counter_open(Target *target, Db *db, GError **error)
     const Section *section = target->section;
     target->shape = SHAPE_COUNT;
     target->mode = MODE_LAZY;
+    target->accumulates = true;
     target->source = pair_table_open(target->schema->follow, section, db, error);
     if (!target->source)
         return false;
@@ -36,11 +37,22 @@ static void counter_scan(Target *target, Reading *reading)
     reading_start_table(reading, target->source, ((Counter *)target)->column);
 }
 
+static int64_t counter_value(const Counter *counter, const Row *row)
+{
+    Id value = {0};
+    id_from_bytes(ID_INTEGER, row_value(&counter->rows, row->values, counter->column), &value);
+    return (int64_t)(value.negative ? value.value : MIN(value.value, INT64_MAX));
+}
+
 static bool counter_observe(Target *target, Connections *connections, const Batch *batch,
                             GError **error)
 {
-    const Counter *counter = (Counter *)target;
-    if (!rows_observe(target, connections, batch, error))
+    Db *db = connections->db;
+    bool ok =
+        db_execute(db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN", NULL, error) &&
+        batch_read_counts(connections, batch, error) &&
+        rows_observe(target, connections, batch, error);
+    if (!db_execute(db, "ROLLBACK", NULL, ok ? error : NULL) || !ok)
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -48,31 +60,31 @@ static bool counter_observe(Target *target, Connections *connections, const Batc
         if (entry->have > 1)
             entry->problem = "the user has several rows; set `where` to the one with this count";
         Bytes image = entry->image;
-        for (Row row; image_next(&image, &row);) {
-            Id value = {0};
-            if (!(row.state & ROW_LIVE))
-                continue;
-            id_from_bytes(ID_INTEGER, row_value(&counter->rows, row.values, counter->column),
-                          &value);
-            entry->have = (int64_t)(value.negative ? value.value : MIN(value.value, INT64_MAX));
-        }
+        for (Row row; image_next(&image, &row);)
+            if (row.state & ROW_LIVE)
+                entry->have = counter_value((Counter *)target, &row);
     }
     return true;
 }
 
+/* An addition, which keeps what the application has added since. One that moved further than
+ * `slack` may have been counted anew, and then needs nothing. */
 static void counter_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
 {
-    g_autofree char *value = g_strdup_printf("%" PRId64, entry->want);
-    Bytes image = entry->image;
+    const Counter *counter = (const Counter *)rows;
+    Bytes image = edit_locked_image(edit);
     for (Row row; image_next(&image, &row);) {
-        if (!(row.state & ROW_LIVE))
+        int64_t moved;
+        if (!(row.state & ROW_LIVE) ||
+            __builtin_sub_overflow(counter_value(counter, &row), entry->have, &moved) ||
+            moved > entry->slack || moved < -entry->slack)
             continue;
+        g_autofree char *value = g_strdup_printf("%" PRId64, entry->want + moved);
         g_autoptr(GString) wanted = g_string_new(NULL);
         for (size_t i = 0; i < rows->columns->len; i++) {
             const Column *column = rows->columns->pdata[i];
-            pack_bytes(wanted, column == ((const Counter *)rows)->column
-                                   ? bytes_of(value)
-                                   : row_value(rows, row.values, column));
+            pack_bytes(wanted, column == counter->column ? bytes_of(value)
+                                                         : row_value(rows, row.values, column));
         }
         edit_rewrite(edit, &row, bytes_in(wanted), true);
     }

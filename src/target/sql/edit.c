@@ -21,10 +21,16 @@ typedef struct {
 struct Edit {
     const RowTarget *rows;
     const Entry *entry; /* the one being planned */
+    Bytes image;
     GString *sql;
     GArray *groups;
     bool planned;
 };
+
+Bytes edit_locked_image(const Edit *edit)
+{
+    return edit->image;
+}
 
 void edit_append_value(GString *sql, const Column *column, Bytes value)
 {
@@ -184,7 +190,7 @@ static bool takes_scans(const RowTarget *rows)
 static bool row_has_twin(const Edit *edit, const Row *row)
 {
     unsigned alike = 0;
-    Bytes image = edit->entry->image;
+    Bytes image = edit->image;
     for (Row other; image_next(&image, &other);)
         alike += other.state == row->state && bytes_equal(other.values, row->values);
     return alike > 1;
@@ -204,7 +210,7 @@ void edit_row(Edit *edit, const Row *row, const char *assignments)
 
 void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const char *assignments)
 {
-    Bytes image = edit->entry->image;
+    Bytes image = edit->image;
     for (Row row; image_next(&image, &row);) {
         if ((row.state & state) && edit->rows->key->len)
             edit_row(edit, &row, assignments);
@@ -335,7 +341,8 @@ static bool edit_transaction(const RowTarget *rows, Connections *connections, co
         /* A row that differs from the journal's copy could not be brought back as it is. */
         edit.planned = false;
         edit.entry = batch->entries[i];
-        if (bytes_equal(images[i], batch->entries[i]->image))
+        edit.image = images[i];
+        if (edit.entry->slack > 0 || bytes_equal(images[i], edit.entry->image))
             plan(&edit, rows, batch->entries[i]);
         planned[i] = edit.planned;
     }

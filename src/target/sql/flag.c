@@ -26,7 +26,7 @@ static bool flag_open(Target *target, Db *db, GError **error)
     Flag *flag = (Flag *)target;
     const Section *section = target->section;
     const PairTable *follow = target->schema->follow;
-    target->annotates = true;
+    target->meaning.annotates = true;
     target->source = pair_table_reopen(follow, section, db, error);
     const Column *column =
         target->source ? pair_table_column(target->source, "column", section->column, error) : NULL;

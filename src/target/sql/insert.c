@@ -2,93 +2,145 @@
 #include "store/mysql/sql.h"
 #include "target/sql/edit.h"
 
-enum { ROWS_AN_INSERT = 1000, INSERTS_A_ROUND_TRIP = 100 };
+enum { ROWS_AN_INSERT = 1000, INSERTS_A_ROUND_TRIP = 100, SUBQUERY_HAS_TWO_ROWS = 1242 };
 
-/* A foreign key's check would wait for the parent row while we hold the new one. */
-static size_t append_parent_locks(GString *sql, const RowTarget *rows, Db *db, const Entry *entry)
+/* The statements of one round trip. */
+typedef struct {
+    RowTarget *rows;
+    Db *db;
+    const char *head;
+    InsertPlan plan;
+    bool must_be_live;
+    GString *sql;
+    size_t statements;
+} Inserts;
+
+static void inserts_add(Inserts *inserts, const char *first, const char *second)
 {
-    const PairTable *source = rows->target.source;
-    const GPtrArray *parents = source->table->parents;
-    size_t statements = 0;
+    g_string_append_c(g_string_append(g_string_append(inserts->sql, first), second), ';');
+    inserts->statements++;
+}
+
+/* On MySQL, a foreign key's check would wait for the parent row while we hold the new one. */
+static GPtrArray *parent_locks(const Inserts *inserts, const Entry *entry)
+{
+    const PairTable *source = inserts->rows->target.source;
+    const GPtrArray *parents = db_is_mariadb(inserts->db) ? NULL : source->table->parents;
+    GPtrArray *locks = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; parents && i < parents->len; i++) {
         const Reference *parent = parents->pdata[i];
         const Column *column = table_column(source->table, parent->column, NULL);
         if (column != source->owner && column != source->member)
             continue;
         g_autofree char *name = sql_name(parent->other_column);
-        g_string_append_printf(sql, "%sSELECT 1 FROM %s WHERE %s IN (NULL",
-                               statements ? "" : "BEGIN;", parent->quoted, name);
+        GString *sql = g_string_new(NULL);
+        g_string_printf(sql, "SELECT 1 FROM %s WHERE %s IN (NULL", parent->quoted, name);
         const User ends[] = {entry->pair.owner, entry->pair.member};
         for (size_t end = 0; end < G_N_ELEMENTS(ends); end++) {
             g_string_append_c(sql, ',');
-            if (!column_append_comparand(sql, column, ids_get(rows->target.schema->ids, ends[end])))
+            if (!column_append_comparand(sql, column,
+                                         ids_get(entry->target->schema->ids, ends[end])))
                 g_string_append(sql, "NULL");
         }
-        g_string_append_printf(sql, ")%s;", db_share_lock(db));
-        statements += statements ? 1 : 2;
+        g_string_append_printf(sql, ")%s", db_share_lock(inserts->db));
+        g_ptr_array_add(locks, g_string_free(sql, FALSE));
     }
-    return statements;
+    return locks;
 }
 
-/* MySQL cannot be told not to wait, so a second row could wait on the application's gap lock while
- * the application waits on our first. And without transactions, a failed statement leaves a part.
+/* A statement that fails unless the entries have live rows: no round trip is made under our locks.
  */
-static bool insert_singly(RowTarget *rows, Db *db, const Batch *batch, const char *head,
-                          InsertPlan plan, GError **error)
+static char *liveness_check(const Inserts *inserts, const Batch *batch)
 {
-    g_autoptr(GString) sql = g_string_new(NULL);
+    const Target *target = &inserts->rows->target;
+    const PairTable *source = target->source;
+    g_autoptr(GArray) pairs = rows_pairs(inserts->rows, batch);
+    pairs_sort_unique(pairs);
+    GString *sql = g_string_new(NULL);
+    g_string_printf(
+        sql, "SELECT (SELECT 1 UNION ALL SELECT 1 FROM DUAL WHERE %zu > (SELECT COUNT(*) FROM ",
+        batch->count);
+    lookup_append_table(sql, source, source->pair_index);
+    g_string_append_printf(sql, " WHERE %s AND (", source->live);
+    lookup_append_pairs(sql, source, target->schema->ids, (Pair *)(void *)pairs->data, pairs->len);
+    return g_string_free(g_string_append(sql, ")))"), FALSE);
+}
+
+/* One transaction, for the entries that have values. */
+static void inserts_add_rows(Inserts *inserts, const Batch *batch)
+{
     g_autoptr(GString) values = g_string_new(NULL);
-    size_t *last_statement = g_new0(size_t, batch->count);
-    size_t statements = 0;
+    g_autofree Entry **entries = g_new(Entry *, batch->count);
+    Batch planned = {entries, 0, batch->storage};
     for (size_t i = 0; i < batch->count; i++) {
-        plan(g_string_truncate(values, 0), rows, batch->entries[i]);
+        size_t before = values->len;
+        sql_separate(values, 0, ",");
+        inserts->plan(values, inserts->rows, batch->entries[i]);
         if (batch->entries[i]->problem)
-            continue;
-        size_t locks = append_parent_locks(sql, rows, db, batch->entries[i]);
-        g_string_append_printf(sql, "%s%s;%s", head, values->str, locks ? "COMMIT;" : "");
-        last_statement[i] = statements += locks + 1 + (locks > 0);
+            g_string_truncate(values, before);
+        else
+            entries[planned.count++] = batch->entries[i];
+    }
+    if (planned.count == 0)
+        return;
+    g_autoptr(GPtrArray) locks = parent_locks(inserts, entries[0]);
+    g_autofree char *check = inserts->must_be_live ? liveness_check(inserts, &planned) : NULL;
+    if (check || locks->len)
+        inserts_add(inserts, "BEGIN", "");
+    for (size_t i = 0; i < locks->len; i++)
+        inserts_add(inserts, locks->pdata[i], "");
+    inserts_add(inserts, inserts->head, values->str);
+    if (check)
+        inserts_add(inserts, check, "");
+    if (check || locks->len)
+        inserts_add(inserts, "COMMIT", "");
+}
+
+static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_statement,
+                        GError **error)
+{
+    g_autoptr(GString) sql = inserts.sql = g_string_new(NULL);
+    g_autofree size_t *last_statement = g_new0(size_t, batch->count);
+    for (size_t first = 0; first < batch->count; first += rows_a_statement) {
+        Batch part = batch_part(batch, first, rows_a_statement);
+        inserts_add_rows(&inserts, &part);
+        for (size_t i = 0; i < part.count; i++)
+            last_statement[first + i] = inserts.statements;
     }
     g_autoptr(GArray) done = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    bool ok = statements == 0 || db_execute(db, sql->str, done, error);
+    g_autoptr(GError) cause = NULL;
+    bool ok = inserts.statements == 0 || db_execute(inserts.db, sql->str, done, &cause);
     for (size_t i = 0; i < batch->count; i++)
-        batch->entries[i]->made = last_statement[i] > 0 && last_statement[i] <= done->len;
-    g_free(last_statement);
-    return ok;
-}
-
-static bool insert_together(RowTarget *rows, Db *db, const Batch *batch, const char *head,
-                            InsertPlan plan, GError **error)
-{
-    g_autoptr(GString) sql = g_string_new(head);
-    size_t start = sql->len;
-    for (size_t i = 0; i < batch->count; i++) {
-        size_t before = sql->len;
-        sql_separate(sql, start, ",");
-        plan(sql, rows, batch->entries[i]);
-        if (batch->entries[i]->problem)
-            g_string_truncate(sql, before);
-    }
-    if (sql->len > start && !db_execute(db, sql->str, NULL, error))
-        return false;
-    for (size_t i = 0; i < batch->count; i++)
-        batch->entries[i]->made = !batch->entries[i]->problem;
-    return true;
+        batch->entries[i]->made = !batch->entries[i]->problem && last_statement[i] <= done->len;
+    if (inserts.must_be_live && error_is(cause, ERROR_REJECTED) &&
+        db_error_number(inserts.db) == SUBQUERY_HAS_TWO_ROWS)
+        return fail(error, ERROR_REJECTED,
+                    "a new row would not be live by `where = %s`, so none was added; change "
+                    "`where` or `insert`",
+                    inserts.rows->target.section->where);
+    return ok || fail_with(error, &cause);
 }
 
 bool edit_insert(RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
-                 const char *columns, InsertPlan plan, GError **error)
+                 const char *columns, InsertPlan plan, bool must_be_live, GError **error)
 {
     Batch batch = batch_choose(all, choice, rows);
+    Db *db = connections->db;
     const Table *table = rows->target.source->table;
     g_autofree char *head = g_strdup_printf("INSERT INTO %s (%s) VALUES ", table->quoted, columns);
-    bool together = db_is_mariadb(connections->db) && table->row_locks;
+    /* MySQL cannot be told not to wait, so a second row could wait on the application's gap lock
+     * while the application waits on our first. And without transactions, a failed statement leaves
+     * a part. */
+    bool together = db_is_mariadb(db) && table->row_locks;
     size_t step = together ? ROWS_AN_INSERT : INSERTS_A_ROUND_TRIP;
-    bool ok = true;
+    /* A failed check holds its locks until we roll back. */
+    bool limits = must_be_live && batch.count > 0;
+    bool ok = !limits || db_limit_silence(db, true, error);
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
-        ok = (together ? insert_together : insert_singly)(rows, connections->db, &part, head, plan,
-                                                          error);
+        ok = insert_part((Inserts){rows, db, head, plan, must_be_live, NULL, 0}, &part,
+                         together ? step : 1, error);
     }
     g_free(batch.entries);
-    return ok;
+    return (!limits || db_limit_silence(db, false, ok ? error : NULL)) && ok;
 }

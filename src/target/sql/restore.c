@@ -102,7 +102,8 @@ static bool restore_in_utc(RowTarget *rows, Connections *connections, const Batc
         g_string_append(columns, ((const Column *)rows->columns->pdata[i])->quoted);
     }
     return edit_entries(rows, connections, batch, has_other_rows, plan_edit, error) &&
-           edit_insert(rows, connections, batch, only_lacks_rows, columns->str, plan_insert, error);
+           edit_insert(rows, connections, batch, only_lacks_rows, columns->str, plan_insert, false,
+                       error);
 }
 
 bool rows_restore(Target *target, Connections *connections, const Batch *batch, GError **error)

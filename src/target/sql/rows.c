@@ -107,27 +107,20 @@ void rows_scan(Target *target, Reading *reading)
     reading_start_table(reading, target->source, NULL);
 }
 
-bool rows_gather(Target *target, Connections *connections, User user, GArray *pairs, GError **error)
+bool rows_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
+                 GError **error)
 {
     const PairTable *source = target->source;
-    g_autoptr(Found) found = found_new();
     g_autoptr(GArray) users = pairs_new();
     pairs_add(users, (Pair){user, NO_USER});
-    if (!lookup_rows(source, connections, &(Lookup){.kind = LOOKUP_OWNERS}, users, found, error))
+    if (!lookup_visit(source, connections, LOOKUP_OWNERS, users, visit, data, error))
         return false;
-    bool needed = target->shape == SHAPE_UNORDERED;
-    if (!needed && !source->member_index && source->table->estimated_rows > SMALL_TABLE_ROWS)
-        notes_add(target->schema->notes, target->section->name, NULL,
-                  "with no index on `%s`, only a full run finds this user in the rows of strangers",
-                  source->member->name);
-    else if (!lookup_rows(source, connections, &(Lookup){.kind = LOOKUP_MEMBERS}, users, found,
-                          error))
-        return false;
-    for (size_t i = 0; i < found->rows->len; i++) {
-        const Row *row = &g_array_index(found->rows, Row, i);
-        if (row->state & ROW_LIVE)
-            pairs_add(pairs, row->pair);
-    }
+    if (target->shape == SHAPE_UNORDERED || source->member_index ||
+        source->table->estimated_rows <= SMALL_TABLE_ROWS)
+        return lookup_visit(source, connections, LOOKUP_MEMBERS, users, visit, data, error);
+    notes_add(target->schema->notes, target->name, NULL,
+              "with no index on `%s`, only a full run finds this user in the rows of strangers",
+              source->member->name);
     return true;
 }
 
@@ -167,13 +160,6 @@ static int row_compare_age(const void *a, const void *b, void *data)
     return first.length && first.data[0] == '-' ? -order : order;
 }
 
-static Pair entry_key(const RowTarget *rows, Pair pair)
-{
-    pair = pair_canonical(rows->target.schema->ids, pair);
-    bool swap = rows->target.shape == SHAPE_UNORDERED && pair.owner > pair.member;
-    return swap ? pair_reversed(pair) : pair;
-}
-
 void rows_collect_images(const RowTarget *rows, const Batch *batch, const Found *found,
                          Bytes *images)
 {
@@ -181,8 +167,8 @@ void rows_collect_images(const RowTarget *rows, const Batch *batch, const Found 
     g_autoptr(PairMap) first = pair_map_new(found->rows->len);
     g_autofree uint32_t *next = g_new(uint32_t, found->rows->len + 1);
     for (uint32_t link = found->rows->len; link > 0; link--) {
-        uint32_t *head =
-            pair_map_at(first, entry_key(rows, g_array_index(found->rows, Row, link - 1).pair));
+        uint32_t *head = pair_map_at(
+            first, target_entry_key(&rows->target, g_array_index(found->rows, Row, link - 1).pair));
         next[link] = *head;
         *head = link;
     }
@@ -190,8 +176,9 @@ void rows_collect_images(const RowTarget *rows, const Batch *batch, const Found 
     g_autoptr(GString) image = g_string_new(NULL);
     for (size_t i = 0; i < batch->count; i++) {
         g_ptr_array_set_size(own, 0);
-        for (uint32_t link = pair_map_get(first, entry_key(rows, batch->entries[i]->pair)); link;
-             link = next[link])
+        for (uint32_t link =
+                 pair_map_get(first, target_entry_key(&rows->target, batch->entries[i]->pair));
+             link; link = next[link])
             g_ptr_array_add(own, &g_array_index(found->rows, Row, link - 1));
         if (own->len > 1)
             g_ptr_array_sort_with_data(own, row_compare_age, (RowTarget *)rows);

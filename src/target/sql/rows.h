@@ -25,7 +25,7 @@ void rows_open(RowTarget *rows, const Column *only);
 void rows_close(Target *target);
 bool rows_adopt(Target *target, Bytes layout, GError **error);
 void rows_scan(Target *target, Reading *reading);
-bool rows_gather(Target *target, Connections *connections, User user, GArray *pairs,
+bool rows_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                  GError **error);
 bool rows_observe(Target *target, Connections *connections, const Batch *batch, GError **error);
 bool rows_restore(Target *target, Connections *connections, const Batch *batch, GError **error);

@@ -255,7 +255,7 @@ static bool table_write(Target *target, Connections *connections, const Batch *b
     TableTarget *table = (TableTarget *)target;
     return edit_entries(&table->rows, connections, batch, needs_edit, plan_edit, error) &&
            edit_insert(&table->rows, connections, batch, needs_insert, table->insert_columns,
-                       plan_insert, error);
+                       plan_insert, table->checks_new_rows, error);
 }
 
 const TargetKind TABLE_TARGET = {

@@ -10,6 +10,7 @@ typedef struct {
     char *remove, *revive; /* as SQL for UPDATE, or NULL */
     const Column *snowflake;
     bool vetted;
+    bool checks_new_rows; /* from `prepare`: the server is asked whether each is live */
 } TableTarget;
 
 /* TargetKind's `survey` and `prepare`. */

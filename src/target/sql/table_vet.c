@@ -112,7 +112,7 @@ static bool check_cascades(const PairTable *source, GError **error)
     for (size_t i = 0; !source->section->cascade && i < source->table->children->len; i++) {
         const Reference *child = source->table->children->pdata[i];
         if (child->cascades)
-            return fail(error, ERROR_REFUSED,
+            return fail(error, ERROR_GUARD,
                         "%s: deleting from `%s` would cascade to `%s`, which undo cannot bring "
                         "back; set `cascade = yes` to allow it, or retire rows with `remove`",
                         source->section->title, source->table->name, child->table);
@@ -126,11 +126,14 @@ bool table_vet(Target *target, Connections *connections, Intent intent, GError *
     Db *db = connections_db(connections, error);
     if (!db)
         return false;
-    if (!table->vetted)
-        table->vetted =
-            check_required_columns(table, error) && check_life_of_a_row(table, db, error);
-    if (!table->vetted)
-        return false;
+    if (!table->vetted) {
+        if (!check_required_columns(table, error) || !check_life_of_a_row(table, db, error))
+            return false;
+        /* Without an index that takes a scan, so only where an imagined row cannot tell. */
+        table->checks_new_rows = target->source->state && target->source->table->row_locks &&
+                                 (target->source->pair_index || !where_is_predictable(table));
+        table->vetted = true;
+    }
     bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);
     if (!deletes && db_is_mariadb(db))
         return true;

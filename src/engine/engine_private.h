@@ -1,0 +1,65 @@
+/* Shared by the engine's own files: engine.c hands out slices, engine_guard.c has the plan judged,
+ * and engine_wait.c finds out how long to wait. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/pace.h"
+
+/* The engine's view of one target. */
+typedef struct {
+    Pace pace;
+    bool witnesses_out; /* a slice is looking at them */
+    unsigned running;   /* slices drawn from it */
+    double rest_until;
+    PairMap *
+        futile; /* pairs that a write did no good; its own entry in the log is no reason to retry */
+} Lane;
+
+struct Engine {
+    Host *host;
+    EngineLimits limits;
+    Owners *owners;
+    RecentWrites *recent;
+
+    /* The asking thread's. */
+    Guard guard;
+    double
+        follows_asked; /* when later follows were last asked for; NAN if nothing has waited since */
+    Backoff refusals;
+
+    pthread_mutex_t mutex; /* for the rest */
+    Queue *queue;
+    Lane lanes[CONFIG_MAX_TARGETS];
+    size_t next_lane;
+    unsigned running, writing;
+    uint64_t member_room; /* bytes for the members of moving counters */
+
+    bool admitted, unjudged;
+    uint64_t held; /* a bit for each target */
+    Plan written;  /* since the guard was loaded */
+    char *obstacle;
+    Obstacle obstacle_kind;
+    double turn_at; /* not before, after one was refused */
+};
+
+/* Whether the plan is whole enough to be judged. Hold the mutex. */
+bool engine_plan_is_confirmed(const Engine *engine);
+
+/* Has the guard judge the plan if that is due. */
+bool engine_judge(Engine *engine, Connections *connections, GError **error);
+
+/* Asks how the truth has changed of late, if that is due. Then brings each pace up to date. */
+bool engine_follow_application(Engine *engine, Connections *connections, GError **error);
+
+/* The rest need the mutex. */
+Rules engine_rules(const Engine *engine, const Target *target);
+
+/* Sets when a suspect that has just been stepped wants its next look. */
+void engine_plan_look(Engine *engine, Slot *slot, Action action, double now);
+
+/* When a suspect will have settled, or when to ask again if that is not known. */
+double engine_settles_at(const Engine *engine, const Slot *slot, double now);
+
+/* Adds the witnesses that want a look, and returns when the next will. */
+double engine_take_witnesses(Engine *engine, Target *target, Slice *slice, double now);
+void engine_return_witness(Engine *engine, const Case *each, double now);

@@ -1,0 +1,234 @@
+#include <math.h>
+
+#include "base/text.h"
+#include "base/thread.h"
+#include "engine/engine_private.h"
+
+/* A busy counter passes through the same values again and again, so it is always watched a while.
+ */
+#define LEAST_COUNTER_WINDOW 0.1
+#define ASK_SECONDS 0.5
+#define POLL_SECONDS 0.25
+
+enum {
+    STILL_SAMPLES = 4,
+    MOVING_SAMPLES = 16,
+    MOST_TO_LOOK_AT_EARLY = 5000,
+};
+
+static double settle_of(const Engine *engine, const Target *target)
+{
+    double settle = engine->host->schema->config->settle;
+    return settle != CONFIG_AUTO && target->accumulates ? fmax(settle, LEAST_COUNTER_WINDOW)
+                                                        : settle;
+}
+
+bool engine_start(Engine *engine, GError **error)
+{
+    Host *host = engine->host;
+    WITH_LOCK(&engine->mutex);
+    uint64_t count = 0;
+    for (size_t i = 0; i < host_targets(host); i++) {
+        engine->lanes[i].pace.settle = settle_of(engine, host_target(host, i));
+        engine->lanes[i].pace.empty = host->full && host->tallies[i].checked == 0;
+        count += queue_length(engine->queue, i);
+    }
+    /* Some of what a scan found was only the application at work, which the guard must not count.
+     * Among very many, that is too little to matter. */
+    bool confirms = host->schema->config->settle != 0 && count <= 100000 && !host->endless;
+    return guard_load(&engine->guard, &engine->written, error) &&
+           (!confirms || queue_hurry(engine->queue, true, error));
+}
+
+static bool engine_is_waiting(Engine *engine)
+{
+    WITH_LOCK(&engine->mutex);
+    uint64_t count = 0;
+    for (size_t i = 0; i < host_targets(engine->host); i++)
+        count += queue_length(engine->queue, i);
+    return count > 0 && engine->admitted;
+}
+
+static bool ask_about_truth(Engine *engine, Connections *connections, GError **error)
+{
+    Host *host = engine->host;
+    double now = host->ops->now(host), after = engine->follows_asked, quiet = 0;
+    g_autoptr(GArray) follows = pairs_new();
+    if (!host->ops->connect(connections, error) ||
+        !host->ops->later_follows(host, connections, follows, error))
+        return false;
+    /* At the first asking, nobody knows how old those are. */
+    if (isnan(after))
+        g_array_set_size(follows, 0);
+    if (follows->len == 0 && !host->ops->quiet_seconds(connections, &quiet, error))
+        return false;
+    engine->follows_asked = now;
+    WITH_LOCK(&engine->mutex);
+    for (size_t i = 0; i < host_targets(host); i++) {
+        const Target *target = host_target(host, i);
+        Pace *pace = &engine->lanes[i].pace;
+        pace->quiet_from = host->ops->now(host) - quiet;
+        pace->quiet_until = now;
+        if (queue_length(engine->queue, i) == 0 || target->scans)
+            continue;
+        g_autoptr(GArray) pairs = pairs_new();
+        for (size_t j = follows->len; j-- > 0;) {
+            Pair entries[2];
+            g_array_append_vals(
+                pairs, entries,
+                (guint)target_entries_of(target, g_array_index(follows, Pair, j), entries));
+        }
+        pace_add_witnesses(pace, pairs, after, now);
+    }
+    return true;
+}
+
+bool engine_follow_application(Engine *engine, Connections *connections, GError **error)
+{
+    Host *host = engine->host;
+    double now = host->ops->now(host);
+    bool asks =
+        host->schema->config->settle == CONFIG_AUTO && !(now < engine->follows_asked + ASK_SECONDS);
+    if (asks && !engine_is_waiting(engine)) {
+        engine->follows_asked = NAN;
+        asks = false;
+    }
+    if (asks && !ask_about_truth(engine, connections, error))
+        return false;
+    WITH_LOCK(&engine->mutex);
+    for (size_t i = 0; i < host_targets(host); i++) {
+        Pace *pace = &engine->lanes[i].pace;
+        pace->lag = (double)engine->guard.targets[i].profile.lag;
+        if (asks || pace->settle != CONFIG_AUTO)
+            pace_update(pace, host->ops->now(host));
+        /* Many applications are always a few seconds behind, which is not worth a word. */
+        if (pace->behind && pace->settled_until < now - 60 && queue_length(engine->queue, i) > 0 &&
+            queue_first(engine->queue, i) &&
+            queue_first(engine->queue, i)->planned_since < now - 15)
+            notes_add(host->schema->notes, host_target(host, i)->name, NULL,
+                      "the application was behind with its own writes here, so the repair waited");
+    }
+    return true;
+}
+
+Rules engine_rules(const Engine *engine, const Target *target)
+{
+    const Host *host = engine->host;
+    const Pace *pace = &engine->lanes[target->index].pace;
+    double settle = host->schema->config->settle;
+    /* Enough for a pair to be unlocked, settle, lose a race and settle again. */
+    double patience = 3 * (settle == CONFIG_AUTO ? PACE_MARGIN : settle) + 4;
+    return (Rules){.settled_until = pace->settled_until,
+                   .patience = host->endless ? INFINITY : patience,
+                   .samples = pace->quiet || settle == 0 ? 2 : STILL_SAMPLES,
+                   .accumulates = target->accumulates,
+                   .writes_logged = host->endless && !target->remote};
+}
+
+double engine_settles_at(const Engine *engine, const Slot *slot, double now)
+{
+    const Pace *pace = &engine->lanes[slot->suspect.target].pace;
+    if (slot->suspect.since <= pace->settled_until)
+        return now;
+    return pace->settle == CONFIG_AUTO ? now + POLL_SECONDS
+                                       : fmax(slot->suspect.since + pace->settle, now) + 1e-4;
+}
+
+/* At uneven times, so that no rhythm of the application hides between them. How often depends on
+ * this counter alone. */
+static double next_sample(Engine *engine, const Slot *slot, double now)
+{
+    Host *host = engine->host;
+    const Pace *pace = &engine->lanes[slot->suspect.target].pace;
+    bool fixed = pace->settle != CONFIG_AUTO, moving = slot->log.moving;
+    double window = fixed ? pace->settle : fmax(PACE_MARGIN, now - slot->suspect.since);
+    double gap = slot->suspect.state == SUSPECT_NEW ? fmin(window / MOVING_SAMPLES, 0.1)
+                 : moving || pace->quiet            ? window / MOVING_SAMPLES
+                                                    : window / STILL_SAMPLES;
+    double at = now + gap * (0.5 + host->ops->chance(host));
+    double still = slot->log.window.stirred + pace->settle + 1e-4;
+    if (!fixed || still <= now || slot->suspect.state == SUSPECT_NEW)
+        return at;
+    return host->schema->config->settle == 0 && !moving ? still : fmin(at, still);
+}
+
+void engine_plan_look(Engine *engine, Slot *slot, Action action, double now)
+{
+    Host *host = engine->host;
+    const Target *target = host_target(host, slot->suspect.target);
+    slot->backs_off = action == ACTION_LOOK_AGAIN;
+    if (slot->backs_off) {
+        double longest = host->endless || target->scans ? 1 : 0.2;
+        slot->look_at = now + fmin(ldexp(0.002, (int)MIN(slot->log.setbacks, 10)), longest);
+    } else if (action != ACTION_WAIT) {
+        slot->look_at = INFINITY;
+    } else if (target->accumulates) {
+        slot->look_at = next_sample(engine, slot, now);
+    } else {
+        /* Early looks end the wait if the application's write lands, and notice it changing its
+         * mind. */
+        bool early = !host->endless && !target->scans &&
+                     queue_length(engine->queue, target->index) <= MOST_TO_LOOK_AT_EARLY;
+        slot->look_at = early ? now + CLAMP((now - slot->suspect.since) / 2, 0.2, 10) : INFINITY;
+    }
+}
+
+double engine_take_witnesses(Engine *engine, Target *target, Slice *slice, double now)
+{
+    Lane *lane = &engine->lanes[target->index];
+    double next = INFINITY;
+    const Witness *witness;
+    for (uint64_t i = lane->pace.dropped;
+         !lane->witnesses_out && (witness = pace_witness(&lane->pace, i)); i++) {
+        if (witness->state != WITNESS_PENDING)
+            continue;
+        if (witness->look_at > now)
+            next = fmin(next, witness->look_at);
+        else
+            g_array_append_vals(
+                slice->cases,
+                &(Case){.item.entry = {.target = target, .pair = witness->pair}, .witness = i}, 1);
+    }
+    lane->witnesses_out |= slice->cases->len > 0;
+    return next;
+}
+
+void engine_return_witness(Engine *engine, const Case *each, double now)
+{
+    const Entry *entry = &each->item.entry;
+    Lane *lane = &engine->lanes[entry->target->index];
+    Witness *witness = pace_witness(&lane->pace, each->witness);
+    lane->witnesses_out = false;
+    if (!witness)
+        return;
+    witness->look_at = now + CLAMP((now - witness->after) / 16, ASK_SECONDS, PACE_MARGIN);
+    if (item_was_read(&each->item))
+        witness_observe(witness, entry_nearest_right(entry, 0) != 0, entry->have, entry->want,
+                        entry->version, now);
+}
+
+char *engine_describe_wait(Engine *engine)
+{
+    Host *host = engine->host;
+    WITH_LOCK(&engine->mutex);
+    const Slot *longest = NULL;
+    const Pace *its = NULL;
+    for (size_t i = 0; i < host_targets(host); i++) {
+        const Slot *slot = queue_first(engine->queue, i);
+        const Pace *pace = &engine->lanes[i].pace;
+        if (slot && slot->suspect.state == SUSPECT_DIFFERS && pace->longest_wait > 0 &&
+            slot->suspect.since > pace->settled_until &&
+            (!its || pace->longest_wait > its->longest_wait)) {
+            longest = slot;
+            its = pace;
+        }
+    }
+    if (!longest)
+        return NULL;
+    return g_strdup_printf(
+        its->behind ? "the application is behind with its writes to %s (%s of %s%s)"
+                    : "for the application's own writes to %s (%s of %s%s)",
+        host_target(host, longest->suspect.target)->name,
+        text_duration(floor(host->ops->now(host) - longest->suspect.since)).text,
+        its->settle == CONFIG_AUTO ? "at most " : "", text_duration(its->longest_wait).text);
+}

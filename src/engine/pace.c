@@ -1,0 +1,154 @@
+#include "engine/pace.h"
+
+#include <math.h>
+
+#include "config/config.h"
+
+#define MINUTE 60.0
+#define LONGEST_WAIT 600.0
+
+enum {
+    LEAST_TO_OVERTAKE = 20,
+    /* Writes that were lost in a burst never arrive. It takes many later ones to tell that from one
+     * partition of a queue that has stopped. */
+    ENOUGH_AFTER_A_BURST = 100,
+    LEAST_UNCLEAR = 10,
+    /* Of the witnesses offered at one time; fewer while many are pending, since each costs looks.
+     */
+    TAKEN = 20,
+    TAKEN_WHILE_BEHIND = 2,
+    MANY_PENDING = 40,
+};
+
+void pace_init(Pace *pace)
+{
+    *pace = (Pace){.quiet_from = INFINITY,
+                   .quiet_until = -INFINITY,
+                   .witnesses = g_array_new(FALSE, FALSE, sizeof(Witness)),
+                   .overtaken_until = -INFINITY,
+                   .settled_until = -INFINITY};
+}
+
+void pace_clear(Pace *pace)
+{
+    g_array_unref(pace->witnesses);
+}
+
+static Witness *witness_at(const Pace *pace, size_t place)
+{
+    return &g_array_index(pace->witnesses, Witness, place);
+}
+
+Witness *pace_witness(const Pace *pace, uint64_t number)
+{
+    bool kept = number >= pace->dropped && number - pace->dropped < pace->witnesses->len;
+    return kept ? witness_at(pace, number - pace->dropped) : NULL;
+}
+
+static bool has_arrived(const Witness *witness, double now)
+{
+    return witness->state == WITNESS_ARRIVED && witness->arrived <= now - PACE_MARGIN;
+}
+
+/* Whether nine in ten have arrived, of some `least` or more witnesses in a row from `first`. */
+static bool overtakes(const Pace *pace, size_t first, unsigned least, unsigned most, double now)
+{
+    unsigned count = 0, arrived = 0;
+    for (size_t i = first; i < pace->witnesses->len && count < most; i++) {
+        count += witness_at(pace, i)->state != WITNESS_IRRELEVANT;
+        arrived += has_arrived(witness_at(pace, i), now);
+        if (count >= least && arrived * 10 >= count * 9)
+            return true;
+    }
+    return false;
+}
+
+static void find_overtaken(Pace *pace, double now)
+{
+    size_t passed = 0;
+    for (size_t i = 0; i < pace->witnesses->len; i++)
+        if (i == passed ? overtakes(pace, i, LEAST_TO_OVERTAKE, G_MAXUINT, now)
+                        : i % 10 == 0 &&
+                              overtakes(pace, i, ENOUGH_AFTER_A_BURST, ENOUGH_AFTER_A_BURST, now))
+            passed = i + 1;
+    if (passed > 0)
+        pace->overtaken_until = fmax(pace->overtaken_until, witness_at(pace, passed - 1)->after);
+}
+
+static bool is_behind(const Pace *pace, double now)
+{
+    unsigned count = 0, arrived = 0, unclear = 0;
+    for (size_t i = 0; i < pace->witnesses->len; i++) {
+        const Witness *witness = witness_at(pace, i);
+        /* One that had arrived at its first look was never late. */
+        bool prompt = witness->state == WITNESS_ARRIVED && !witness->version;
+        if (witness->state == WITNESS_IRRELEVANT || witness->after > now - PACE_MARGIN)
+            continue;
+        count++;
+        arrived += prompt || has_arrived(witness, now);
+        unclear += witness->state == WITNESS_UNCLEAR;
+    }
+    return (count - arrived - unclear) * 10 > count ||
+           (unclear >= LEAST_UNCLEAR && arrived * 10 < count);
+}
+
+void pace_update(Pace *pace, double now)
+{
+    if (pace->settle != CONFIG_AUTO) {
+        pace->longest_wait = pace->settle;
+        pace->settled_until = now - pace->settle;
+        return;
+    }
+    find_overtaken(pace, now);
+    double usual = fmax(MINUTE, pace->lag);
+    pace->behind = !pace->empty && is_behind(pace, now);
+    pace->quiet = !pace->behind && pace->quiet_until - pace->quiet_from >= usual;
+    pace->longest_wait = pace->empty ? PACE_MARGIN : pace->behind ? LONGEST_WAIT : usual;
+    double until = fmax(now - pace->longest_wait, fmin(pace->overtaken_until, now - pace->lag));
+    if (pace->quiet)
+        until = fmax(until, pace->quiet_until);
+    pace->settled_until = fmax(pace->settled_until, until);
+
+    /* Our own repair must not pass for the arrival of a witness. */
+    guint done = 0;
+    while (done < pace->witnesses->len && witness_at(pace, done)->after <= pace->settled_until)
+        done++;
+    if (done > 0)
+        g_array_remove_range(pace->witnesses, 0, done);
+    pace->dropped += done;
+}
+
+void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double now)
+{
+    g_autoptr(PairMap) known = pair_map_new(pace->witnesses->len);
+    unsigned pending = 0;
+    for (size_t i = 0; i < pace->witnesses->len; i++) {
+        pending += witness_at(pace, i)->state == WITNESS_PENDING;
+        *pair_map_at(known, witness_at(pace, i)->pair) = 1;
+    }
+    unsigned room = pending < MANY_PENDING ? TAKEN : TAKEN_WHILE_BEHIND;
+    for (size_t i = 0; room > 0 && i < pairs->len; i++) {
+        Witness witness = {.pair = g_array_index(pairs, Pair, i), .after = after, .look_at = now};
+        if ((*pair_map_at(known, witness.pair))++ > 0)
+            continue;
+        g_array_append_val(pace->witnesses, witness);
+        room--;
+    }
+}
+
+void witness_observe(Witness *witness, bool relevant, int64_t have, int64_t want, uint32_t version,
+                     double now)
+{
+    if (!relevant) {
+        witness->state = WITNESS_IRRELEVANT;
+    } else if (witness->version && version != witness->version) {
+        if (have == want || have != witness->have)
+            witness->state = WITNESS_UNCLEAR;
+    } else if (have == want) {
+        witness->state = WITNESS_ARRIVED;
+        witness->arrived = now;
+    } else {
+        witness->version = version;
+        witness->have = have;
+    }
+}

@@ -1,0 +1,60 @@
+/* How far the application has got with its own writes to one target. It is told the time, and does
+ * no I/O.
+ *
+ * A fixed `settle` says so outright. With `auto`, witnesses tell: later follows, which should show
+ * in the target. A difference has been overtaken once nine in ten of those just after it have
+ * arrived, and five more seconds have passed. With too few witnesses it waits a minute, unless the
+ * truth has been quiet for that long already. If they are not arriving, the target is behind, and
+ * it waits ten minutes. */
+#pragma once
+
+#include "graph/pairs.h"
+
+#define PACE_MARGIN 5.0
+
+typedef enum {
+    WITNESS_PENDING,
+    WITNESS_ARRIVED,
+    WITNESS_UNCLEAR,   /* a counter that moved on before it was seen to be right */
+    WITNESS_IRRELEVANT /* that follow puts nothing in this target */
+} WitnessState;
+
+typedef struct {
+    Pair pair;
+    WitnessState state;
+    double after; /* the follow was made no earlier */
+    double look_at, arrived;
+    uint32_t version; /* of its truth at the first look, or 0 */
+    int64_t have;
+} Witness;
+
+typedef struct {
+    double settle; /* or CONFIG_AUTO */
+    double lag;    /* that the application has been seen to have */
+    bool empty;    /* the target holds nothing, so nobody writes to it */
+
+    double quiet_from, quiet_until; /* the truth did not change between these */
+    GArray *witnesses;              /* oldest first */
+    uint64_t dropped;               /* from the front of those */
+    double overtaken_until;
+
+    /* From pace_update. */
+    double settled_until; /* the application's writes for changes up to then have landed */
+    double longest_wait;
+    bool behind, quiet;
+} Pace;
+
+/* Set the first three fields afterwards. */
+void pace_init(Pace *pace);
+void pace_clear(Pace *pace);
+void pace_update(Pace *pace, double now);
+
+/* Takes some of `pairs`, whose follows were made after that time. */
+void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double now);
+
+/* A witness is numbered by its place plus `dropped`. NULL once it is of no more use. */
+Witness *pace_witness(const Pace *pace, uint64_t number);
+
+/* `relevant`: the target would be wrong without anything for it. */
+void witness_observe(Witness *witness, bool relevant, int64_t have, int64_t want, uint32_t version,
+                     double now);

@@ -1,0 +1,37 @@
+/* One worker's turn at some suspects: observe them, step each, and carry out what that decides. */
+#pragma once
+
+#include "engine/guard.h"
+#include "engine/later_look.h"
+#include "engine/owners.h"
+
+typedef struct {
+    Item item;  /* first, like the entry in it */
+    Slot *slot; /* NULL for a witness, which is only observed */
+    uint64_t witness;
+    Observation seen;
+    Decision decision; /* ACTION_FINISH once the queue is done with it, for whatever reason */
+    bool key_was_seen;
+    bool futile; /* it was left because writing to it does no good */
+} Case;
+
+typedef struct {
+    Host *host;
+    Owners *owners;
+    RecentWrites *recent;
+    GArray *cases; /* of Case, each owner's together */
+    Rules rules[CONFIG_MAX_TARGETS];
+    uint64_t permitted; /* a bit for each target whose differences may be confirmed and written */
+    size_t writes;      /* how many are expected; with none, it takes no turn */
+    uint64_t lane;      /* a bit for each target that it was drawn from */
+
+    double began; /* its work, after any wait for the throttle */
+    Plan written;
+    GError *obstacle; /* why it could not have its turn */
+    GStringChunk *storage;
+} Slice;
+
+bool slice_perform(Slice *slice, Connections *connections, GError **error);
+
+/* Counts a suspect as left, and tells the host. `why` is optional. */
+void suspect_leave(Host *host, const Suspect *suspect, const char *why);

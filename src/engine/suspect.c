@@ -1,0 +1,213 @@
+#include "engine/suspect.h"
+
+enum { MOST_WRITES = 4, LEAST_SETBACKS = 4, PROOFS_IN_A_ROW = 3 };
+
+static int32_t narrow(int64_t value)
+{
+    return (int32_t)CLAMP(value, INT32_MIN, INT32_MAX);
+}
+
+static int sign(int64_t value)
+{
+    return (value > 0) - (value < 0);
+}
+
+static int64_t excess(const Observation *seen)
+{
+    return CLAMP(seen->have, INT64_MIN / 2, INT64_MAX) - seen->want;
+}
+
+static Decision decide(Action action)
+{
+    return (Decision){.action = action};
+}
+
+/* True once patience has run out. */
+static bool set_back(SuspectLog *log, const Rules *rules, unsigned weight)
+{
+    if (log->setbacks == 0)
+        log->first_setback = rules->now;
+    log->setbacks += weight;
+    return log->setbacks >= LEAST_SETBACKS && rules->now - log->first_setback > rules->patience;
+}
+
+static void remember(Suspect *suspect, const Observation *seen)
+{
+    suspect->have = narrow(seen->have);
+    suspect->want = narrow(seen->want);
+    suspect->version = seen->version;
+}
+
+static Decision begin_window(Suspect *suspect, SuspectLog *log, const Observation *seen, double now)
+{
+    suspect->state = SUSPECT_DIFFERS;
+    suspect->since = now;
+    remember(suspect, seen);
+    log->window = (Window){
+        .stirred = now, .samples = 1, .still_samples = 1, .agreeing = seen->have == seen->want};
+    return decide(ACTION_WAIT);
+}
+
+static Decision correct(const Suspect *suspect, Action action, int64_t amount, int64_t slack)
+{
+    return suspect->writes < MOST_WRITES ? (Decision){action, amount, slack}
+                                         : decide(slack ? ACTION_BUSY : ACTION_NO_EFFECT);
+}
+
+static Decision step_written(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                             const Rules *rules)
+{
+    bool same_truth = seen->version == suspect->version;
+    if (seen->have == seen->want && (!rules->accumulates || (log->exact && same_truth)))
+        return decide(ACTION_FINISH);
+    /* A counter that is off the other way may only be waiting for the application. */
+    if (!rules->accumulates && sign(excess(seen)) == sign(suspect->want - suspect->have))
+        return correct(suspect, ACTION_TAKE_BACK, -excess(seen), 0);
+    if (log->made && log->exact && same_truth && narrow(seen->have) == suspect->have)
+        return decide(ACTION_NO_EFFECT);
+    return begin_window(suspect, log, seen, rules->now);
+}
+
+static Decision step_new(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                         const Rules *rules)
+{
+    if (seen->have != seen->want || (rules->accumulates && suspect->looks == SUSPECT_WHOLE_WINDOW))
+        return begin_window(suspect, log, seen, rules->now);
+    suspect->state = SUSPECT_NEW;
+    return decide(rules->accumulates && suspect->looks-- > 0 ? ACTION_WAIT : ACTION_FINISH);
+}
+
+static Decision step_pair(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                          const Rules *rules)
+{
+    if (seen->have == seen->want)
+        return decide(ACTION_FINISH);
+    if (narrow(seen->have) != suspect->have || narrow(seen->want) != suspect->want ||
+        (suspect->version && seen->version != suspect->version))
+        return set_back(log, rules, 1) ? decide(ACTION_LOCKED)
+                                       : begin_window(suspect, log, seen, rules->now);
+    remember(suspect, seen);
+    return suspect->since <= rules->settled_until
+               ? correct(suspect, ACTION_CORRECT, -excess(seen), 0)
+               : decide(ACTION_WAIT);
+}
+
+/* The least drift that the window allows; 0 if it allows none. The log may show changes that the
+ * samples missed, since a follow was made and withdrawn between two. */
+static int64_t window_proves(const Window *window, int64_t d)
+{
+    int64_t unseen = MAX((int64_t)window->logged - window->added - window->removed + 1, 0) / 2;
+    int64_t least = d - window->removed - unseen, most = d + window->added + unseen;
+    return least > 0 ? least : MIN(most, 0);
+}
+
+static Decision judge_window(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                             const Rules *rules)
+{
+    Window *window = &log->window;
+    bool unchanged = window->added + window->removed + window->logged == 0;
+    if (seen->have == seen->want && (unchanged || window->agreeing == window->samples))
+        return decide(ACTION_FINISH);
+    /* A follow that came and went unseen can fake a proof for a sample or two, but not for most. */
+    int64_t proved = window_proves(window, excess(seen));
+    if (proved && (proved > 0 ? window->too_high : window->too_low) * 2 > window->samples) {
+        if (window->proofs++ == 0 || ABS(proved) < ABS(window->proved))
+            window->proved = proved;
+        return window->proofs < PROOFS_IN_A_ROW ? decide(ACTION_WAIT)
+                                                : correct(suspect, ACTION_CORRECT, -window->proved,
+                                                          (ABS(window->proved) - 1) / 2);
+    }
+    if (set_back(log, rules, 2))
+        return decide(ACTION_BUSY);
+    Window old = *window;
+    begin_window(suspect, log, seen, rules->now);
+    window->stirred = old.stirred;
+    window->still_samples = old.still_samples;
+    return decide(ACTION_WAIT);
+}
+
+static Decision step_counter(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                             const Rules *rules)
+{
+    Window *window = &log->window;
+    if (!suspect->version || window->samples == 0)
+        return begin_window(suspect, log, seen, rules->now);
+    bool moved = seen->version != suspect->version;
+    log->moving |= moved;
+    if (seen->have == seen->want && rules->writes_logged && !log->moving)
+        return decide(ACTION_FINISH);
+    if (moved && !seen->listed)
+        return set_back(log, rules, 1) ? decide(ACTION_BUSY)
+                                       : begin_window(suspect, log, seen, rules->now);
+    if (moved || narrow(seen->have) != suspect->have) {
+        window->stirred = rules->now;
+        window->still_samples = 0;
+    }
+    remember(suspect, seen);
+    window->added += seen->added;
+    window->removed += seen->removed;
+    window->samples++;
+    window->still_samples++;
+    window->agreeing += seen->have == seen->want;
+    window->too_high += window_proves(window, excess(seen)) > 0;
+    window->too_low += window_proves(window, excess(seen)) < 0;
+    if (window->stirred <= rules->settled_until && window->still_samples >= rules->samples)
+        return seen->have == seen->want ? decide(ACTION_FINISH)
+                                        : correct(suspect, ACTION_CORRECT, -excess(seen), 0);
+    return suspect->since <= rules->settled_until && window->samples >= rules->samples * 2
+               ? judge_window(suspect, log, seen, rules)
+               : decide(ACTION_WAIT);
+}
+
+Decision suspect_step(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                      const Rules *rules)
+{
+    if (seen->locked) {
+        /* Once it has differed, a counter is not to be cleared by one look. */
+        if (suspect->state == SUSPECT_DIFFERS)
+            suspect->looks = SUSPECT_WHOLE_WINDOW;
+        if (suspect->state != SUSPECT_WRITTEN)
+            suspect->state = SUSPECT_UNREADABLE;
+        return decide(set_back(log, rules, 1) ? ACTION_LOCKED : ACTION_LOOK_AGAIN);
+    }
+    if (suspect->state == SUSPECT_WRITTEN)
+        return step_written(suspect, log, seen, rules);
+    if (suspect->state != SUSPECT_DIFFERS)
+        return step_new(suspect, log, seen, rules);
+    return (rules->accumulates ? step_counter : step_pair)(suspect, log, seen, rules);
+}
+
+void suspect_wrote(Suspect *suspect, SuspectLog *log, const Observation *seen, int64_t amount,
+                   bool made)
+{
+    remember(suspect, seen);
+    suspect->want = narrow(seen->have + amount);
+    suspect->state = SUSPECT_WRITTEN;
+    suspect->writes++;
+    log->made = made;
+    log->exact = seen->have + amount == seen->want && (log->window.proofs == 0);
+}
+
+Action suspect_missed_write(SuspectLog *log, const Rules *rules)
+{
+    return set_back(log, rules, 1) ? ACTION_LOCKED : ACTION_LOOK_AGAIN;
+}
+
+bool suspect_merge(Suspect *suspect, SuspectLog *log, const Suspect *newer, bool accumulates)
+{
+    /* The members of one key must settle together. */
+    bool restarts = newer->may_create || (newer->changed && !accumulates);
+    if (restarts && suspect->state == SUSPECT_DIFFERS)
+        suspect->state = SUSPECT_NEW;
+    suspect->may_create |= newer->may_create;
+    suspect->looks = MAX(suspect->looks, newer->looks);
+    if (newer->changed) {
+        /* That change alone would lead to it again, so the log need not be kept from before. */
+        suspect->origin = newer->origin;
+        suspect->writes = MIN(suspect->writes, 1);
+        log->window.logged++;
+        log->window.stirred = MAX(log->window.stirred, newer->since);
+        log->window.still_samples = 0;
+    }
+    return !log->moving;
+}

@@ -1,0 +1,411 @@
+#include "engine/undo.h"
+
+#include <inttypes.h>
+
+#include "engine/apply.h"
+#include "engine/change.h"
+#include "store/state/retries.h"
+
+/* Why a pair is skipped. */
+typedef enum { UNCHANGED, CHANGED_SINCE, LOCKED_NOW } Objection;
+
+struct Undo {
+    Host *host;
+    int64_t run;
+    GArray *batches; /* oldest first */
+    size_t steps_done;
+    PairMap *emptied;                        /* by owner and target: the run took its last member */
+    PairMap *objections[CONFIG_MAX_TARGETS]; /* by entry; its newest change decides */
+    PairMap *overwritten;                    /* by decision_key: a later run's change stands */
+};
+
+typedef struct {
+    Item item; /* first, like the entry in it */
+    Change change;
+} Reversal;
+
+/* One batch of the journal. */
+typedef struct {
+    int64_t id;
+    char *target_name;
+    Bytes layout;
+    GArray *reversals;
+    Target *target;
+    Batch standing; /* the changes that may have been made, and have not been undone */
+} UndoBatch;
+
+static void undo_batch_clear(UndoBatch *batch)
+{
+    g_free(batch->target_name);
+    g_string_chunk_free(batch->standing.storage);
+    g_free(batch->standing.entries);
+    g_array_unref(batch->reversals);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(UndoBatch, undo_batch_clear)
+
+static void undo_batch_take(const JournalBatch *row, void *data)
+{
+    UndoBatch *batch = data;
+    JournalBatch rest = *row;
+    rest.changes = batch_keep(&batch->standing, row->changes);
+    rest.images = batch_keep(&batch->standing, row->images);
+    batch->layout = batch_keep(&batch->standing, row->layout);
+    batch->target_name = g_strdup(row->target);
+    for (Reversal reversal = {0}; change_next(&rest, &reversal.change);)
+        g_array_append_val(batch->reversals, reversal);
+}
+
+/* Another run's batch may have no target here; then nothing of it stands. */
+static bool undo_batch_read(UndoBatch *batch, Host *host, Connections *connections, int64_t id,
+                            GError **error)
+{
+    *batch = (UndoBatch){.id = id,
+                         .standing.storage = g_string_chunk_new(65536),
+                         .reversals = g_array_new(FALSE, FALSE, sizeof(Reversal))};
+    if (!journal_visit_batch(host->state, id, undo_batch_take, batch, error))
+        return false;
+    batch->target = host_find_target(host, batch->target_name);
+    batch->standing.entries = g_new(Entry *, batch->reversals->len + 1);
+    for (size_t i = 0; batch->target && i < batch->reversals->len; i++) {
+        Reversal *reversal = &g_array_index(batch->reversals, Reversal, i);
+        Entry *entry = &reversal->item.entry;
+        entry->target = batch->target;
+        if (!change_may_stand(&reversal->change))
+            continue;
+        if (!change_unpack_pair(reversal->change.pair, host->schema->ids, &entry->pair))
+            return fail(error, ERROR_CONFIG, "the type of the ids has changed since that run");
+        batch->standing.entries[batch->standing.count++] = entry;
+    }
+    if (!connections_join_spellings(connections, error))
+        return false;
+    for (size_t i = 0; i < batch->standing.count; i++)
+        batch->standing.entries[i]->pair =
+            target_entry_key(batch->target, batch->standing.entries[i]->pair);
+    return true;
+}
+
+/* The same for one of the run's own, whose target is made ready for its images. */
+static bool undo_batch_open(UndoBatch *batch, const Undo *undo, Connections *connections,
+                            size_t place, GError **error)
+{
+    int64_t id = g_array_index(undo->batches, int64_t, place);
+    if (!undo_batch_read(batch, undo->host, connections, id, error))
+        return false;
+    if (!batch->target)
+        return fail(error, ERROR_FAILED, "the journal's batch %" PRId64 " is damaged", id);
+    return batch->target->kind->adopt(batch->target, batch->layout, error);
+}
+
+/* What is decided together: a pair either way round, or what one user has alone in one target. */
+static Pair decision_key(const Entry *entry)
+{
+    Pair pair = entry->pair;
+    if (pair.member == NO_USER)
+        return (Pair){pair.owner, NO_USER + entry->target->index};
+    return pair.owner > pair.member ? pair_reversed(pair) : pair;
+}
+
+/* A target that cannot be undone must stop the undo before another has been. */
+static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GError **error)
+{
+    bool vetted[CONFIG_MAX_TARGETS] = {0};
+    for (size_t place = 0; place < undo->batches->len; place++) {
+        g_auto(UndoBatch) batch = {0};
+        if (!undo_batch_open(&batch, undo, connections, place, error))
+            return false;
+        Target *target = batch.target;
+        for (size_t i = 0; i < batch.standing.count; i++) {
+            const Entry *entry = batch.standing.entries[i];
+            if (pairs)
+                *pair_map_at(pairs, decision_key(entry)) = 1;
+            /* Workers write in another order than they journal, so any batch may have emptied a
+             * key. */
+            if (((const Reversal *)entry)->change.absent_after)
+                *pair_map_at(undo->emptied, (Pair){entry->pair.owner, target->index}) = 1;
+        }
+        if (!vetted[target->index] && target->kind->prepare &&
+            !target->kind->prepare(target, connections, INTENT_UNDO, error))
+            return false;
+        vetted[target->index] = true;
+    }
+    return true;
+}
+
+typedef struct {
+    int64_t id, undoes;
+    bool undone; /* an undo of it has come to its end */
+} LaterRun;
+
+typedef struct {
+    int64_t after;
+    const char *database;
+    GArray *runs;
+} LaterRuns;
+
+static LaterRun *later_run_find(const LaterRuns *later, int64_t id)
+{
+    for (size_t i = 0; i < later->runs->len; i++)
+        if (g_array_index(later->runs, LaterRun, i).id == id)
+            return &g_array_index(later->runs, LaterRun, i);
+    return NULL;
+}
+
+static void later_run_take(const JournalRun *run, void *data)
+{
+    const LaterRuns *later = data;
+    if (run->id <= later->after || g_strcmp0(run->database, later->database) != 0)
+        return;
+    LaterRun *undone = later_run_find(later, run->undoes);
+    if (undone)
+        undone->undone |= run->finished;
+    g_array_append_vals(later->runs, &(LaterRun){run->id, run->undoes, false}, 1);
+}
+
+/* An undo only takes away what stood, unless it undoes another such undo. */
+static bool later_run_adds_changes(const LaterRuns *later, const LaterRun *run)
+{
+    const LaterRun *undone = later_run_find(later, run->undoes);
+    return undone ? !later_run_adds_changes(later, undone) : run->undoes != later->after;
+}
+
+/* The newest first, which is the one to name. */
+static bool undo_check_order(Undo *undo, Connections *connections, const LaterRuns *later,
+                             const PairMap *pairs, GError **error)
+{
+    for (size_t place = later->runs->len; place-- > 0;) {
+        const LaterRun *run = &g_array_index(later->runs, LaterRun, place);
+        if (!later_run_adds_changes(later, run))
+            continue;
+        g_autoptr(GArray) batches = journal_list_batches(undo->host->state, run->id, false, error);
+        for (size_t i = 0; batches && i < batches->len; i++) {
+            g_auto(UndoBatch) batch = {0};
+            if (!undo_batch_read(&batch, undo->host, connections,
+                                 g_array_index(batches, int64_t, i), error))
+                return false;
+            for (size_t j = 0; j < batch.standing.count; j++) {
+                Pair key = decision_key(batch.standing.entries[j]);
+                if (!pair_map_get(pairs, key))
+                    continue;
+                if (!run->undone)
+                    return fail(error, ERROR_GUARD,
+                                "run %" PRId64
+                                " has changed some of the same pairs since; undo run "
+                                "%" PRId64 " first",
+                                run->id, run->id);
+                /* What its own undo had to skip would otherwise block this one for ever. */
+                *pair_map_at(undo->overwritten, key) = 1;
+            }
+        }
+        if (!batches)
+            return false;
+    }
+    return true;
+}
+
+Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **error)
+{
+    g_autoptr(Undo) undo = g_new(Undo, 1);
+    *undo = (Undo){
+        .host = host, .run = run, .emptied = pair_map_new(0), .overwritten = pair_map_new(0)};
+    for (size_t i = 0; i < host_targets(host); i++)
+        undo->objections[i] = pair_map_new(0);
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(LaterRun));
+    LaterRuns later = {run, host->schema->config->mysql.database, runs};
+    undo->batches = journal_list_batches(host->state, run, false, error);
+    if (!undo->batches || !journal_visit_runs(host->state, 0, false, later_run_take, &later, error))
+        return NULL;
+    bool alone = true;
+    for (size_t i = 0; i < runs->len; i++)
+        alone &= !later_run_adds_changes(&later, &g_array_index(runs, LaterRun, i));
+    g_autoptr(PairMap) pairs = alone ? NULL : pair_map_new(0);
+    return undo_vet(undo, connections, pairs, error) &&
+                   undo_check_order(undo, connections, &later, pairs, error)
+               ? g_steal_pointer(&undo)
+               : NULL;
+}
+
+void undo_free(Undo *undo)
+{
+    for (size_t i = 0; i < host_targets(undo->host); i++)
+        pair_map_free(undo->objections[i]);
+    g_clear_pointer(&undo->batches, g_array_unref);
+    pair_map_free(undo->emptied);
+    pair_map_free(undo->overwritten);
+    g_free(undo);
+}
+
+size_t undo_steps(const Undo *undo)
+{
+    return (size_t)undo->batches->len * 2;
+}
+
+static bool is_as_before(const Reversal *reversal)
+{
+    return bytes_equal(reversal->item.entry.image, reversal->change.image);
+}
+
+/* A key that has expired since must not come back in part; one that the run emptied may. */
+static bool has_expired(const Undo *undo, const Reversal *reversal)
+{
+    const Entry *entry = &reversal->item.entry;
+    return entry->absent &&
+           !pair_map_get(undo->emptied, (Pair){entry->pair.owner, entry->target->index}) &&
+           (reversal->change.hash_after || entry->target->mode == MODE_LAZY);
+}
+
+static Objection objection_to(const Undo *undo, const Reversal *reversal)
+{
+    const Entry *entry = &reversal->item.entry;
+    const Change *change = &reversal->change;
+    if (reversal->item.locked)
+        return LOCKED_NOW;
+    if (reversal->item.unanswered || has_expired(undo, reversal))
+        return UNCHANGED;
+    /* Where nobody saw what the run left, it is what the run meant. */
+    bool as_left = change->hash_after ? bytes_hash(entry->image) == change->hash_after
+                                      : entry->have == change->want;
+    /* A journal of format 1 has no versions, but its change was right when it was made. */
+    bool same_truth = change->version
+                          ? entry->version == change->version
+                          : CLAMP(change->want, (int64_t)entry->least, entry->most) == change->want;
+    bool becomes_right = CLAMP(change->have, (int64_t)entry->least, entry->most) == change->have;
+    return is_as_before(reversal) || (as_left && (same_truth || becomes_right)) ? UNCHANGED
+                                                                                : CHANGED_SINCE;
+}
+
+static Objection objection_to_pair(const Undo *undo, const Entry *entry)
+{
+    Objection objection =
+        pair_map_get(undo->overwritten, decision_key(entry)) ? CHANGED_SINCE : UNCHANGED;
+    for (size_t i = 0; !objection && i < host_targets(undo->host); i++) {
+        if (entry->pair.member == NO_USER && i != entry->target->index)
+            continue;
+        objection = pair_map_get(undo->objections[i], entry->pair);
+        objection =
+            objection ? objection : pair_map_get(undo->objections[i], pair_reversed(entry->pair));
+    }
+    return objection;
+}
+
+static void note_objections(Undo *undo, const Batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const Entry *entry = batch->entries[i];
+        PairMap *objections = undo->objections[entry->target->index];
+        Objection objection = objection_to(undo, (const Reversal *)entry);
+        if (objection || pair_map_get(objections, entry->pair))
+            *pair_map_at(objections, entry->pair) = objection;
+    }
+}
+
+static void reversal_skip(Host *host, const Entry *entry, const char *why)
+{
+    host->tallies[entry->target->index].left++;
+    g_autofree char *pair = target_describe_pair(entry->target, entry->pair);
+    notes_add(host->schema->notes, entry->target->name, why, "skipped %s", pair);
+}
+
+/* True if there is something to write. */
+static bool reversal_decide(const Undo *undo, Reversal *reversal)
+{
+    Entry *entry = &reversal->item.entry;
+    Change *change = &reversal->change;
+    undo->host->tallies[entry->target->index].checked++;
+    Objection objection = objection_to_pair(undo, entry);
+    objection = objection ? objection : objection_to(undo, reversal);
+    const char *why = reversal->item.unanswered    ? "it could not be read"
+                      : objection == LOCKED_NOW    ? "it is locked; undo again"
+                      : objection == CHANGED_SINCE ? "the pair's rows or follows have changed since"
+                      : has_expired(undo, reversal) && !is_as_before(reversal)
+                          ? "its key or row is gone"
+                          : NULL;
+    if (item_was_read(&reversal->item) && is_as_before(reversal)) {
+        change->fate = change->fate == FATE_MADE ? FATE_UNDONE : FATE_NOT_MADE;
+        return false;
+    }
+    if (why) {
+        reversal_skip(undo->host, entry, why);
+        return false;
+    }
+    entry->may_create = entry->absent;
+    entry->lifetime = entry->absent ? change->lifetime : entry->lifetime;
+    entry->want = change->have;
+    entry->wanted_image = change->image.data ? change->image : bytes_of("");
+    return true;
+}
+
+static void reversal_conclude(Host *host, Reversal *reversal)
+{
+    const Item *item = &reversal->item;
+    const Entry *entry = &item->entry;
+    Tally *tally = &host->tallies[entry->target->index];
+    uint64_t amount = MAX(change_amount(entry->target, item->write.have, item->write.want), 1);
+    *(item->write.want < item->write.have ? &tally->extra : &tally->missing) += amount;
+    if (!entry->made) {
+        reversal_skip(host, entry,
+                      entry->problem ? entry->problem
+                                     : "it is locked, or has just changed; undo again");
+    } else if (item_was_read(item) && entry->image.length > 0 &&
+               bytes_equal(entry->image, item->write.image)) {
+        /* An addition needs no proof, and may be spelt in a way that we do not look for. */
+        reversal_skip(host, entry, "the write had no effect; does a trigger prevent it?");
+    } else {
+        reversal->change.fate = FATE_UNDONE;
+        tally->fixed += amount;
+    }
+}
+
+static bool undo_batch_reverse(const Undo *undo, Connections *connections, Batch changes,
+                               GError **error)
+{
+    Host *host = undo->host;
+    if (!items_observe(host, connections, &changes, error))
+        return false;
+    size_t count = changes.count;
+    changes.count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (reversal_decide(undo, (Reversal *)changes.entries[i]))
+            changes.entries[changes.count++] = changes.entries[i];
+    bool ok = apply_changes(host, connections, &changes, 0, error);
+    for (size_t i = 0; i < changes.count; i++)
+        reversal_conclude(host, (Reversal *)changes.entries[i]);
+    return ok;
+}
+
+static bool undo_batch_save(const Undo *undo, const UndoBatch *batch, GError **error)
+{
+    g_autoptr(GString) fates = g_string_new(NULL);
+    for (size_t i = 0; i < batch->reversals->len; i++)
+        change_pack_fate(&g_array_index(batch->reversals, Reversal, i).change, fates);
+    State *state = undo->host->state;
+    return state_begin(state, false, error) &&
+           state_end(state, journal_set_fates(state, batch->id, bytes_in(fates), true, error),
+                     error);
+}
+
+/* Every batch is first only looked at, oldest first; then each is reversed, newest first. */
+bool undo_step(Undo *undo, Connections *connections, GError **error)
+{
+    Host *host = undo->host;
+    size_t step = undo->steps_done++;
+    bool looks = step < undo->batches->len;
+    g_auto(UndoBatch) batch = {0};
+    if (!undo_batch_open(&batch, undo, connections, looks ? step : undo_steps(undo) - 1 - step,
+                         error) ||
+        (step == 0 && !later_look_forget_run(host->state, undo->run, error)))
+        return false;
+    if (batch.standing.count == 0)
+        return true;
+    if (!host->ops->begin(host, connections, looks ? 0 : batch.standing.count, error))
+        return false;
+    if (looks) {
+        bool ok = items_observe(host, connections, &batch.standing, error);
+        note_objections(undo, &batch.standing);
+        return ok;
+    }
+    if (!host->ops->begin_turn(host, connections, error))
+        return false;
+    bool ok = undo_batch_reverse(undo, connections, batch.standing, error);
+    ok = host->ops->end_turn(host, ok ? error : NULL) && ok;
+    return undo_batch_save(undo, &batch, ok ? error : NULL) && ok;
+}
