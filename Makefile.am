@@ -9,6 +9,7 @@ CLEANFILES = $(EXTRA_PROGRAMS)
 
 include src/local.mk
 include tests/unit/local.mk
+include tests/sim/local.mk
 include tests/system/local.mk
 include tests/bench/local.mk
 include tests/fuzz/local.mk

@@ -154,8 +154,9 @@ static bool slice_consider(Engine *engine, Slice *slice, Slot *slot, double now,
         slot_finish(engine, slot);
         return true;
     }
-    bool permitted = slice->permitted >> target->index & 1,
-         written = suspect->state == SUSPECT_WRITTEN;
+    bool permitted =
+        !engine->unjudged && now >= engine->turn_at && !(engine->held >> target->index & 1);
+    bool written = suspect->state == SUSPECT_WRITTEN;
     double settles =
         suspect->state == SUSPECT_DIFFERS ? engine_settles_at(engine, slot, now) : INFINITY;
     /* The watch takes no turn until a look has shown that it needs one. */
@@ -172,6 +173,7 @@ static bool slice_consider(Engine *engine, Slice *slice, Slot *slot, double now,
         .item = {.entry = {.target = target, .pair = suspect->pair, .crowded = suspect->crowded},
                  .was_locked = suspect->state == SUSPECT_UNREADABLE},
         .slot = slot,
+        .may_correct = writes && !written,
         .decision.action = ACTION_LOOK_AGAIN};
     reserve_members(engine, slot, &each.item.entry);
     g_array_append_val(slice->cases, each);
@@ -292,8 +294,7 @@ static bool engine_take(Engine *engine, Slice **taken, double *delay, GError **e
     *slice = (Slice){.host = host,
                      .owners = engine->owners,
                      .recent = engine->recent,
-                     .cases = g_array_new(FALSE, FALSE, sizeof(Case)),
-                     .permitted = engine->unjudged || now < engine->turn_at ? 0 : ~engine->held};
+                     .cases = g_array_new(FALSE, FALSE, sizeof(Case))};
     for (size_t i = 0; i < host_targets(host); i++)
         slice->rules[i] = engine_rules(engine, host_target(host, i));
     uint64_t before = 0, after = 0;
@@ -304,8 +305,6 @@ static bool engine_take(Engine *engine, Slice **taken, double *delay, GError **e
         after += queue_length(engine->queue, i) + queue_backlog(engine->queue, i);
     /* Some were dropped or have made room, so more can be admitted. */
     *delay = after != before ? 0 : fmax(next - now, 0);
-    if (host->writes && !slice->writes)
-        slice->permitted = 0;
     if (slice->cases->len == 0) {
         slice_free(slice);
         return ok;
@@ -346,13 +345,15 @@ static bool case_return(Engine *engine, const Slice *slice, const Case *each, do
         slot_finish(engine, slot);
         return true;
     }
+    /* What the guard allowed for it has been used up. */
+    engine->unjudged |= each->item.entry.made || each->item.doubtful;
     bool was_ready = slot->ready;
     slot->ready =
         slice->obstacle ? was_ready : action == ACTION_CORRECT || action == ACTION_TAKE_BACK;
     /* After a write that the guard stopped at the last moment, too. */
     engine->unjudged |=
         engine->host->endless && slot->ready && (!was_ready || slice->writes) && !slice->obstacle;
-    engine_plan_look(engine, slot, slot->ready ? ACTION_CORRECT : action, now);
+    engine_plan_look(engine, slot, slot->ready ? ACTION_CORRECT : action, now, slice->chance);
     if (each->item.unanswered)
         slot->look_at = fmax(slot->look_at, host_retry_at(engine->host, each->item.entry.target));
     double due = slot->ready ? now
@@ -393,6 +394,7 @@ static bool slice_return(Engine *engine, Slice *slice, GError **error)
 bool engine_perform(Engine *engine, Slice *slice, Connections *connections, GError **error)
 {
     slice->began = engine_now(engine);
+    slice->chance = engine->host->ops->chance(engine->host);
     slice->storage = g_string_chunk_new(65536);
     for (size_t i = 0; i < slice->cases->len; i++)
         g_array_index(slice->cases, Case, i).item.unanswered = true;

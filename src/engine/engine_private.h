@@ -54,8 +54,9 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
 /* The rest need the mutex. */
 Rules engine_rules(const Engine *engine, const Target *target);
 
-/* Sets when a suspect that has just been stepped wants its next look. */
-void engine_plan_look(Engine *engine, Slot *slot, Action action, double now);
+/* Sets when a suspect that has just been stepped wants its next look. One `chance` for a whole
+ * slice keeps its suspects together. */
+void engine_plan_look(Engine *engine, Slot *slot, Action action, double now, double chance);
 
 /* When a suspect will have settled, or when to ask again if that is not known. */
 double engine_settles_at(const Engine *engine, const Slot *slot, double now);

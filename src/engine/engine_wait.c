@@ -11,7 +11,6 @@
 #define POLL_SECONDS 0.25
 
 enum {
-    STILL_SAMPLES = 4,
     MOVING_SAMPLES = 16,
     MOST_TO_LOOK_AT_EARLY = 5000,
 };
@@ -111,6 +110,13 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
     return true;
 }
 
+static unsigned still_samples(const Engine *engine, const Target *target)
+{
+    if (engine->lanes[target->index].pace.quiet || engine->host->schema->config->settle == 0)
+        return 2;
+    return target->scans ? 3 : 4;
+}
+
 Rules engine_rules(const Engine *engine, const Target *target)
 {
     const Host *host = engine->host;
@@ -120,8 +126,9 @@ Rules engine_rules(const Engine *engine, const Target *target)
     double patience = 3 * (settle == CONFIG_AUTO ? PACE_MARGIN : settle) + 4;
     return (Rules){.settled_until = pace->settled_until,
                    .patience = host->endless ? INFINITY : patience,
-                   .samples = pace->quiet || settle == 0 ? 2 : STILL_SAMPLES,
+                   .samples = still_samples(engine, target),
                    .accumulates = target->accumulates,
+                   .sole_look = host->endless && target->remote,
                    .writes_logged = host->endless && !target->remote};
 }
 
@@ -136,23 +143,26 @@ double engine_settles_at(const Engine *engine, const Slot *slot, double now)
 
 /* At uneven times, so that no rhythm of the application hides between them. How often depends on
  * this counter alone. */
-static double next_sample(Engine *engine, const Slot *slot, double now)
+static double next_sample(Engine *engine, const Slot *slot, double now, double chance)
 {
     Host *host = engine->host;
     const Pace *pace = &engine->lanes[slot->suspect.target].pace;
     bool fixed = pace->settle != CONFIG_AUTO, moving = slot->log.moving;
+    unsigned samples = still_samples(engine, host_target(host, slot->suspect.target));
     double window = fixed ? pace->settle : fmax(PACE_MARGIN, now - slot->suspect.since);
     double gap = slot->suspect.state == SUSPECT_NEW ? fmin(window / MOVING_SAMPLES, 0.1)
                  : moving || pace->quiet            ? window / MOVING_SAMPLES
-                                                    : window / STILL_SAMPLES;
-    double at = now + gap * (0.5 + host->ops->chance(host));
+                                                    : window / (samples - 1);
+    double at = now + gap * (moving ? 0.5 + chance : 1 - chance / 4);
     double still = slot->log.window.stirred + pace->settle + 1e-4;
     if (!fixed || still <= now || slot->suspect.state == SUSPECT_NEW)
         return at;
-    return host->schema->config->settle == 0 && !moving ? still : fmin(at, still);
+    /* The last sample of one that stands still comes just as it has settled. */
+    bool last = !moving && slot->log.window.still_samples + 1 >= samples;
+    return last ? still : fmin(at, still);
 }
 
-void engine_plan_look(Engine *engine, Slot *slot, Action action, double now)
+void engine_plan_look(Engine *engine, Slot *slot, Action action, double now, double chance)
 {
     Host *host = engine->host;
     const Target *target = host_target(host, slot->suspect.target);
@@ -163,7 +173,7 @@ void engine_plan_look(Engine *engine, Slot *slot, Action action, double now)
     } else if (action != ACTION_WAIT) {
         slot->look_at = INFINITY;
     } else if (target->accumulates) {
-        slot->look_at = next_sample(engine, slot, now);
+        slot->look_at = next_sample(engine, slot, now, chance);
     } else {
         /* Early looks end the wait if the application's write lands, and notice it changing its
          * mind. */

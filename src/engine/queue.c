@@ -199,7 +199,7 @@ static void slot_account(Queue *queue, Slot *slot)
     queue->plan_grew |= amount > (way == slot->planned_way ? slot->planned : 0);
     slot->planned = amount;
     slot->planned_way = way;
-    slot->planned_since = suspect->since;
+    slot->planned_since = slot->ready ? -INFINITY : suspect->since;
     queue->unconfirmed[suspect->target] += (uint64_t)suspect->unconfirmed - slot->unconfirmed;
     slot->unconfirmed = suspect->unconfirmed;
 }

@@ -247,7 +247,7 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
     batch.count = 0;
     for (size_t i = 0; i < chosen; i++) {
         Entry *entry = entries[i];
-        if (!(slice->permitted >> entry->target->index & 1))
+        if (!case_of(entry)->may_correct)
             continue;
         case_confirm(host, case_of(entry));
         if (!host->writes) {

@@ -11,6 +11,7 @@ typedef struct {
     uint64_t witness;
     Observation seen;
     Decision decision; /* ACTION_FINISH once the queue is done with it, for whatever reason */
+    bool may_correct;  /* the guard has judged it, so it may be confirmed and written */
     bool key_was_seen;
     bool futile; /* it was left because writing to it does no good */
 } Case;
@@ -21,11 +22,11 @@ typedef struct {
     RecentWrites *recent;
     GArray *cases; /* of Case, each owner's together */
     Rules rules[CONFIG_MAX_TARGETS];
-    uint64_t permitted; /* a bit for each target whose differences may be confirmed and written */
-    size_t writes;      /* how many are expected; with none, it takes no turn */
-    uint64_t lane;      /* a bit for each target that it was drawn from */
+    size_t writes; /* how many are expected; with none, it takes no turn */
+    uint64_t lane; /* a bit for each target that it was drawn from */
 
-    double began; /* its work, after any wait for the throttle */
+    double chance; /* for the times of the next looks */
+    double began;  /* its work, after any wait for the throttle */
     Plan written;
     GError *obstacle; /* why it could not have its turn */
     GStringChunk *storage;

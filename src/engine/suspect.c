@@ -68,10 +68,17 @@ static Decision step_written(Suspect *suspect, SuspectLog *log, const Observatio
     return begin_window(suspect, log, seen, rules->now);
 }
 
+/* The earlier write will undo this agreement, if the later one was lost. */
+static bool awaits_earlier_write(const SuspectLog *log, const Rules *rules)
+{
+    return log->overlapped && rules->sole_look;
+}
+
 static Decision step_new(Suspect *suspect, SuspectLog *log, const Observation *seen,
                          const Rules *rules)
 {
-    if (seen->have != seen->want || (rules->accumulates && suspect->looks == SUSPECT_WHOLE_WINDOW))
+    if (seen->have != seen->want || awaits_earlier_write(log, rules) ||
+        (rules->accumulates && suspect->looks == SUSPECT_WHOLE_WINDOW))
         return begin_window(suspect, log, seen, rules->now);
     suspect->state = SUSPECT_NEW;
     return decide(rules->accumulates && suspect->looks-- > 0 ? ACTION_WAIT : ACTION_FINISH);
@@ -80,16 +87,18 @@ static Decision step_new(Suspect *suspect, SuspectLog *log, const Observation *s
 static Decision step_pair(Suspect *suspect, SuspectLog *log, const Observation *seen,
                           const Rules *rules)
 {
-    if (seen->have == seen->want)
+    bool same_truth = !suspect->version || seen->version == suspect->version;
+    log->overlapped |= !same_truth;
+    if (seen->have == seen->want && !awaits_earlier_write(log, rules))
         return decide(ACTION_FINISH);
-    if (narrow(seen->have) != suspect->have || narrow(seen->want) != suspect->want ||
-        (suspect->version && seen->version != suspect->version))
+    if (narrow(seen->have) != suspect->have || narrow(seen->want) != suspect->want || !same_truth)
         return set_back(log, rules, 1) ? decide(ACTION_LOCKED)
                                        : begin_window(suspect, log, seen, rules->now);
     remember(suspect, seen);
-    return suspect->since <= rules->settled_until
-               ? correct(suspect, ACTION_CORRECT, -excess(seen), 0)
-               : decide(ACTION_WAIT);
+    if (suspect->since > rules->settled_until)
+        return decide(ACTION_WAIT);
+    return seen->have == seen->want ? decide(ACTION_FINISH)
+                                    : correct(suspect, ACTION_CORRECT, -excess(seen), 0);
 }
 
 /* The least drift that the window allows; 0 if it allows none. The log may show changes that the
@@ -204,6 +213,7 @@ bool suspect_merge(Suspect *suspect, SuspectLog *log, const Suspect *newer, bool
     if (newer->changed) {
         /* That change alone would lead to it again, so the log need not be kept from before. */
         suspect->origin = newer->origin;
+        log->overlapped = true;
         suspect->writes = MIN(suspect->writes, 1);
         log->window.logged++;
         log->window.stirred = MAX(log->window.stirred, newer->since);

@@ -56,9 +56,10 @@ typedef struct {
 /* The rest of what is known of a suspect, once it is being looked at. */
 typedef struct {
     Window window;
-    bool moving; /* its truth has been seen to change, so its members are worth listing */
-    bool made;   /* our last write was answered */
-    bool exact;  /* and was to leave nothing wrong */
+    bool moving;     /* its truth has been seen to change, so its members are worth listing */
+    bool overlapped; /* a change came while the application's write for another may be under way */
+    bool made;       /* our last write was answered */
+    bool exact;      /* and was to leave nothing wrong */
     unsigned setbacks;
     double first_setback;
 } SuspectLog;
@@ -77,6 +78,7 @@ typedef struct {
     double patience;      /* how long after its first setback a suspect is given up */
     unsigned samples;     /* the least for a counter that stands still; twice that if it moves */
     bool accumulates;     /* see Target */
+    bool sole_look;       /* no later run is at hand, and the log will not show a late write */
     bool writes_logged;   /* any later write to the target will make it suspect again */
 } Rules;
 

@@ -9,12 +9,15 @@
 /* Why a pair is skipped. */
 typedef enum { UNCHANGED, CHANGED_SINCE, LOCKED_NOW } Objection;
 
+/* What becomes of a key whose last member the run took. */
+enum { EMPTIED = 1, MAY_COME_BACK, STAYS_ABSENT };
+
 struct Undo {
     Host *host;
     int64_t run;
     GArray *batches; /* oldest first */
     size_t steps_done;
-    PairMap *emptied;                        /* by owner and target: the run took its last member */
+    PairMap *emptied;                        /* by owner and target */
     PairMap *objections[CONFIG_MAX_TARGETS]; /* by entry; its newest change decides */
     PairMap *overwritten;                    /* by decision_key: a later run's change stands */
 };
@@ -121,7 +124,7 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
             /* Workers write in another order than they journal, so any batch may have emptied a
              * key. */
             if (((const Reversal *)entry)->change.absent_after)
-                *pair_map_at(undo->emptied, (Pair){entry->pair.owner, target->index}) = 1;
+                *pair_map_at(undo->emptied, (Pair){entry->pair.owner, target->index}) = EMPTIED;
         }
         if (!vetted[target->index] && target->kind->prepare &&
             !target->kind->prepare(target, connections, INTENT_UNDO, error))
@@ -319,7 +322,10 @@ static bool reversal_decide(const Undo *undo, Reversal *reversal)
                       : has_expired(undo, reversal) && !is_as_before(reversal)
                           ? "its key or row is gone"
                           : NULL;
-    if (item_was_read(&reversal->item) && is_as_before(reversal)) {
+    bool stays_absent =
+        entry->absent && pair_map_get(undo->emptied, (Pair){entry->pair.owner,
+                                                            entry->target->index}) == STAYS_ABSENT;
+    if (item_was_read(&reversal->item) && (is_as_before(reversal) || stays_absent)) {
         change->fate = change->fate == FATE_MADE ? FATE_UNDONE : FATE_NOT_MADE;
         return false;
     }
@@ -355,11 +361,49 @@ static void reversal_conclude(Host *host, Reversal *reversal)
     }
 }
 
+static bool owner_needs_nothing(Host *host, Connections *connections, const Entry *of,
+                                bool *nothing, GError **error)
+{
+    g_autoptr(GArray) pairs = pairs_new();
+    if (!host->ops->owner_pairs(connections, of->target, of->pair.owner, pairs, error))
+        return false;
+    g_autofree Entry *entries = g_new(Entry, pairs->len + 1);
+    g_autofree Entry **list = g_new(Entry *, pairs->len + 1);
+    for (size_t i = 0; i < pairs->len; i++)
+        *(list[i] = &entries[i]) =
+            (Entry){.target = of->target, .pair = g_array_index(pairs, Pair, i)};
+    g_autoptr(GError) cause = NULL;
+    *nothing = host->ops->read_truth(connections, &(Batch){list, pairs->len, NULL}, &cause);
+    for (size_t i = 0; i < pairs->len; i++)
+        *nothing &= entries[i].least == 0;
+    return !cause || error_is(cause, ERROR_CONFLICT) || fail_with(error, &cause);
+}
+
+/* While it was absent, the application has added nothing to a lazy key. So one that the run emptied
+ * stays absent, which is right, if it would now lack a member. */
+static bool keep_lazy_keys_whole(const Undo *undo, Connections *connections, const Batch *batch,
+                                 GError **error)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const Entry *entry = batch->entries[i];
+        Pair key = {entry->pair.owner, entry->target->index};
+        bool nothing;
+        if (!item_was_read((const Item *)entry) || !entry->absent ||
+            entry->target->mode != MODE_LAZY || pair_map_get(undo->emptied, key) != EMPTIED)
+            continue;
+        if (!owner_needs_nothing(undo->host, connections, entry, &nothing, error))
+            return false;
+        *pair_map_at(undo->emptied, key) = nothing ? MAY_COME_BACK : STAYS_ABSENT;
+    }
+    return true;
+}
+
 static bool undo_batch_reverse(const Undo *undo, Connections *connections, Batch changes,
                                GError **error)
 {
     Host *host = undo->host;
-    if (!items_observe(host, connections, &changes, error))
+    if (!items_observe(host, connections, &changes, error) ||
+        !keep_lazy_keys_whole(undo, connections, &changes, error))
         return false;
     size_t count = changes.count;
     changes.count = 0;
@@ -367,8 +411,13 @@ static bool undo_batch_reverse(const Undo *undo, Connections *connections, Batch
         if (reversal_decide(undo, (Reversal *)changes.entries[i]))
             changes.entries[changes.count++] = changes.entries[i];
     bool ok = apply_changes(host, connections, &changes, 0, error);
-    for (size_t i = 0; i < changes.count; i++)
+    for (size_t i = 0; i < changes.count; i++) {
+        const Entry *entry = changes.entries[i];
+        /* An older batch may have a member for the key that this one has emptied. */
+        if (entry->made && entry->absent)
+            *pair_map_at(undo->emptied, (Pair){entry->pair.owner, entry->target->index}) = EMPTIED;
         reversal_conclude(host, (Reversal *)changes.entries[i]);
+    }
     return ok;
 }
 

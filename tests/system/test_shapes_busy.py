@@ -144,8 +144,8 @@ def test_unindexed_tables_cost_a_few_scans_however_many_batches(new_app, new_mys
         print(arguments, (reads() - before) / rows)
         return (reads() - before) / rows
 
-    assert 1 <= scans("check") <= 6
-    assert scans("repair") <= 16
+    assert 1 <= scans("check") <= 10
+    assert scans("repair") <= 20
     assert scans("undo", 1) <= 18  # It looks at every pair before it writes one.
     app.repair()
     app.assert_right()

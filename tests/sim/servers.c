@@ -1,0 +1,344 @@
+#include "servers.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "engine/slice.h"
+
+SimHost sim;
+Figures figures;
+
+static bool operate(const Target *target, GError **error)
+{
+    world_advance(below(50) ? chance() / 1000 : chance() / 20);
+    world.crashed |= world.crash_in-- == 0;
+    if (world.crashed)
+        return fail(error, ERROR_FAILED, "crashed");
+    bool down = target && target->remote && world.now >= world.cache_down_from &&
+                world.now < world.cache_down_until;
+    return (!down && chance() >= world.lost_replies / 4) ||
+           fail(error, ERROR_CONNECTION, "no answer");
+}
+
+static bool is_locked(Pair pair)
+{
+    return pair.member != NO_USER && (world.locked_until[pair.owner][pair.member] > world.now ||
+                                      world.locked_until[pair.member][pair.owner] > world.now);
+}
+
+static void read_truth_of(Entry *entry)
+{
+    if (entry->members)
+        g_array_set_size(entry->members, 0);
+    entry->least = entry->most = (uint32_t)world_truth((SimTarget *)entry->target, entry->pair,
+                                                       &entry->version, entry->members);
+}
+
+static bool read_truth(Connections *connections G_GNUC_UNUSED, const Batch *batch, GError **error)
+{
+    if (!operate(NULL, error))
+        return false;
+    for (size_t i = 0; i < batch->count; i++)
+        if (is_locked(batch->entries[i]->pair))
+            return fail(error, ERROR_CONFLICT, "locked");
+    for (size_t i = 0; i < batch->count; i++) {
+        Entry *entry = batch->entries[i];
+        if (is_counter((SimTarget *)entry->target))
+            continue;
+        read_truth_of(entry);
+        cell_at((SimTarget *)entry->target, entry->pair)->observed = world.now;
+    }
+    return true;
+}
+
+/* An image is a value and a remark, or empty where there is nothing. */
+static Bytes image_of(const SimTarget *target, const Cell *cell, int64_t *buffer)
+{
+    buffer[0] = cell->value;
+    buffer[1] = cell->remark;
+    return (Bytes){(const char *)buffer,
+                   cell->value || is_counter(target) ? 2 * sizeof *buffer : 0};
+}
+
+static void read_cell(Entry *entry)
+{
+    SimTarget *target = (SimTarget *)entry->target;
+    entry->have = cell_at(target, entry->pair)->value;
+    entry->absent = entry->target->keyed && !target->present[entry->pair.owner];
+    entry->spelt = entry->pair;
+}
+
+void sim_peek(Entry *entry)
+{
+    read_truth_of(entry);
+    read_cell(entry);
+    entry->want = entry_nearest_right(entry, entry->have);
+}
+
+static bool observe(Target *base, Connections *connections G_GNUC_UNUSED, const Batch *batch,
+                    GError **error)
+{
+    SimTarget *target = (SimTarget *)base;
+    if (!operate(base, error))
+        return false;
+    for (size_t i = 0; i < batch->count; i++) {
+        Entry *entry = batch->entries[i];
+        Cell *cell = cell_at(target, entry->pair);
+        if (is_counter(target)) {
+            read_truth_of(entry);
+            cell->observed = world.now;
+        }
+        cell->sampled = sim.undoing || ((Case *)entry)->slot ? cell->observed : cell->sampled;
+        read_cell(entry);
+        entry->image = batch_keep(batch, image_of(target, cell, (int64_t[2]){0}));
+        cell->agreed =
+            entry->have == entry_nearest_right(entry, entry->have) && !item_of(entry)->locked
+                ? world.now
+                : cell->agreed;
+        sim_trace("look at %s %u -> %u: %" PRId64 " for %u", base->name, entry->pair.owner,
+                  entry->pair.member, entry->have, entry->most);
+    }
+    return true;
+}
+
+static void check_counter_write(const SimTarget *target, const Cell *cell, int64_t before,
+                                int64_t after)
+{
+    if (after * before >= 0 && ABS(after) < ABS(before))
+        return;
+    /* Or it has just lost a write, which happened to make up for the drift. */
+    bool fooled = (world.loss > 0 && cell->changed >= cell->observed) ||
+                  cell->hidden >= world.now - world.lag - 1;
+    *(sim.strict ? &figures.fooled : &figures.early_writes) += 1;
+    REQUIRE(!sim.strict || fooled, "%s: a counter's drift went from %" PRId64 " to %" PRId64,
+            target->target.name, before, after);
+}
+
+static void check_pair_write(const SimTarget *target, Cell *cell, bool takes_back, int64_t before,
+                             int64_t after)
+{
+    bool raced = cell->changed >= cell->observed;
+    cell->spoiled = after != 0 && raced ? world.now : 0;
+    /* Where the drift is real, an earlier write was lost; then ours is late, not early. */
+    if (raced || takes_back || before != 0)
+        return;
+    if (sim.strict && cell->hidden >= world.now - world.lag - 1) {
+        figures.fooled++;
+        return;
+    }
+    figures.early_writes++;
+    REQUIRE(!sim.strict, "%s: wrote a pair that %s", target->target.name,
+            cell->pending ? "the application was about to write" : "was right");
+}
+
+static void write_cell(SimTarget *target, const Entry *entry, int64_t value, uint32_t remark)
+{
+    const Config *config = sim.host.schema->config;
+    Cell *cell = cell_at(target, entry->pair);
+    int direction = value > cell->value ? 1 : -1;
+    bool takes_back =
+        !is_counter(target) && cell->last_write == -direction && cell->written > cell->agreed;
+    int64_t before = world_drift(target, entry->pair), old = cell->value;
+    sim_trace("write %s %u -> %u: %" PRId64 " to %" PRId64, target->target.name, entry->pair.owner,
+              entry->pair.member, old, value);
+    REQUIRE(sim.in_turn, "a write outside a turn");
+    REQUIRE(sim.undoing || target->kind != KIND_LAZY || target->present[entry->pair.owner],
+            "a lazy key was created");
+    world_set(target, entry->pair, value, remark);
+    cell->written = world.now;
+    cell->last_write = direction;
+    if (sim.undoing) {
+        figures.undone++;
+        return;
+    }
+    cell->version_written = entry->version;
+    figures.writes++;
+    figures.takings_back += takes_back;
+    cell->looked_at_later =
+        config->settle == CONFIG_AUTO && sim.host.tallies[target->target.index].checked > 0;
+    if (is_counter(target))
+        check_counter_write(target, cell, before, world_drift(target, entry->pair));
+    else
+        check_pair_write(target, cell, takes_back, before, world_drift(target, entry->pair));
+    if (direction < 0 && !takes_back && sim.host.unattended)
+        target->removed += change_amount(entry->target, old, value);
+    REQUIRE(config->max_delete.percent || (double)target->removed <= config->max_delete.amount,
+            "%s: %" PRIu64 " unattended removals in a week", target->target.name, target->removed);
+}
+
+static void write_entry(SimTarget *target, Entry *entry)
+{
+    const Cell *cell = cell_at(target, entry->pair);
+    int64_t restored[2] = {0};
+    if (entry->wanted_image.length > 0)
+        memcpy(restored, entry->wanted_image.data, sizeof restored);
+    bool holds = entry->target->keyed ? target->present[entry->pair.owner] || entry->may_create
+                 : entry->slack
+                     ? ABS(cell->value - entry->have) <= entry->slack
+                     : bytes_equal(image_of(target, cell, (int64_t[2]){0}), entry->image);
+    int64_t value = entry->wanted_image.data ? restored[0]
+                    : is_counter(target)     ? cell->value + entry->want - entry->have
+                                             : entry->want;
+    if (holds && (value != cell->value || entry->wanted_image.data))
+        write_cell(target, entry, value, (uint32_t)restored[1]);
+    entry->made = holds;
+}
+
+static bool write_batch(Target *base, Connections *connections G_GNUC_UNUSED, const Batch *batch,
+                        GError **error)
+{
+    if (!operate(base, error))
+        return false;
+    Pair victim = batch->entries[below((uint32_t)batch->count)]->pair;
+    victim.member = victim.member == NO_USER ? below(world.users) : victim.member;
+    if (chance() < world.races && victim.owner != victim.member && !is_locked(victim))
+        world_flip(below(2) ? victim : pair_reversed(victim));
+    if (!base->remote && chance() < world.locks)
+        return fail(error, ERROR_CONFLICT, "locked");
+    bool answered = chance() >= world.lost_replies;
+    /* Additions first, as a script call makes them. */
+    for (size_t i = 0; i < batch->count * 2; i++) {
+        Entry *entry = batch->entries[i % batch->count];
+        if (!entry_is_due(entry) || (entry->want > entry->have) != (i < batch->count))
+            continue;
+        write_entry((SimTarget *)base, entry);
+        entry->made &= answered;
+    }
+    return answered || fail(error, ERROR_CONNECTION, "the answer was lost");
+}
+
+static bool adopt(Target *target G_GNUC_UNUSED, Bytes layout G_GNUC_UNUSED,
+                  GError **error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+const TargetKind SIM_TARGET = {
+    .adopt = adopt, .observe = observe, .write = write_batch, .restore = write_batch};
+
+static double now(Host *host G_GNUC_UNUSED)
+{
+    return world.now;
+}
+
+static int64_t wall(Host *host G_GNUC_UNUSED)
+{
+    return 1800000000 + (int64_t)world.now;
+}
+
+static double host_chance(Host *host G_GNUC_UNUSED)
+{
+    return chance();
+}
+
+static bool connect_to(Connections *connections G_GNUC_UNUSED, GError **error)
+{
+    return !world.crashed || fail(error, ERROR_FAILED, "crashed");
+}
+
+static bool begin(Host *host G_GNUC_UNUSED, Connections *connections, size_t writes G_GNUC_UNUSED,
+                  GError **error)
+{
+    return connect_to(connections, error);
+}
+
+static bool begin_turn(Host *host, Connections *connections G_GNUC_UNUSED, GError **error)
+{
+    sim.in_turn = !host->endless || chance() >= world.locks;
+    return sim.in_turn || fail(error, ERROR_REFUSED, "another repair is running");
+}
+
+static bool end_turn(Host *host G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+    sim.in_turn = false;
+    return true;
+}
+
+static bool verify_turn(Host *host G_GNUC_UNUSED, Connections *connections G_GNUC_UNUSED,
+                        GError **error)
+{
+    return operate(NULL, error);
+}
+
+static bool count_follows(Connections *connections, uint64_t enough, uint64_t *count,
+                          GError **error)
+{
+    *count = 0;
+    for (User a = 0; a < world.users && *count < enough; a++)
+        for (User b = 0; b < world.users; b++)
+            *count += world.follows[a][b] != 0;
+    return connect_to(connections, error);
+}
+
+static bool check_not_empty(Connections *connections, GError **error)
+{
+    uint64_t count;
+    return count_follows(connections, 1, &count, error) &&
+           (count > 0 || fail(error, ERROR_GUARD, "the follow table is empty"));
+}
+
+static bool quiet_seconds(Connections *connections, double *seconds, GError **error)
+{
+    *seconds = fmax(floor(world.now) - floor(world.last_change) - 1, 0);
+    return connect_to(connections, error);
+}
+
+/* A run finds the newest rows; the watch sees withdrawals too. */
+static bool later_follows(Host *host, Connections *connections, GArray *follows, GError **error)
+{
+    for (size_t i = MAX(sim.log_asked, world.log->len - MIN(world.log->len, 200));
+         i < world.log->len; i++) {
+        const Event *event = &g_array_index(world.log, Event, i);
+        if (!event->target &&
+            (host->endless || world.follows[event->pair.owner][event->pair.member]))
+            pairs_add(follows, event->pair);
+    }
+    sim.log_asked = world.log->len;
+    return connect_to(connections, error);
+}
+
+static bool owner_pairs(Connections *connections G_GNUC_UNUSED, const Target *target, User owner,
+                        GArray *pairs, GError **error)
+{
+    bool followers = target->meaning.holds == HOLDS_FOLLOWERS;
+    for (User member = 0; member < world.users; member++)
+        if (followers ? world.follows[member][owner] : world.follows[owner][member])
+            pairs_add(pairs, (Pair){owner, member});
+    return operate(NULL, error);
+}
+
+static void confirmed(Host *host G_GNUC_UNUSED, const Entry *entry G_GNUC_UNUSED)
+{
+}
+
+static void healed(Host *host G_GNUC_UNUSED, const Target *target, Pair pair, double seconds)
+{
+    sim_trace("healed %s %u -> %u in %.3f s", target->name, pair.owner, pair.member, seconds);
+}
+
+static void left(Host *host G_GNUC_UNUSED, const Target *target, Pair pair)
+{
+    sim_trace("left %s %u -> %u", target->name, pair.owner, pair.member);
+    cell_at((SimTarget *)target, pair)->spoiled = 0;
+    g_array_append_vals(sim.left, &(Event){.target = (SimTarget *)target, .pair = pair}, 1);
+}
+
+const HostOps SIM_OPS = {
+    .now = now,
+    .wall = wall,
+    .chance = host_chance,
+    .connect = connect_to,
+    .begin = begin,
+    .begin_turn = begin_turn,
+    .end_turn = end_turn,
+    .verify_turn = verify_turn,
+    .read_truth = read_truth,
+    .check_not_empty = check_not_empty,
+    .count_follows = count_follows,
+    .quiet_seconds = quiet_seconds,
+    .later_follows = later_follows,
+    .owner_pairs = owner_pairs,
+    .confirmed = confirmed,
+    .healed = healed,
+    .left = left,
+};

@@ -1,0 +1,379 @@
+/* Runs the real engine against an application in memory, from seeds.
+ * usage: sim [--trace] [FIRST-SEED [COUNT]] */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "runs.h"
+#include "store/state/state_private.h"
+
+enum { SEEDS_BY_DEFAULT = 3000 };
+
+static const struct {
+    Lag lags;
+    double lag;
+} APPLICATIONS[] = {{LAG_NONE, 0},   {LAG_NONE, 0},    {LAG_QUEUE, 0.05}, {LAG_QUEUE, 0.05},
+                    {LAG_QUEUE, 2},  {LAG_QUEUE, 2},   {LAG_FLUSH, 3},    {LAG_QUEUE, 9},
+                    {LAG_FLUSH, 12}, {LAG_FLUSH, 300}, {LAG_OUTAGE, 240}, {LAG_PARTITION, 240}};
+
+static void make_target(SimTarget *target, unsigned index)
+{
+    static const char *const kinds[] = {"table", "pair_table", "flag",   "mirror",
+                                        "lazy",  "partial",    "counter"};
+    static char names[MOST_TARGETS][32];
+    Kind kind = target->kind = below(3) ? below(KINDS) : KIND_COUNTER;
+    Holds holds = kind == KIND_PAIR_TABLE || kind == KIND_FLAG ? HOLDS_FRIENDS : below(3);
+    g_snprintf(names[index], sizeof names[index], "%s_of_%s_%u", kinds[kind], HOLDS_NAMES[holds],
+               index);
+    bool keyed = kind >= KIND_MIRROR && kind <= KIND_PARTIAL;
+    target->section = (Section){.kind = SECTION_FLAG, .name = names[index], .title = names[index]};
+    target->target = (Target){.kind = &SIM_TARGET,
+                              .section = &target->section,
+                              .name = names[index],
+                              .schema = &setup.schema,
+                              .index = index,
+                              .meaning = {holds, kind == KIND_FLAG},
+                              .shape = kind == KIND_COUNTER      ? SHAPE_COUNT
+                                       : kind == KIND_PAIR_TABLE ? SHAPE_UNORDERED
+                                                                 : SHAPE_PAIRS,
+                              .mode = kind == KIND_PARTIAL ? MODE_PARTIAL
+                                      : kind == KIND_LAZY  ? MODE_LAZY
+                                                           : MODE_MIRROR,
+                              .keyed = keyed,
+                              .remote = keyed,
+                              .accumulates = kind == KIND_COUNTER,
+                              .scans = !keyed && below(12) == 0};
+    target->target.slow = target->target.scans || kind == KIND_COUNTER;
+    g_ptr_array_add(setup.schema.targets, target);
+    EACH_ENTRY (target, pair)
+        world_set(target, pair, world_truth(target, pair, &(uint32_t){0}, NULL), ++world.last_id);
+}
+
+static void make_world(uint32_t seed, bool verbose)
+{
+    GArray *pending = g_array_set_size(world.pending, 0), *log = world.log;
+    memset(&world, 0, sizeof world);
+    world.seed = seed;
+    world.chance = seed * UINT64_C(0x632be59bd9b4e019);
+    world.verbose = verbose;
+    world.pending = pending;
+    world.log = log;
+    world.now = 1000 + chance() * 300;
+    world.next_landing = INFINITY;
+    world.crash_in = -1;
+    world.users = below(4) ? 6 + below(10) : MOST_USERS;
+    for (User a = 0; a < world.users; a++)
+        for (User b = 0; b < world.users; b++)
+            world.follows[a][b] = a != b && below(2) ? ++world.last_id : 0;
+    g_ptr_array_set_size(setup.schema.targets, 0);
+    world.target_count = 1 + below(world.users == MOST_USERS ? 3 : MOST_TARGETS);
+    for (unsigned i = 0; i < world.target_count; i++)
+        make_target(&world.targets[i], i);
+    g_array_set_size(world.log, 0);
+    g_array_set_size(sim.left, 0);
+    sim.log_asked = 0;
+    sim.strict = true;
+    setup.memory = below(4) ? 1 << 30 : 1 << 16;
+    Config *config = setup.schema.config;
+    config->settle = (double[]){CONFIG_AUTO, CONFIG_AUTO, 5, 0.5}[below(4)];
+    config->slice = below(3) ? 5000 : 2;
+    config->max_delete = config->max_insert = (Limit){1000, true};
+    static const char *const tables[] = {"run",     "batch", "outcome",        "later_look",
+                                         "profile", "spent", "sqlite_sequence"};
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        g_autofree char *sql = g_strconcat("DELETE FROM ", tables[i], NULL);
+        REQUIRE(state_run(setup.state, NULL, NULL, NULL, sql, ""), "cannot empty the state");
+    }
+}
+
+/* With `auto`, a long lag is safe only where later follows keep showing it. */
+static bool keeps_to_assumptions(void)
+{
+    double settle = setup.schema.config->settle;
+    if (settle != CONFIG_AUTO)
+        return world.lag < settle;
+    bool shown = world.rate >= 20 && world.lags != LAG_PARTITION && world.evictions == 0;
+    EACH_TARGET (target)
+        shown &= !target->target.scans && target->kind != KIND_PARTIAL && target->kind != KIND_LAZY;
+    return world.lag < 60 || shown;
+}
+
+static void start_application(void)
+{
+    size_t kind = below(G_N_ELEMENTS(APPLICATIONS));
+    world.lags = APPLICATIONS[kind].lags;
+    world.lag = APPLICATIONS[kind].lag;
+    world.outage = world.now + chance() * 20;
+    world.rate = world.users == MOST_USERS && below(4) ? 20 : below(2) ? 1 : 0.05;
+    world.next_change = world.now;
+    world.loss = (double[]){0, 0.01, 0.05}[below(3)];
+    world.hot = below(3) ? NO_USER : 0;
+    world.races = below(3) ? 0 : 0.3;
+    sim_trace("settle %g; lag %g of kind %u; %g changes a second; %g lost",
+              setup.schema.config->settle, world.lag, world.lags, world.rate, world.loss);
+}
+
+static void start_faults(void)
+{
+    world.locks = below(3) ? 0 : 0.1;
+    world.lost_replies = below(4) ? 0 : 0.1;
+    world.evictions = below(5) ? 0 : 0.05;
+    world.crash_in = below(5) ? -1 : (int64_t)exp2(chance() * 9);
+    world.cache_down_from = world.now + chance() * 40;
+    world.cache_down_until = below(8) ? 0 : world.cache_down_from + chance() * 30;
+}
+
+static void end_faults(void)
+{
+    world.locks = world.lost_replies = world.evictions = world.cache_down_until = 0;
+    world.crash_in = -1;
+}
+
+static void damage(void)
+{
+    EACH_TARGET (target) {
+        for (uint32_t count = below(6); count > 0; count--) {
+            Pair pair =
+                target_entry_key(&target->target, (Pair){below(world.users), below(world.users)});
+            if (pair.owner == pair.member)
+                continue;
+            pair.member = is_counter(target) ? NO_USER : pair.member;
+            int64_t value = cell_at(target, pair)->value;
+            value =
+                is_counter(target) ? value + (int64_t[]){-500, -1, 1, 3, 500}[below(5)] : !value;
+            world_set(target, pair, value, ++world.last_id);
+        }
+        if (target->target.keyed && below(3) == 0)
+            world_evict(target, below(world.users));
+    }
+}
+
+static void require_right(const char *when, bool only_written)
+{
+    EACH_TARGET (target)
+        EACH_ENTRY (target, pair)
+            REQUIRE((only_written && !cell_at(target, pair)->looked_at_later) ||
+                        world_drift(target, pair) == 0,
+                    "%s: %u -> %u is wrong %s", target->target.name, pair.owner, pair.member, when);
+}
+
+/* Once it is quiet, the later look puts right whatever was written too early, and a run the rest.
+ */
+static void finish_quietly(void)
+{
+    end_faults();
+    world_rest();
+    world_advance(900);
+    sim.strict = true;
+    if (run_retry().complete)
+        require_right("after the later look", true);
+    REQUIRE(run_full(BY_FORCE).complete, "a repair of a quiet application is not complete");
+    require_right("after a quiet repair", false);
+}
+
+static void limit_removals(void)
+{
+    if (below(3) == 0)
+        setup.schema.config->max_delete = (Limit){below(12), false};
+}
+
+static void play_runs(void)
+{
+    limit_removals();
+    damage();
+    start_application();
+    start_faults();
+    sim.strict = keeps_to_assumptions();
+    for (uint32_t runs = 1 + below(2); runs > 0; runs--) {
+        world_advance(chance() * 30);
+        run_full((Start[]){BY_PERSON, BY_SCHEDULE, BY_SCHEDULE, AS_CHECK}[below(4)]);
+    }
+    finish_quietly();
+}
+
+static void play_watch(void)
+{
+    REQUIRE(run_full(BY_PERSON).found == 0, "drift in right data");
+    limit_removals();
+    start_application();
+    start_faults();
+    world.loss = fmax(world.loss, 0.01);
+    sim.strict = keeps_to_assumptions();
+    uint64_t crashes = figures.crashes;
+    bool evicts = world.evictions > 0;
+    Result result = run_watch(world.rate < 1 ? 200 : world.rate < 20 ? 40 : 15);
+    REQUIRE(!result.refused || !sim.strict || !setup.schema.config->max_delete.percent,
+            "the watch is held for no reason");
+    /* No log shows a write that lands late in a cache, and a partial one hides that it is owed. */
+    bool blind = evicts || !sim.strict;
+    EACH_TARGET (target)
+        blind |=
+            target->target.remote && (target->kind == KIND_PARTIAL || figures.crashes > crashes);
+    if (result.complete && !blind)
+        require_right("after the watch", false);
+    finish_quietly();
+}
+
+static World before;
+
+static void require_as_before(const char *when)
+{
+    EACH_TARGET (target) {
+        EACH_ENTRY (target, pair) {
+            const Cell *now = cell_at(target, pair),
+                       *then = cell_at(&before.targets[target->target.index], pair);
+            /* A key that the application has emptied cannot be told from one that has expired. */
+            bool uncached = target->target.keyed && !target->present[pair.owner] &&
+                            (target->kind == KIND_LAZY || world.last_change > before.now);
+            REQUIRE(now->changed > before.now || uncached ||
+                        (now->value == then->value && now->remark == then->remark),
+                    "%s: %u -> %u is not as before %s", target->target.name, pair.owner,
+                    pair.member, when);
+        }
+    }
+}
+
+/* A pair that the application has changed keeps what it made of it. */
+static void play_undo(void)
+{
+    damage();
+    world_advance(1);
+    before = world;
+    start_faults();
+    world.evictions = 0;
+    int64_t run = run_full(BY_FORCE).run, first;
+    end_faults();
+    bool changed[MOST_USERS][MOST_USERS] = {0};
+    for (uint32_t count = below(2) * below(20); count > 0; count--) {
+        Pair pair = {below(world.users), below(world.users)};
+        for (uint32_t flips = 1 + below(2); pair.owner != pair.member && flips > 0; flips--)
+            world_flip(pair);
+        changed[pair.owner][pair.member] = changed[pair.member][pair.owner] = true;
+    }
+    static bool kept[MOST_TARGETS][MOST_USERS][MOST_USERS + 1];
+    EACH_TARGET (target) {
+        EACH_ENTRY (target, pair) {
+            uint32_t version;
+            world_truth(target, pair, &version, NULL);
+            kept[target->target.index][pair.owner][MIN(pair.member, ALONE)] =
+                version != cell_at(target, pair)->version_written && world_drift(target, pair) == 0;
+        }
+    }
+    world.crash_in = below(3) ? -1 : (int64_t)below(30);
+    world.lost_replies = below(3) ? 0 : 0.1;
+    run_undo(run, &first);
+    end_faults();
+    run_undo(run, &first);
+    EACH_TARGET (target) {
+        EACH_ENTRY (target, pair) {
+            Cell *cell = cell_at(target, pair);
+            REQUIRE(!kept[target->target.index][pair.owner][MIN(pair.member, ALONE)] ||
+                        world_drift(target, pair) == 0,
+                    "%s: undo has spoiled %u -> %u", target->target.name, pair.owner, pair.member);
+            /* It is decided with the rest of its pair. */
+            if (pair.member != NO_USER && changed[pair.owner][pair.member])
+                cell->changed = world.now;
+        }
+    }
+    require_as_before("after the undo");
+}
+
+/* Some follows are missing for a night, and come back. */
+static void play_restore(void)
+{
+    REQUIRE(run_full(BY_PERSON).found == 0, "drift in right data");
+    before = world;
+    uint32_t share = 1 + below(6);
+    for (User a = 0; a < world.users; a++)
+        for (User b = 0; b < world.users; b++)
+            world.follows[a][b] = below(share) ? world.follows[a][b] : 0;
+    uint64_t most = 0;
+    EACH_TARGET (target) {
+        uint64_t extra = 0;
+        EACH_ENTRY (target, pair)
+            extra += world_drift(target, pair) > 0;
+        most = MAX(most, extra);
+    }
+    if (most > 100 || (share == 1 && most > 0)) {
+        REQUIRE(run_full(BY_SCHEDULE).refused && run_full(BY_PERSON).refused,
+                "the guard let it pass");
+        require_as_before("after a refusal");
+    }
+    int64_t runs[2] = {run_full(BY_FORCE).run};
+    memcpy(world.follows, before.follows, sizeof world.follows);
+    runs[1] = run_full(BY_FORCE).run;
+    /* In any order, doing what a refusal says. */
+    for (uint32_t i = 0, turn = below(2); i < 2; i++) {
+        int64_t run = runs[i ^ turn], first;
+        if (!run_undo(run, &first).refused)
+            continue;
+        REQUIRE(first > run && !run_undo(first, &first).refused && !run_undo(run, &first).refused,
+                "the refusal's advice does not help");
+    }
+    require_as_before("after both were undone");
+}
+
+/* One target wants too many additions; the others are repaired all the same. */
+static void play_hold(void)
+{
+    setup.schema.config->max_insert = (Limit){5, false};
+    damage();
+    SimTarget *flushed = &world.targets[0];
+    for (User owner = 0; flushed->kind == KIND_MIRROR && owner < world.users; owner++)
+        world_evict(flushed, owner);
+    uint64_t missing[MOST_TARGETS] = {0};
+    EACH_TARGET (target)
+        EACH_ENTRY (target, pair)
+            missing[target->target.index] += world_drift(target, pair) < 0;
+    before = world;
+    run_full(BY_SCHEDULE);
+    EACH_TARGET (target)
+        EACH_ENTRY (target, pair)
+            REQUIRE(missing[target->target.index] > 5 ? cell_at(target, pair)->written == 0
+                                                      : world_drift(target, pair) == 0,
+                    "%s: the hold fell on the wrong target", target->target.name);
+}
+
+/* A crashed process commits nothing more. */
+static int refuse_after_crash(void *data G_GNUC_UNUSED)
+{
+    return world.crashed;
+}
+
+int main(int argc, char **argv)
+{
+    bool verbose = argc > 1 && g_str_equal(argv[1], "--trace");
+    char **numbers = argv + 1 + verbose;
+    uint32_t first = numbers[0] ? (uint32_t)g_ascii_strtoull(numbers[0], NULL, 10) : 1;
+    uint32_t count = !numbers[0]  ? SEEDS_BY_DEFAULT
+                     : numbers[1] ? (uint32_t)g_ascii_strtoull(numbers[1], NULL, 10)
+                                  : 1;
+    static const char text[] = "[mysql]\ndatabase = app\n[follow]\n";
+    setup.schema = (Schema){.config = config_parse(text, sizeof text - 1, "sim", NULL),
+                            .ids = ids_new(ID_INTEGER, false),
+                            .targets = g_ptr_array_new()};
+    setup.state = state_open(NULL, NULL);
+    REQUIRE(setup.schema.config && setup.state, "cannot start");
+    g_clear_pointer(&setup.schema.config->mysql.database, g_free);
+    sqlite3_commit_hook(setup.state->db, refuse_after_crash, NULL);
+    for (User user = 0; user < MOST_USERS; user++)
+        ids_number_one(setup.schema.ids, id_of_signed(user), SEEN_IN_USERS);
+    world.pending = g_array_new(FALSE, FALSE, sizeof(Event));
+    world.log = g_array_new(FALSE, FALSE, sizeof(Event));
+    sim.left = g_array_new(FALSE, FALSE, sizeof(Event));
+    static void (*const plays[])(void) = {play_runs,    play_runs,  play_runs, play_runs,
+                                          play_watch,   play_watch, play_undo, play_undo,
+                                          play_restore, play_hold};
+    for (uint32_t seed = first; seed - first < count; seed++) {
+        make_world(seed, verbose);
+        plays[below(G_N_ELEMENTS(plays))]();
+    }
+    printf("[       OK ] %u seeds from %u: %" PRIu64 " writes, %" PRIu64 " taken back, %" PRIu64
+           " undone, %" PRIu64 " busy counters, %" PRIu64 " crashes, %" PRIu64
+           " refusals; outside the "
+           "assumptions, %" PRIu64 " writes came too early and %" PRIu64
+           " were misled by unseen follows\n",
+           count, first, figures.writes, figures.takings_back, figures.undone, figures.busy,
+           figures.crashes, figures.refusals, figures.early_writes, figures.fooled);
+    return 0;
+}

@@ -1,0 +1,134 @@
+/* An application in memory, with a clock that skips ahead. It knows what it has yet to write, and
+ * so what is really drift. */
+#pragma once
+
+#include "engine/host.h"
+
+enum { MOST_USERS = 48, MOST_TARGETS = 5, ALONE = MOST_USERS };
+
+typedef enum {
+    KIND_TABLE,
+    KIND_PAIR_TABLE,
+    KIND_FLAG,
+    KIND_MIRROR,
+    KIND_LAZY,
+    KIND_PARTIAL,
+    KIND_COUNTER,
+    KINDS
+} Kind;
+
+/* When the application's derived writes land. */
+typedef enum {
+    LAG_NONE,
+    LAG_QUEUE,     /* `lag` seconds after the follow */
+    LAG_FLUSH,     /* together, every `lag` seconds */
+    LAG_OUTAGE,    /* at once, but not for the `lag` seconds from `outage` on */
+    LAG_PARTITION, /* the same for one user in four */
+} Lag;
+
+typedef struct {
+    int64_t value;
+    uint32_t remark;       /* what a user has written on the row; 0 on one of ours */
+    int pending;           /* the application's writes that have not landed */
+    int64_t pending_value; /* the last of those, or a counter's sum of them */
+
+    double changed, observed, written; /* when its truth last changed; when we last did each */
+    double sampled;                    /* when we last observed it as a suspect, not as a witness */
+    double agreed;                     /* when we last saw it agree */
+    double hidden;                     /* when a follow last came and went between two samples */
+    double spoiled;                    /* since when a write of ours has made it wrong, or 0 */
+    uint32_t version_written;          /* of its truth, at our last repair */
+    int last_write;                    /* the direction of ours */
+    bool looked_at_later;              /* a later look is owed to it */
+} Cell;
+
+typedef struct {
+    Target target;
+    Section section;
+    Kind kind;
+    bool present[MOST_USERS]; /* its keys */
+    uint64_t removed;         /* by unattended work, since a person last repaired */
+    Cell cells[MOST_USERS][MOST_USERS + 1];
+} SimTarget;
+
+typedef struct {
+    double time;
+    SimTarget *target; /* NULL for a follow */
+    Pair pair;
+    int64_t value;
+} Event;
+
+typedef struct {
+    uint32_t seed;
+    uint64_t chance;
+    bool verbose;
+    double now;
+
+    User users;
+    uint32_t follows[MOST_USERS][MOST_USERS]; /* row ids */
+    double flipped[MOST_USERS][MOST_USERS], locked_until[MOST_USERS][MOST_USERS];
+    uint32_t last_id;
+    double last_change;
+    size_t target_count;
+    SimTarget targets[MOST_TARGETS];
+
+    /* The application. */
+    Lag lags;
+    double lag, outage, rate, loss, next_change, next_landing;
+    User hot;              /* who gets half of the follows, or NO_USER */
+    GArray *pending, *log; /* of Event */
+
+    /* Faults, as chances, and their state. */
+    double locks, lost_replies, evictions, races;
+    double cache_down_from, cache_down_until;
+    int64_t crash_in; /* operations; negative for never */
+    bool crashed;
+} World;
+
+extern World world;
+
+double chance(void);
+uint32_t below(uint32_t limit);
+
+/* Ends the program, with the seed that replays it. */
+void sim_fail(const char *format, ...) G_GNUC_PRINTF(1, 2) G_GNUC_NORETURN;
+void sim_trace(const char *format, ...) G_GNUC_PRINTF(1, 2);
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : sim_fail(__VA_ARGS__))
+
+static inline bool is_counter(const SimTarget *target)
+{
+    return target->kind == KIND_COUNTER;
+}
+
+static inline Cell *cell_at(SimTarget *target, Pair pair)
+{
+    return &target->cells[pair.owner][pair.member == NO_USER ? ALONE : pair.member];
+}
+
+/* The first entry of a target, and the one after `pair`; the owner is NO_USER past the last. */
+Pair entry_first(const SimTarget *target);
+Pair entry_after(const SimTarget *target, Pair pair);
+#define EACH_ENTRY(target, pair)                                                                   \
+    for (Pair pair = entry_first(target); (pair).owner != NO_USER;                                 \
+         (pair) = entry_after(target, pair))
+#define EACH_TARGET(target)                                                                        \
+    for (SimTarget *target = world.targets; (target) < world.targets + world.target_count;         \
+         (target)++)
+
+/* What the follows imply, and its version. `members` is optional. */
+int64_t world_truth(const SimTarget *target, Pair pair, uint32_t *version, GArray *members);
+
+/* How wrong an entry will be once the application's writes have landed. */
+int64_t world_drift(SimTarget *target, Pair pair);
+
+void world_set(SimTarget *target, Pair pair, int64_t value, uint32_t remark);
+void world_evict(SimTarget *target, User owner);
+
+/* The application follows or unfollows, and sends its derived writes. */
+void world_flip(Pair follow);
+
+/* Lets time pass, and the application work. */
+void world_advance(double seconds);
+
+/* Stops the application, and waits until all that it has sent has landed. */
+void world_rest(void);
