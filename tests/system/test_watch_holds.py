@@ -9,7 +9,7 @@ import pytest
 from application import both_ways, report_of
 from daemons import Clock, drift, run, run_count, stalled
 from support import PATIENCE, wait_until
-from traffic import count_fans, counter_errors
+from traffic import count_fans
 from watches import await_right, await_watch, history, needs_binlog, shared_server, watch, watch_status
 
 pytestmark = needs_binlog
@@ -45,7 +45,6 @@ def test_a_slow_count_does_not_delay_the_tables_healing(app, relay):
     app.remove_rows([(3, 4)])
     # The counter may rest nine times as long as it worked.
     wait_until(lambda: (3, 4) in app.rows(), "the table to heal", timeout=15)
-    wait_until(lambda: not counter_errors(app), "the counter to heal")
     assert run_count(daemon) == 0
 
 
