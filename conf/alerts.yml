@@ -71,8 +71,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            The watch met more drift than its limits allow, and writes nothing. Read why in
-            mutualctl status, put the tables right, then use mutualctl resume.
+            The watch met more drift than its limits allow, and has stopped writing. Read why in
+            mutualctl status. It goes on by itself once the tables are right.
 
       - alert: MutualdWatchBehind
         expr: mutuald_watch_lag_seconds > 60 and mutuald_paused == 0

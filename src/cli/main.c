@@ -64,8 +64,8 @@ int main(int argc, char **argv)
     setlocale(LC_CTYPE, "");
     signal(SIGPIPE, SIG_IGN);
     /* Fixed, so that large arrays go back to the system when they are freed. */
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
-    mallopt(M_TRIM_THRESHOLD, 2 << 20);
+    mallopt(M_MMAP_THRESHOLD, 3 << 19);
+    mallopt(M_TRIM_THRESHOLD, 6 << 20);
     g_set_prgname("mutuald");
     g_autofree char *path = NULL;
     gboolean help = FALSE, version = FALSE;

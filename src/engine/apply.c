@@ -85,6 +85,7 @@ static bool write_part(Application *application, const Batch *part, GError **err
         Item *item = item_of(part->entries[i]);
         item->doubtful = error_is(cause, ERROR_CONNECTION) && !item->entry.made;
         item->write.problem = item->entry.problem;
+        item->locked = false;
         if (item->entry.made || item->doubtful)
             host->wrote = true;
     }
@@ -113,8 +114,8 @@ static bool record_part(Application *application, const Batch *part, GError **er
                              settled, error);
 }
 
-bool apply_changes(Host *host, Connections *connections, const Batch *batch, int64_t look_later,
-                   GError **error)
+bool apply_changes(Host *host, Connections *connections, const Batch *batch, ItemsOperation look,
+                   int64_t look_later, GError **error)
 {
     for (size_t i = 0; i < batch->count; i++) {
         Item *item = item_of(batch->entries[i]);
@@ -136,7 +137,7 @@ bool apply_changes(Host *host, Connections *connections, const Batch *batch, int
     if (application.remote)
         each_part(&application, batch, write_part, &failure);
     /* Also after a failure: what was written must be looked at. */
-    items_observe(host, connections, batch, failure ? NULL : &failure);
+    look(host, connections, batch, failure ? NULL : &failure);
     in_journal(&application, batch, record_part, false, failure ? NULL : &failure);
     return !failure || fail_with(error, &failure);
 }

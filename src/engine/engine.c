@@ -162,7 +162,7 @@ static bool slice_consider(Engine *engine, Slice *slice, Slot *slot, double now,
     /* The watch takes no turn until a look has shown that it needs one. */
     bool writes = written ? now >= engine->turn_at
                           : permitted && settles <= now && (slot->ready || !host->endless);
-    bool wants_look = slot->ready || (settles <= now && !target->accumulates && !slot->backs_off);
+    bool wants_look = slot->ready || (settles <= now && !slot->backs_off);
     if (slot->look_at > now && !(wants_look && (writes || (host->endless && !slot->ready)))) {
         double blocked = wants_look ? now + LONGEST_DELAY : INFINITY;
         return queue_put(engine->queue, slot,
@@ -173,6 +173,7 @@ static bool slice_consider(Engine *engine, Slice *slice, Slot *slot, double now,
         .item = {.entry = {.target = target, .pair = suspect->pair, .crowded = suspect->crowded},
                  .was_locked = suspect->state == SUSPECT_UNREADABLE},
         .slot = slot,
+        .image_before = slot->image ? bytes_in(slot->image) : (Bytes){0},
         .may_correct = writes && !written,
         .decision.action = ACTION_LOOK_AGAIN};
     reserve_members(engine, slot, &each.item.entry);
@@ -282,7 +283,7 @@ static bool engine_take(Engine *engine, Slice **taken, double *delay, GError **e
     Host *host = engine->host;
     WITH_LOCK(&engine->mutex);
     double now = engine_now(engine), next = now + LONGEST_DELAY;
-    if (!queue_admit(engine->queue, error))
+    if (!queue_admit(engine->queue, now, error))
         return false;
     if (!host->endless)
         engine->unjudged |= queue_plan_grew(engine->queue);
@@ -297,14 +298,8 @@ static bool engine_take(Engine *engine, Slice **taken, double *delay, GError **e
                      .cases = g_array_new(FALSE, FALSE, sizeof(Case))};
     for (size_t i = 0; i < host_targets(host); i++)
         slice->rules[i] = engine_rules(engine, host_target(host, i));
-    uint64_t before = 0, after = 0;
-    for (size_t i = 0; i < host_targets(host); i++)
-        before += queue_length(engine->queue, i) + queue_backlog(engine->queue, i);
     bool ok = slice_draw(engine, slice, now, &next, error);
-    for (size_t i = 0; i < host_targets(host); i++)
-        after += queue_length(engine->queue, i) + queue_backlog(engine->queue, i);
-    /* Some were dropped or have made room, so more can be admitted. */
-    *delay = after != before ? 0 : fmax(next - now, 0);
+    *delay = queue_can_admit(engine->queue, now) ? 0 : fmax(next - now, 0);
     if (slice->cases->len == 0) {
         slice_free(slice);
         return ok;
@@ -345,6 +340,12 @@ static bool case_return(Engine *engine, const Slice *slice, const Case *each, do
         slot_finish(engine, slot);
         return true;
     }
+    GString *image =
+        slot->suspect.state == SUSPECT_WRITTEN && each->image_before.data
+            ? g_string_new_len(each->image_before.data, (gssize)each->image_before.length)
+            : NULL;
+    g_clear_pointer(&slot->image, bytes_free_string);
+    slot->image = image;
     /* What the guard allowed for it has been used up. */
     engine->unjudged |= each->item.entry.made || each->item.doubtful;
     bool was_ready = slot->ready;
@@ -356,10 +357,10 @@ static bool case_return(Engine *engine, const Slice *slice, const Case *each, do
     engine_plan_look(engine, slot, slot->ready ? ACTION_CORRECT : action, now, slice->chance);
     if (each->item.unanswered)
         slot->look_at = fmax(slot->look_at, host_retry_at(engine->host, each->item.entry.target));
-    double due = slot->ready ? now
-                 : action == ACTION_WAIT && !each->item.entry.target->accumulates
-                     ? fmin(slot->look_at, engine_settles_at(engine, slot, now))
-                     : slot->look_at;
+    bool waits = slot->suspect.state == SUSPECT_DIFFERS && !slot->backs_off;
+    double due = slot->ready
+                     ? now
+                     : fmin(slot->look_at, waits ? engine_settles_at(engine, slot, now) : INFINITY);
     return queue_put(engine->queue, slot, due, error);
 }
 
@@ -428,7 +429,7 @@ EngineStatus engine_status(Engine *engine)
 double engine_oldest(Engine *engine)
 {
     WITH_LOCK(&engine->mutex);
-    queue_admit(engine->queue, NULL);
+    queue_admit(engine->queue, engine_now(engine), NULL);
     return fmin(queue_oldest(engine->queue), owners_oldest(engine->owners));
 }
 
@@ -444,7 +445,7 @@ static void abandon(const Suspect *suspect, void *data)
     if (suspect->counted || suspect->writes)
         suspect_leave(host, suspect, NULL);
     else if (abandoning->all)
-        host->ops->left(host, host_target(host, suspect->target), suspect->pair);
+        host->ops->left(host, host_target(host, suspect->target), suspect->pair, false);
 }
 
 void engine_abandon(Engine *engine, bool all)

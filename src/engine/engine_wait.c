@@ -149,7 +149,8 @@ static double next_sample(Engine *engine, const Slot *slot, double now, double c
     const Pace *pace = &engine->lanes[slot->suspect.target].pace;
     bool fixed = pace->settle != CONFIG_AUTO, moving = slot->log.moving;
     unsigned samples = still_samples(engine, host_target(host, slot->suspect.target));
-    double window = fixed ? pace->settle : fmax(PACE_MARGIN, now - slot->suspect.since);
+    double waited = slot->suspect.since <= pace->settled_until ? 0 : now - slot->suspect.since;
+    double window = fixed ? pace->settle : fmax(PACE_MARGIN, waited);
     double gap = slot->suspect.state == SUSPECT_NEW ? fmin(window / MOVING_SAMPLES, 0.1)
                  : moving || pace->quiet            ? window / MOVING_SAMPLES
                                                     : window / (samples - 1);
@@ -166,8 +167,11 @@ void engine_plan_look(Engine *engine, Slot *slot, Action action, double now, dou
 {
     Host *host = engine->host;
     const Target *target = host_target(host, slot->suspect.target);
-    slot->backs_off = action == ACTION_LOOK_AGAIN;
-    if (slot->backs_off) {
+    /* A counter's look as it settles is only one of its samples. */
+    slot->backs_off = action == ACTION_LOOK_AGAIN ||
+                      (target->accumulates &&
+                       slot->suspect.since <= engine->lanes[target->index].pace.settled_until);
+    if (action == ACTION_LOOK_AGAIN) {
         double longest = host->endless || target->scans ? 1 : 0.2;
         slot->look_at = now + fmin(ldexp(0.002, (int)MIN(slot->log.setbacks, 10)), longest);
     } else if (action != ACTION_WAIT) {

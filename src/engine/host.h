@@ -44,7 +44,7 @@ typedef struct {
      * left for another time. */
     void (*confirmed)(Host *host, const Entry *entry);
     void (*healed)(Host *host, const Target *target, Pair pair, double seconds);
-    void (*left)(Host *host, const Target *target, Pair pair);
+    void (*left)(Host *host, const Target *target, Pair pair, bool busy);
 } HostOps;
 
 /* One target's part in a run. */

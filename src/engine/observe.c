@@ -74,18 +74,13 @@ static bool read_target(Host *host, Connections *connections, const Batch *batch
     return target->kind->observe(target, connections, batch, error);
 }
 
-static void mark_unanswered(const Batch *batch, bool unanswered)
-{
-    for (size_t i = 0; i < batch->count; i++)
-        item_of(batch->entries[i])->unanswered = unanswered;
-}
-
-static bool read_all(Host *host, Connections *connections, const Batch *batch, GError **error)
+static bool read_all_truth(Host *host, Connections *connections, const Batch *batch, GError **error)
 {
     /* A conflict costs a reading of its whole part again, so parts are small unless each scans. */
     size_t step = PAIRS_A_PART;
     for (size_t i = 0; i < batch->count; i++) {
         item_of(batch->entries[i])->locked = false;
+        item_of(batch->entries[i])->unanswered = true;
         step = batch->entries[i]->target->scans ? batch->count : step;
     }
     for (size_t first = 0; first < batch->count; first += step) {
@@ -93,6 +88,11 @@ static bool read_all(Host *host, Connections *connections, const Batch *batch, G
         if (!items_by_halves(host, connections, &part, read_truth, false, error))
             return false;
     }
+    return true;
+}
+
+bool items_reread_targets(Host *host, Connections *connections, const Batch *batch, GError **error)
+{
     for (size_t first = 0; first < batch->count;) {
         Batch part = batch_of_target(batch, first);
         first += part.count;
@@ -101,7 +101,10 @@ static bool read_all(Host *host, Connections *connections, const Batch *batch, G
         if (!host->tallies[target->index].failed &&
             items_by_halves(host, connections, &part, read_target, false, &cause)) {
             host_answered(host, target);
-            mark_unanswered(&part, false);
+            for (Entry **entry = part.entries; entry < part.entries + part.count; entry++) {
+                item_of(*entry)->unanswered = false;
+                (*entry)->want = entry_nearest_right(*entry, (*entry)->have);
+            }
         } else if (cause && !host_absorb(host, connections, target, &cause, error)) {
             return false;
         }
@@ -111,9 +114,6 @@ static bool read_all(Host *host, Connections *connections, const Batch *batch, G
 
 bool items_observe(Host *host, Connections *connections, const Batch *batch, GError **error)
 {
-    mark_unanswered(batch, true);
-    bool ok = read_all(host, connections, batch, error);
-    for (size_t i = 0; i < batch->count; i++)
-        batch->entries[i]->want = entry_nearest_right(batch->entries[i], batch->entries[i]->have);
-    return ok;
+    return read_all_truth(host, connections, batch, error) &&
+           items_reread_targets(host, connections, batch, error);
 }

@@ -30,6 +30,9 @@ static inline bool item_was_read(const Item *item)
 /* Reads the truth, then the targets, and sets `want` of each item that was read. */
 bool items_observe(Host *host, Connections *connections, const Batch *batch, GError **error);
 
+/* The same with the truth as it was last read, for items that are marked `unanswered`. */
+bool items_reread_targets(Host *host, Connections *connections, const Batch *batch, GError **error);
+
 typedef bool (*ItemsOperation)(Host *host, Connections *connections, const Batch *batch,
                                GError **error);
 

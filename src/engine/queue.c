@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { BLOCK_SUSPECTS = 1024, TAKEN = G_MAXINT };
+enum { BLOCK_SUSPECTS = 1024, AT_HAND = 3000, TAKEN = G_MAXINT };
 
 typedef struct {
     Spool *spool;
@@ -41,7 +41,7 @@ static void slot_free(void *data)
     Slot *slot = data;
     g_clear_pointer(&slot->members, g_array_unref);
     g_clear_pointer(&slot->arrivals, g_array_unref);
-    g_clear_pointer(&slot->image, g_bytes_unref);
+    g_clear_pointer(&slot->image, bytes_free_string);
     g_free(slot);
 }
 
@@ -248,17 +248,34 @@ static void admit(Queue *queue, const Suspect *suspect)
     }
 }
 
-bool queue_admit(Queue *queue, GError **error)
+/* While there is work at hand, a short line is quicker than a long one. */
+static size_t room_now(const Queue *queue, size_t target, double now)
+{
+    const Slot *first = queue_first(queue, target);
+    size_t wanted = AT_HAND + (first && first->due <= now ? 0 : queue->in_memory[target]);
+    bool takes_all = queue->host->endless || host_target(queue->host, target)->scans;
+    return takes_all ? queue->room[target] : MIN(wanted, queue->room[target]);
+}
+
+bool queue_can_admit(const Queue *queue, double now)
+{
+    for (size_t i = 0; i < host_targets(queue->host); i++)
+        if (queue->backlogs[i].count > 0 && queue->in_memory[i] < room_now(queue, i, now))
+            return true;
+    return false;
+}
+
+bool queue_admit(Queue *queue, double now, GError **error)
 {
     for (size_t i = 0; i < host_targets(queue->host); i++) {
         Backlog *backlog = &queue->backlogs[i];
+        size_t room = room_now(queue, i, now);
         for (Suspect last = {.pair.owner = NO_USER}; backlog->count > 0; admit(queue, &last)) {
             const Suspect *next = backlog_first(queue, backlog, error);
             if (!next)
                 return false;
             /* An owner is taken whole if it can be, so that its key is changed in one go. */
-            if (queue->in_memory[i] >=
-                queue->room[i] * (next->pair.owner == last.pair.owner ? 2 : 1))
+            if (queue->in_memory[i] >= room * (next->pair.owner == last.pair.owner ? 2 : 1))
                 break;
             backlog_take(queue, backlog, &last, NULL);
         }
@@ -395,7 +412,7 @@ void queue_move(Queue *queue, Host *host, Renumber renumber, void *data)
         /* Which keys were seen goes with the numbering, and an image's layout with the run. */
         suspect->may_create = false;
         suspect->counted = new_run ? 0 : suspect->counted;
-        g_clear_pointer(&slot->image, g_bytes_unref);
+        g_clear_pointer(&slot->image, bytes_free_string);
         g_hash_table_add(queue->slots, slot);
         slot_enter_line(queue, slot, slot->due);
     }

@@ -24,11 +24,11 @@ typedef struct {
     Suspect suspect;
     SuspectLog log;
     double look_at;  /* when it wants a look, even if it has not settled */
-    bool backs_off;  /* it wants none before that, since the last met a lock */
+    bool backs_off;  /* and none before that, even if it has */
     bool ready;      /* it is to be written, in a turn */
     GArray *members; /* a moving counter's, at its last sample */
     size_t reserved; /* bytes set aside for those */
-    GBytes *image;   /* from before a write that has not been looked at */
+    GString *image;  /* from before a write that has not been looked at */
 
     /* The queue's own. */
     double due, planned_since;
@@ -52,7 +52,9 @@ void queue_free(Queue *queue);
 bool queue_add(Queue *queue, const Suspect *suspect, GError **error);
 
 /* Moves the backlog into memory as far as there is room. They are due at once. */
-bool queue_admit(Queue *queue, GError **error);
+bool queue_admit(Queue *queue, double now, GError **error);
+
+bool queue_can_admit(const Queue *queue, double now);
 
 /* The first of a line, by due time and then by owner; NULL if it is empty. */
 const Slot *queue_first(const Queue *queue, size_t line);

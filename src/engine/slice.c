@@ -27,7 +27,7 @@ void suspect_leave(Host *host, const Suspect *suspect, const char *why)
 {
     const Target *target = host_target(host, suspect->target);
     host->tallies[suspect->target].left += MAX(suspect->counted, 1);
-    host->ops->left(host, target, suspect->pair);
+    host->ops->left(host, target, suspect->pair, false);
     g_autofree char *pair = why ? target_describe_pair(target, suspect->pair) : NULL;
     if (why)
         notes_add(host->schema->notes, target->name, why, "left %s", pair);
@@ -81,7 +81,7 @@ static void case_leave_busy(const Slice *slice, Case *each)
     notes_add(host->schema->notes, entry->target->name, NULL,
               "the counter of %s changes too fast to be proved right or wrong", owner);
     host->tallies[entry->target->index].busy++;
-    host->ops->left(host, entry->target, entry->pair);
+    host->ops->left(host, entry->target, entry->pair, true);
     if (each->slot->suspect.writes > 0)
         case_finish(slice, each);
     else if (host->writes)
@@ -155,7 +155,8 @@ static void case_step(const Slice *slice, Case *each)
     /* A lock is often gone in a moment; the guard does not wait for longer. */
     suspect->unconfirmed &= each->item.locked && suspect->state != SUSPECT_UNREADABLE;
     if (!each->item.locked) {
-        host->tallies[suspect->target].checked += suspect->unchecked ? entry_size(entry) : 0;
+        if (suspect->unchecked)
+            host->tallies[suspect->target].checked += entry_size(entry);
         suspect->unchecked = false;
         case_compare_members(each);
         if (!case_has_owner(slice, each))
@@ -208,15 +209,16 @@ static void case_after_write(const Slice *slice, Case *each)
     if (sent) {
         suspect_wrote(&slot->suspect, &slot->log, &each->seen, item->write.want - item->write.have,
                       item->entry.made);
-        g_clear_pointer(&slot->image, g_bytes_unref);
-        slot->image = g_bytes_new(item->write.image.data, item->write.image.length);
+        each->image_before = item->write.image.data ? item->write.image : bytes_of("");
     }
     case_step(slice, each);
     Action *action = &each->decision.action;
-    if (*action != ACTION_FINISH && item->write.problem) {
+    bool still_wanted = *action == ACTION_CORRECT || *action == ACTION_TAKE_BACK;
+    /* The application may have got in first, and made it a duplicate. */
+    if (item->write.problem && (still_wanted || (item->unanswered && *action != ACTION_FINISH))) {
         each->futile = true;
         case_leave(slice, each, item->write.problem);
-    } else if (!sent && (*action == ACTION_CORRECT || *action == ACTION_TAKE_BACK)) {
+    } else if (!sent && still_wanted) {
         *action = suspect_missed_write(&slot->log, &slice->rules[slot->suspect.target]);
         if (*action == ACTION_LOCKED)
             case_leave(slice, each, "it was locked, or kept changing");
@@ -225,7 +227,8 @@ static void case_after_write(const Slice *slice, Case *each)
 
 static bool slice_write(Slice *slice, Connections *connections, const Batch *batch, GError **error)
 {
-    bool ok = apply_changes(slice->host, connections, batch, later_look_time(slice->host), error);
+    bool ok = apply_changes(slice->host, connections, batch, items_observe,
+                            later_look_time(slice->host), error);
     slice_observed(slice, batch);
     for (size_t i = 0; i < batch->count; i++)
         case_after_write(slice, case_of(batch->entries[i]));
@@ -273,17 +276,10 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
     return guard_refund(host, &changes, &slice->written, ok ? error : NULL) && ok;
 }
 
-static Bytes image_before(const Case *each)
-{
-    gsize length = 0;
-    const char *data = each->slot->image ? g_bytes_get_data(each->slot->image, &length) : NULL;
-    return (Bytes){data || !each->slot->image ? data : "", length};
-}
-
 /* Where nothing but our write is in the way, the pair gets back exactly what it had. */
 static bool is_exact_taking_back(const Case *each)
 {
-    return each->decision.action == ACTION_TAKE_BACK && each->slot->image &&
+    return each->decision.action == ACTION_TAKE_BACK && each->image_before.data &&
            each->item.entry.have == each->slot->suspect.want &&
            each->item.entry.want == each->slot->suspect.have;
 }
@@ -296,9 +292,9 @@ static bool is_taking_back(const Case *each)
 /* Such as a new row that is not live, in a table without transactions. */
 static bool is_debris(const Case *each)
 {
-    return each->decision.action == ACTION_NO_EFFECT && each->slot->image &&
+    return each->decision.action == ACTION_NO_EFFECT && each->image_before.data &&
            each->slot->suspect.writes == 1 &&
-           !bytes_equal(each->item.entry.image, image_before(each));
+           !bytes_equal(each->item.entry.image, each->image_before);
 }
 
 /* These put right what we did, so they need neither the guard nor a wait. */
@@ -308,12 +304,12 @@ static bool slice_take_back(Slice *slice, Connections *connections, CaseChoice c
     Batch batch = slice_choose(slice, choice);
     g_autofree Entry **entries = batch.entries;
     for (size_t i = 0; i < batch.count; i++)
-        entries[i]->wanted_image = choice == is_taking_back
-                                       ? (Bytes){0}
-                                       : batch_keep(&batch, image_before(case_of(entries[i])));
+        entries[i]->wanted_image =
+            choice == is_taking_back ? (Bytes){0} : case_of(entries[i])->image_before;
     *count += batch.count;
-    return choice == is_debris ? apply_changes(slice->host, connections, &batch, 0, error)
-                               : slice_write(slice, connections, &batch, error);
+    return choice == is_debris
+               ? apply_changes(slice->host, connections, &batch, items_observe, 0, error)
+               : slice_write(slice, connections, &batch, error);
 }
 
 static bool slice_act(Slice *slice, Connections *connections, GError **error)
@@ -343,7 +339,9 @@ static bool slice_work(Slice *slice, Connections *connections, GError **error)
         Case *each = case_of(entries[i]);
         each->futile |= each->decision.action == ACTION_NO_EFFECT;
         if (each->decision.action == ACTION_NO_EFFECT)
-            case_leave(slice, each, "it stays wrong after a write");
+            case_leave(slice, each,
+                       "it stays wrong after a write; does a trigger reverse it, or would a new "
+                       "row not be live by `where`?");
     }
     return ok;
 }

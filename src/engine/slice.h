@@ -9,6 +9,7 @@ typedef struct {
     Item item;  /* first, like the entry in it */
     Slot *slot; /* NULL for a witness, which is only observed */
     uint64_t witness;
+    Bytes image_before; /* our last write; data is NULL if that is not known */
     Observation seen;
     Decision decision; /* ACTION_FINISH once the queue is done with it, for whatever reason */
     bool may_correct;  /* the guard has judged it, so it may be confirmed and written */

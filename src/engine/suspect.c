@@ -48,10 +48,12 @@ static Decision begin_window(Suspect *suspect, SuspectLog *log, const Observatio
     return decide(ACTION_WAIT);
 }
 
-static Decision correct(const Suspect *suspect, Action action, int64_t amount, int64_t slack)
+/* A counter that has moved by less than half of its error has not been counted anew. */
+static Decision correct(const Suspect *suspect, const Rules *rules, Action action, int64_t amount)
 {
-    return suspect->writes < MOST_WRITES ? (Decision){action, amount, slack}
-                                         : decide(slack ? ACTION_BUSY : ACTION_NO_EFFECT);
+    if (suspect->writes >= MOST_WRITES)
+        return decide(rules->accumulates ? ACTION_BUSY : ACTION_LOCKED);
+    return (Decision){action, amount, rules->accumulates ? (ABS(amount) - 1) / 2 : 0};
 }
 
 static Decision step_written(Suspect *suspect, SuspectLog *log, const Observation *seen,
@@ -62,7 +64,7 @@ static Decision step_written(Suspect *suspect, SuspectLog *log, const Observatio
         return decide(ACTION_FINISH);
     /* A counter that is off the other way may only be waiting for the application. */
     if (!rules->accumulates && sign(excess(seen)) == sign(suspect->want - suspect->have))
-        return correct(suspect, ACTION_TAKE_BACK, -excess(seen), 0);
+        return correct(suspect, rules, ACTION_TAKE_BACK, -excess(seen));
     if (log->made && log->exact && same_truth && narrow(seen->have) == suspect->have)
         return decide(ACTION_NO_EFFECT);
     return begin_window(suspect, log, seen, rules->now);
@@ -98,7 +100,7 @@ static Decision step_pair(Suspect *suspect, SuspectLog *log, const Observation *
     if (suspect->since > rules->settled_until)
         return decide(ACTION_WAIT);
     return seen->have == seen->want ? decide(ACTION_FINISH)
-                                    : correct(suspect, ACTION_CORRECT, -excess(seen), 0);
+                                    : correct(suspect, rules, ACTION_CORRECT, -excess(seen));
 }
 
 /* The least drift that the window allows; 0 if it allows none. The log may show changes that the
@@ -122,9 +124,9 @@ static Decision judge_window(Suspect *suspect, SuspectLog *log, const Observatio
     if (proved && (proved > 0 ? window->too_high : window->too_low) * 2 > window->samples) {
         if (window->proofs++ == 0 || ABS(proved) < ABS(window->proved))
             window->proved = proved;
-        return window->proofs < PROOFS_IN_A_ROW ? decide(ACTION_WAIT)
-                                                : correct(suspect, ACTION_CORRECT, -window->proved,
-                                                          (ABS(window->proved) - 1) / 2);
+        return window->proofs < PROOFS_IN_A_ROW
+                   ? decide(ACTION_WAIT)
+                   : correct(suspect, rules, ACTION_CORRECT, -window->proved);
     }
     if (set_back(log, rules, 2))
         return decide(ACTION_BUSY);
@@ -162,7 +164,7 @@ static Decision step_counter(Suspect *suspect, SuspectLog *log, const Observatio
     window->too_low += window_proves(window, excess(seen)) < 0;
     if (window->stirred <= rules->settled_until && window->still_samples >= rules->samples)
         return seen->have == seen->want ? decide(ACTION_FINISH)
-                                        : correct(suspect, ACTION_CORRECT, -excess(seen), 0);
+                                        : correct(suspect, rules, ACTION_CORRECT, -excess(seen));
     return suspect->since <= rules->settled_until && window->samples >= rules->samples * 2
                ? judge_window(suspect, log, seen, rules)
                : decide(ACTION_WAIT);

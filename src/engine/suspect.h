@@ -88,7 +88,7 @@ typedef enum {
     ACTION_FINISH,
     ACTION_CORRECT,
     ACTION_TAKE_BACK,
-    ACTION_NO_EFFECT, /* give up: our write changed nothing, or never sticks */
+    ACTION_NO_EFFECT, /* give up: our write did not change it */
     ACTION_LOCKED,    /* give up: it stayed locked, or kept changing */
     ACTION_BUSY,      /* give up: it moves too fast to be proved right or wrong */
 } Action;

@@ -12,15 +12,27 @@ typedef enum { UNCHANGED, CHANGED_SINCE, LOCKED_NOW } Objection;
 /* What becomes of a key whose last member the run took. */
 enum { EMPTIED = 1, MAY_COME_BACK, STAYS_ABSENT };
 
+typedef struct {
+    GArray *batches; /* oldest first */
+    size_t looked, reversed;
+    PairMap *emptied;    /* by owner */
+    PairMap *objections; /* by entry; its newest change decides */
+} TargetUndo;
+
 struct Undo {
     Host *host;
     int64_t run;
-    GArray *batches; /* oldest first */
-    size_t steps_done;
-    PairMap *emptied;                        /* by owner and target */
-    PairMap *objections[CONFIG_MAX_TARGETS]; /* by entry; its newest change decides */
-    PairMap *overwritten;                    /* by decision_key: a later run's change stands */
+    size_t size;
+    bool resumed; /* an earlier undo of it may have done more than it recorded */
+    TargetUndo targets[CONFIG_MAX_TARGETS];
+    PairMap *overwritten; /* by decision_key: a later run's change stands */
 };
+
+static uint32_t *key_fate(const Undo *undo, const Entry *entry)
+{
+    return pair_map_at(undo->targets[entry->target->index].emptied,
+                       (Pair){entry->pair.owner, NO_USER});
+}
 
 typedef struct {
     Item item; /* first, like the entry in it */
@@ -40,9 +52,9 @@ typedef struct {
 static void undo_batch_clear(UndoBatch *batch)
 {
     g_free(batch->target_name);
-    g_string_chunk_free(batch->standing.storage);
+    g_clear_pointer(&batch->standing.storage, g_string_chunk_free);
     g_free(batch->standing.entries);
-    g_array_unref(batch->reversals);
+    g_clear_pointer(&batch->reversals, g_array_unref);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(UndoBatch, undo_batch_clear)
 
@@ -89,9 +101,8 @@ static bool undo_batch_read(UndoBatch *batch, Host *host, Connections *connectio
 
 /* The same for one of the run's own, whose target is made ready for its images. */
 static bool undo_batch_open(UndoBatch *batch, const Undo *undo, Connections *connections,
-                            size_t place, GError **error)
+                            int64_t id, GError **error)
 {
-    int64_t id = g_array_index(undo->batches, int64_t, place);
     if (!undo_batch_read(batch, undo->host, connections, id, error))
         return false;
     if (!batch->target)
@@ -111,10 +122,11 @@ static Pair decision_key(const Entry *entry)
 /* A target that cannot be undone must stop the undo before another has been. */
 static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GError **error)
 {
-    bool vetted[CONFIG_MAX_TARGETS] = {0};
-    for (size_t place = 0; place < undo->batches->len; place++) {
+    g_autoptr(GArray) batches = journal_list_batches(undo->host->state, undo->run, false, error);
+    for (; batches && undo->size < batches->len; undo->size++) {
         g_auto(UndoBatch) batch = {0};
-        if (!undo_batch_open(&batch, undo, connections, place, error))
+        if (!undo_batch_open(&batch, undo, connections, g_array_index(batches, int64_t, undo->size),
+                             error))
             return false;
         Target *target = batch.target;
         for (size_t i = 0; i < batch.standing.count; i++) {
@@ -124,14 +136,14 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
             /* Workers write in another order than they journal, so any batch may have emptied a
              * key. */
             if (((const Reversal *)entry)->change.absent_after)
-                *pair_map_at(undo->emptied, (Pair){entry->pair.owner, target->index}) = EMPTIED;
+                *key_fate(undo, entry) = EMPTIED;
         }
-        if (!vetted[target->index] && target->kind->prepare &&
+        GArray *own = g_array_append_val(undo->targets[target->index].batches, batch.id);
+        if (own->len == 1 && target->kind->prepare &&
             !target->kind->prepare(target, connections, INTENT_UNDO, error))
             return false;
-        vetted[target->index] = true;
     }
-    return true;
+    return batches != NULL;
 }
 
 typedef struct {
@@ -208,38 +220,43 @@ static bool undo_check_order(Undo *undo, Connections *connections, const LaterRu
 Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **error)
 {
     g_autoptr(Undo) undo = g_new(Undo, 1);
-    *undo = (Undo){
-        .host = host, .run = run, .emptied = pair_map_new(0), .overwritten = pair_map_new(0)};
+    *undo = (Undo){.host = host, .run = run, .overwritten = pair_map_new(0)};
     for (size_t i = 0; i < host_targets(host); i++)
-        undo->objections[i] = pair_map_new(0);
+        undo->targets[i] = (TargetUndo){.batches = g_array_new(FALSE, FALSE, sizeof(int64_t)),
+                                        .emptied = pair_map_new(0),
+                                        .objections = pair_map_new(0)};
     g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(LaterRun));
     LaterRuns later = {run, host->schema->config->mysql.database, runs};
-    undo->batches = journal_list_batches(host->state, run, false, error);
-    if (!undo->batches || !journal_visit_runs(host->state, 0, false, later_run_take, &later, error))
+    if (!journal_visit_runs(host->state, 0, false, later_run_take, &later, error))
         return NULL;
     bool alone = true;
-    for (size_t i = 0; i < runs->len; i++)
-        alone &= !later_run_adds_changes(&later, &g_array_index(runs, LaterRun, i));
+    for (size_t i = 0; i < runs->len; i++) {
+        const LaterRun *each = &g_array_index(runs, LaterRun, i);
+        alone &= !later_run_adds_changes(&later, each);
+        undo->resumed |= each->undoes == run && each->id != host->run;
+    }
     g_autoptr(PairMap) pairs = alone ? NULL : pair_map_new(0);
     return undo_vet(undo, connections, pairs, error) &&
-                   undo_check_order(undo, connections, &later, pairs, error)
+                   undo_check_order(undo, connections, &later, pairs, error) &&
+                   later_look_forget_run(host->state, run, error)
                ? g_steal_pointer(&undo)
                : NULL;
 }
 
 void undo_free(Undo *undo)
 {
-    for (size_t i = 0; i < host_targets(undo->host); i++)
-        pair_map_free(undo->objections[i]);
-    g_clear_pointer(&undo->batches, g_array_unref);
-    pair_map_free(undo->emptied);
+    for (size_t i = 0; i < host_targets(undo->host); i++) {
+        g_array_unref(undo->targets[i].batches);
+        pair_map_free(undo->targets[i].emptied);
+        pair_map_free(undo->targets[i].objections);
+    }
     pair_map_free(undo->overwritten);
     g_free(undo);
 }
 
-size_t undo_steps(const Undo *undo)
+size_t undo_size(const Undo *undo)
 {
-    return (size_t)undo->batches->len * 2;
+    return undo->size;
 }
 
 static bool is_as_before(const Reversal *reversal)
@@ -251,8 +268,7 @@ static bool is_as_before(const Reversal *reversal)
 static bool has_expired(const Undo *undo, const Reversal *reversal)
 {
     const Entry *entry = &reversal->item.entry;
-    return entry->absent &&
-           !pair_map_get(undo->emptied, (Pair){entry->pair.owner, entry->target->index}) &&
+    return entry->absent && !*key_fate(undo, entry) &&
            (reversal->change.hash_after || entry->target->mode == MODE_LAZY);
 }
 
@@ -272,8 +288,10 @@ static Objection objection_to(const Undo *undo, const Reversal *reversal)
                           ? entry->version == change->version
                           : CLAMP(change->want, (int64_t)entry->least, entry->most) == change->want;
     bool becomes_right = CLAMP(change->have, (int64_t)entry->least, entry->most) == change->have;
-    return is_as_before(reversal) || (as_left && (same_truth || becomes_right)) ? UNCHANGED
-                                                                                : CHANGED_SINCE;
+    if (is_as_before(reversal))
+        return becomes_right || undo->resumed || change->fate != FATE_MADE ? UNCHANGED
+                                                                           : CHANGED_SINCE;
+    return as_left && (same_truth || becomes_right) ? UNCHANGED : CHANGED_SINCE;
 }
 
 static Objection objection_to_pair(const Undo *undo, const Entry *entry)
@@ -283,9 +301,10 @@ static Objection objection_to_pair(const Undo *undo, const Entry *entry)
     for (size_t i = 0; !objection && i < host_targets(undo->host); i++) {
         if (entry->pair.member == NO_USER && i != entry->target->index)
             continue;
-        objection = pair_map_get(undo->objections[i], entry->pair);
-        objection =
-            objection ? objection : pair_map_get(undo->objections[i], pair_reversed(entry->pair));
+        objection = pair_map_get(undo->targets[i].objections, entry->pair);
+        objection = objection
+                        ? objection
+                        : pair_map_get(undo->targets[i].objections, pair_reversed(entry->pair));
     }
     return objection;
 }
@@ -294,7 +313,7 @@ static void note_objections(Undo *undo, const Batch *batch)
 {
     for (size_t i = 0; i < batch->count; i++) {
         const Entry *entry = batch->entries[i];
-        PairMap *objections = undo->objections[entry->target->index];
+        PairMap *objections = undo->targets[entry->target->index].objections;
         Objection objection = objection_to(undo, (const Reversal *)entry);
         if (objection || pair_map_get(objections, entry->pair))
             *pair_map_at(objections, entry->pair) = objection;
@@ -322,9 +341,7 @@ static bool reversal_decide(const Undo *undo, Reversal *reversal)
                       : has_expired(undo, reversal) && !is_as_before(reversal)
                           ? "its key or row is gone"
                           : NULL;
-    bool stays_absent =
-        entry->absent && pair_map_get(undo->emptied, (Pair){entry->pair.owner,
-                                                            entry->target->index}) == STAYS_ABSENT;
+    bool stays_absent = entry->absent && *key_fate(undo, entry) == STAYS_ABSENT;
     if (item_was_read(&reversal->item) && (is_as_before(reversal) || stays_absent)) {
         change->fate = change->fate == FATE_MADE ? FATE_UNDONE : FATE_NOT_MADE;
         return false;
@@ -386,14 +403,13 @@ static bool keep_lazy_keys_whole(const Undo *undo, Connections *connections, con
 {
     for (size_t i = 0; i < batch->count; i++) {
         const Entry *entry = batch->entries[i];
-        Pair key = {entry->pair.owner, entry->target->index};
         bool nothing;
         if (!item_was_read((const Item *)entry) || !entry->absent ||
-            entry->target->mode != MODE_LAZY || pair_map_get(undo->emptied, key) != EMPTIED)
+            entry->target->mode != MODE_LAZY || *key_fate(undo, entry) != EMPTIED)
             continue;
         if (!owner_needs_nothing(undo->host, connections, entry, &nothing, error))
             return false;
-        *pair_map_at(undo->emptied, key) = nothing ? MAY_COME_BACK : STAYS_ABSENT;
+        *key_fate(undo, entry) = nothing ? MAY_COME_BACK : STAYS_ABSENT;
     }
     return true;
 }
@@ -410,12 +426,12 @@ static bool undo_batch_reverse(const Undo *undo, Connections *connections, Batch
     for (size_t i = 0; i < count; i++)
         if (reversal_decide(undo, (Reversal *)changes.entries[i]))
             changes.entries[changes.count++] = changes.entries[i];
-    bool ok = apply_changes(host, connections, &changes, 0, error);
+    bool ok = apply_changes(host, connections, &changes, items_reread_targets, 0, error);
     for (size_t i = 0; i < changes.count; i++) {
         const Entry *entry = changes.entries[i];
         /* An older batch may have a member for the key that this one has emptied. */
         if (entry->made && entry->absent)
-            *pair_map_at(undo->emptied, (Pair){entry->pair.owner, entry->target->index}) = EMPTIED;
+            *key_fate(undo, entry) = EMPTIED;
         reversal_conclude(host, (Reversal *)changes.entries[i]);
     }
     return ok;
@@ -432,27 +448,55 @@ static bool undo_batch_save(const Undo *undo, const UndoBatch *batch, GError **e
                      error);
 }
 
-/* Every batch is first only looked at, oldest first; then each is reversed, newest first. */
-bool undo_step(Undo *undo, Connections *connections, GError **error)
+/* The entries of a friendship all go by the same follows, so when their turn comes they agree on
+ * whether those have changed. Then only the rows need a look beforehand. */
+static bool look_beforehand(Host *host, Connections *connections, const Batch *batch,
+                            GError **error)
+{
+    bool needs_truth = false;
+    for (size_t i = 0; i < host_targets(host); i++)
+        needs_truth |= host_target(host, i)->meaning.holds != HOLDS_FRIENDS;
+    for (size_t i = 0; i < batch->count; i++) {
+        Reversal *reversal = (Reversal *)batch->entries[i];
+        reversal->item.unanswered = true;
+        reversal->item.entry.version = reversal->change.version;
+        reversal->item.entry.most = UINT32_MAX;
+    }
+    if (!needs_truth && !items_reread_targets(host, connections, batch, error))
+        return false;
+    for (size_t i = 0; i < batch->count; i++)
+        needs_truth |= is_as_before((const Reversal *)batch->entries[i]);
+    return !needs_truth || items_observe(host, connections, batch, error);
+}
+
+/* Oldest first. */
+bool undo_look(Undo *undo, const Target *target, Connections *connections, GError **error)
 {
     Host *host = undo->host;
-    size_t step = undo->steps_done++;
-    bool looks = step < undo->batches->len;
+    TargetUndo *own = &undo->targets[target->index];
     g_auto(UndoBatch) batch = {0};
-    if (!undo_batch_open(&batch, undo, connections, looks ? step : undo_steps(undo) - 1 - step,
+    if (own->looked == own->batches->len ||
+        !undo_batch_open(&batch, undo, connections,
+                         g_array_index(own->batches, int64_t, own->looked++), error) ||
+        !host->ops->begin(host, connections, 0, error) ||
+        !look_beforehand(host, connections, &batch.standing, error))
+        return false;
+    note_objections(undo, &batch.standing);
+    return true;
+}
+
+/* Newest first. */
+bool undo_reverse(Undo *undo, const Target *target, Connections *connections, GError **error)
+{
+    Host *host = undo->host;
+    TargetUndo *own = &undo->targets[target->index];
+    g_auto(UndoBatch) batch = {0};
+    if (own->reversed == own->batches->len ||
+        !undo_batch_open(&batch, undo, connections,
+                         g_array_index(own->batches, int64_t, own->batches->len - ++own->reversed),
                          error) ||
-        (step == 0 && !later_look_forget_run(host->state, undo->run, error)))
-        return false;
-    if (batch.standing.count == 0)
-        return true;
-    if (!host->ops->begin(host, connections, looks ? 0 : batch.standing.count, error))
-        return false;
-    if (looks) {
-        bool ok = items_observe(host, connections, &batch.standing, error);
-        note_objections(undo, &batch.standing);
-        return ok;
-    }
-    if (!host->ops->begin_turn(host, connections, error))
+        !host->ops->begin(host, connections, batch.standing.count, error) ||
+        !host->ops->begin_turn(host, connections, error))
         return false;
     bool ok = undo_batch_reverse(undo, connections, batch.standing, error);
     ok = host->ops->end_turn(host, ok ? error : NULL) && ok;

@@ -15,6 +15,10 @@ Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **erro
 void undo_free(Undo *undo);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Undo, undo_free)
 
-/* It takes this many calls of undo_step. */
-size_t undo_steps(const Undo *undo);
-bool undo_step(Undo *undo, Connections *connections, GError **error);
+/* How many batches of the journal it has. */
+size_t undo_size(const Undo *undo);
+
+/* Look at every target before any is reversed. Different targets may be worked on side by side.
+ * Each call does one batch, and returns false with no error when the target has none left. */
+bool undo_look(Undo *undo, const Target *target, Connections *connections, GError **error);
+bool undo_reverse(Undo *undo, const Target *target, Connections *connections, GError **error);

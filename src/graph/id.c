@@ -63,6 +63,15 @@ void id_append(GString *out, Id id)
     char digits[21];
     char *first = digits + sizeof digits;
     uint64_t magnitude = id.negative ? 0 - id.value : id.value;
+    /* Four at a time, since each long division must wait for the last. */
+    for (; magnitude >= 10000; magnitude /= 10000) {
+        unsigned four = (unsigned)(magnitude % 10000);
+        first -= 4;
+        memcpy(first,
+               (char[]){(char)('0' + four / 1000), (char)('0' + four / 100 % 10),
+                        (char)('0' + four / 10 % 10), (char)('0' + four % 10)},
+               4);
+    }
     do {
         *--first = (char)('0' + magnitude % 10);
         magnitude /= 10;

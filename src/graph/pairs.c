@@ -30,13 +30,17 @@ void pairs_collect(Pair pair, void *pairs)
 
 void pairs_sort_unique(GArray *pairs)
 {
-    g_array_sort(pairs, pair_compare);
     Pair *all = (Pair *)(void *)pairs->data;
-    guint kept = 0;
-    for (guint i = 0; i < pairs->len; i++)
-        if (kept == 0 || pair_key(all[i]) != pair_key(all[kept - 1]))
-            all[kept++] = all[i];
-    g_array_set_size(pairs, kept);
+    /* Repeats often stand together already, and then most need no sorting. */
+    for (int sorted = 0; sorted < 2; sorted++) {
+        if (sorted)
+            g_array_sort(pairs, pair_compare);
+        guint kept = 0;
+        for (guint i = 0; i < pairs->len; i++)
+            if (kept == 0 || pair_key(all[i]) != pair_key(all[kept - 1]))
+                all[kept++] = all[i];
+        g_array_set_size(pairs, kept);
+    }
 }
 
 uint8_t *user_mark(GByteArray **marks, User user)

@@ -135,7 +135,7 @@ static void suspect_copies(Host *host, const Target *table, Pair pair, double se
 }
 
 /* Past a limit they wait for the next full run, as do all that the guard holds or a gap covers. */
-static void retry_later(Host *host, const Target *target, Pair pair)
+static void retry_later(Host *host, const Target *target, Pair pair, bool busy)
 {
     Job *job = (Job *)host;
     const Tally *tally = &host->tallies[target->index];
@@ -145,7 +145,7 @@ static void retry_later(Host *host, const Target *target, Pair pair)
         return;
     g_autoptr(GString) packed = g_string_new(NULL);
     change_pack_pair(packed, host->schema->ids, pair);
-    retry_list_add(job->retries, target->name, bytes_in(packed));
+    retry_list_add(job->retries, target->name, bytes_in(packed), busy);
     job->retry_count++;
 }
 

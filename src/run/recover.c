@@ -20,7 +20,7 @@ static void collect_changes(const JournalBatch *batch, void *retries)
 {
     JournalBatch rest = *batch;
     for (Change change; change_next(&rest, &change);)
-        retry_list_add(retries, batch->target, change.pair);
+        retry_list_add(retries, batch->target, change.pair, false);
 }
 
 static bool recover_run(State *state, const OpenRun *open, GError **error)

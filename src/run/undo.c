@@ -4,6 +4,7 @@
 
 #include "engine/undo.h"
 #include "run/summary.h"
+#include "run/workers.h"
 
 typedef struct {
     bool found;
@@ -52,6 +53,32 @@ static bool undo_adopt_config(Job *job, GError **error)
     return true;
 }
 
+typedef struct {
+    Undo *undo;
+    const Target *target;
+    bool (*step)(Undo *undo, const Target *target, Connections *connections, GError **error);
+} UndoTask;
+
+static bool undo_target(Job *job, void *data, Connections *connections, GError **error)
+{
+    const UndoTask *task = data;
+    while (task->step(task->undo, task->target, connections, error))
+        control_advance(job->control, 1);
+    return !*error;
+}
+
+static bool undo_targets(Job *job, UndoTask model, GError **error)
+{
+    UndoTask tasks[CONFIG_MAX_TARGETS];
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        tasks[i] = model;
+        tasks[i].target = job_target(job, i);
+        workers_submit(job, undo_target, &tasks[i]);
+    }
+    workers_wait(job);
+    return !job->failure || fail_with(error, &job->failure);
+}
+
 bool undo_perform(Job *job, GError **error)
 {
     int64_t run = job->request->undo;
@@ -59,7 +86,7 @@ bool undo_perform(Job *job, GError **error)
         !summary_open(job, &job->lead, error))
         return false;
     g_autoptr(Undo) undo = undo_open(&job->host, &job->lead, run, error);
-    if (!undo || undo_steps(undo) == 0)
+    if (!undo || undo_size(undo) == 0)
         return undo != NULL;
     /* Otherwise the next night would do it all again. */
     g_autofree char *reason = g_strdup_printf("run %" PRId64 " was undone", run);
@@ -67,9 +94,7 @@ bool undo_perform(Job *job, GError **error)
         return false;
     notes_add(job->host.schema->notes, NULL, NULL,
               "unattended runs are paused until `mutualctl resume`");
-    control_begin_phase(job->control, PHASE_CONVERGE, undo_steps(undo));
-    for (size_t i = undo_steps(undo); i-- > 0; control_advance(job->control, 1))
-        if (!undo_step(undo, &job->lead, error))
-            return false;
-    return true;
+    control_begin_phase(job->control, PHASE_CONVERGE, undo_size(undo) * 2);
+    return undo_targets(job, (UndoTask){.undo = undo, .step = undo_look}, error) &&
+           undo_targets(job, (UndoTask){.undo = undo, .step = undo_reverse}, error);
 }

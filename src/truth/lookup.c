@@ -212,6 +212,13 @@ static bool intake_streamed(const Field *row, void *data, GError **error)
     return true;
 }
 
+static uint32_t low_bits(Bytes digits)
+{
+    Id number = {0};
+    id_from_bytes(ID_INTEGER, digits, &number);
+    return (uint32_t)number.value;
+}
+
 static void intake_rows(Intake *intake, const Rows *rows)
 {
     g_autoptr(GString) values = g_string_new(NULL);
@@ -225,7 +232,7 @@ static void intake_rows(Intake *intake, const Rows *rows)
             pack_bytes(values, rows_bytes(rows, i, column));
         intake_add(intake, ends,
                    (Row){.state = has_state ? (unsigned)rows_integer(rows, i, 2) : ROW_LIVE,
-                         .id = intake->row_ids ? (uint32_t)rows_integer(rows, i, 2 + has_state) : 0,
+                         .id = intake->row_ids ? low_bits(rows_bytes(rows, i, 2 + has_state)) : 0,
                          .values = values->len ? bytes_in(values) : (Bytes){0}});
     }
 }
@@ -253,7 +260,7 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
         g_string_append_printf(sql, ",%s", source->state);
     bool row_ids = lookup->row_ids && source->row_id;
     if (row_ids)
-        g_string_append_printf(sql, ",%s & 4294967295", source->row_id->quoted);
+        append_id_column(g_string_append_c(sql, ','), source->row_id);
     if (lookup->columns)
         g_string_append_printf(sql, ",%s", lookup->columns);
     g_string_append(sql, " FROM ");

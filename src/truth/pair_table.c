@@ -66,7 +66,7 @@ static void pair_table_choose_indexes(PairTable *source)
     const Index *key = table->identity;
     const Column *id =
         key && key->primary && key->columns->len == 1 ? key->columns->pdata[0] : NULL;
-    if (id && id->type == COLUMN_INTEGER && id != owner && id != member)
+    if (id && g_str_has_suffix(id->data_type, "int") && id != owner && id != member)
         source->row_id = id;
 }
 

@@ -42,12 +42,13 @@ static bool truth_is_live(const Truth *truth, User user)
                LIVE_USER;
 }
 
-/* With [users] left aside. */
-static unsigned truth_facts(const Truth *truth, Pair pair)
+/* With [users] left aside. `known` gets what is known of the pair, by the Holds of each direction.
+ */
+static unsigned truth_facts(const Truth *truth, Pair pair, uint32_t *known)
 {
     pair = pair_canonical(truth->connections->schema->ids, pair);
-    unsigned forward = pair_map_get(truth->known, pair);
-    unsigned backward = pair_map_get(truth->known, pair_reversed(pair));
+    unsigned forward = known[HOLDS_FOLLOWING] = pair_map_get(truth->known, pair);
+    unsigned backward = known[HOLDS_FOLLOWERS] = pair_map_get(truth->known, pair_reversed(pair));
     return (forward & FOLLOWS) | (backward & FOLLOWS ? FOLLOWED : 0) |
            ((forward | backward) & (EXCLUDED | VETOED)) | (pair.owner == pair.member ? ONESELF : 0);
 }
@@ -61,20 +62,18 @@ static uint32_t hash_add(uint32_t hash, uint64_t value)
 /* A follow that was withdrawn and made again has a new row id, and so a new version. */
 static void truth_answer(const Truth *truth, TruthQuery *query)
 {
-    Pair pair = pair_canonical(truth->connections->schema->ids, query->pair);
-    bool live = truth_is_live(truth, pair.owner) && truth_is_live(truth, pair.member);
-    Expectation expected = relation_expects(query->meaning, live ? truth_facts(truth, pair) : 0);
+    uint32_t known[HOLDS_FOLLOWERS + 1];
+    unsigned facts = truth_facts(truth, query->pair, known);
+    bool live = truth_is_live(truth, query->pair.owner) && truth_is_live(truth, query->pair.member);
+    Expectation expected = relation_expects(query->meaning, live ? facts : 0);
     query->least = expected.least;
     query->most = expected.most;
-    const Pair ways[] = {[HOLDS_FOLLOWING] = pair, [HOLDS_FOLLOWERS] = pair_reversed(pair)};
     uint32_t version = expected.least + expected.most * 2U;
     /* A sum, since a friendship may be asked about from either end. */
-    for (Holds way = HOLDS_FOLLOWING; way <= HOLDS_FOLLOWERS; way++) {
-        uint32_t known = pair_map_get(truth->known, ways[way]);
-        if ((known & FOLLOWS) &&
+    for (Holds way = HOLDS_FOLLOWING; way <= HOLDS_FOLLOWERS; way++)
+        if ((known[way] & FOLLOWS) &&
             (query->meaning.holds == HOLDS_FRIENDS || query->meaning.holds == way))
-            version += hash_add(1, known >> ROW_ID_SHIFT);
-    }
+            version += hash_add(1, known[way] >> ROW_ID_SHIFT);
     query->version = MAX(version, 1);
 }
 
@@ -124,8 +123,11 @@ static bool truth_read_follows(Truth *truth, LookupKind kind, GArray *pairs, GEr
 static bool truth_answer_all(Truth *truth, TruthQuery *queries, size_t count, GError **error)
 {
     g_auto(Doubts) doubts = {pairs_new(), pairs_new()};
-    for (const TruthQuery *query = queries; query < queries + count; query++)
-        if (relation_expects(query->meaning, truth_facts(truth, query->pair)).most)
+    const Schema *schema = truth->connections->schema;
+    bool any = schema->users || schema->excludes->len > 0 || schema->vetoes->len > 0;
+    uint32_t known[HOLDS_FOLLOWERS + 1];
+    for (const TruthQuery *query = queries; any && query < queries + count; query++)
+        if (relation_expects(query->meaning, truth_facts(truth, query->pair, known)).most)
             doubts_add(&doubts, query->pair, query->meaning.holds == HOLDS_FRIENDS);
     if (!doubts_settle(&doubts, truth, error))
         return false;
@@ -334,7 +336,7 @@ bool truth_explain(Connections *connections, Pair pair, unsigned *facts, bool li
     if (!truth_read_follows(&truth, LOOKUP_PAIRS, doubts.friendships, error) ||
         !doubts_settle(&doubts, &truth, error))
         return false;
-    *facts = truth_facts(&truth, pair);
+    *facts = truth_facts(&truth, pair, (uint32_t[HOLDS_FOLLOWERS + 1]){0});
     live[0] = truth_is_live(&truth, pair.owner);
     live[1] = truth_is_live(&truth, pair.member);
     return true;

@@ -332,9 +332,12 @@ Result run_undo(int64_t run, int64_t *first)
     host_begin("an undo", (Host){.writes = true}, run);
     g_autoptr(GError) error = NULL;
     g_autoptr(Undo) undo = undo_open(&sim.host, &connections, run, &error);
-    for (size_t steps = undo ? undo_steps(undo) : 0;
-         steps > 0 && undo_step(undo, &connections, &error);)
-        steps--;
+    EACH_TARGET (target)
+        while (!error && undo_look(undo, &target->target, &connections, &error))
+            continue;
+    EACH_TARGET (target)
+        while (!error && undo_reverse(undo, &target->target, &connections, &error))
+            continue;
     const char *advice = error ? strstr(error->message, "undo run ") : NULL;
     *first = advice ? g_ascii_strtoll(advice + strlen("undo run "), NULL, 10) : 0;
     return host_end(error);

@@ -118,7 +118,7 @@ static void check_pair_write(const SimTarget *target, Cell *cell, bool takes_bac
                              int64_t after)
 {
     bool raced = cell->changed >= cell->observed;
-    cell->spoiled = after != 0 && raced ? world.now : 0;
+    cell->spoiled = ABS(after) > ABS(before) && raced ? world.now : 0;
     /* Where the drift is real, an earlier write was lost; then ours is late, not early. */
     if (raced || takes_back || before != 0)
         return;
@@ -316,7 +316,7 @@ static void healed(Host *host G_GNUC_UNUSED, const Target *target, Pair pair, do
     sim_trace("healed %s %u -> %u in %.3f s", target->name, pair.owner, pair.member, seconds);
 }
 
-static void left(Host *host G_GNUC_UNUSED, const Target *target, Pair pair)
+static void left(Host *host G_GNUC_UNUSED, const Target *target, Pair pair, bool busy G_GNUC_UNUSED)
 {
     sim_trace("left %s %u -> %u", target->name, pair.owner, pair.member);
     cell_at((SimTarget *)target, pair)->spoiled = 0;

@@ -153,7 +153,9 @@ def build_the_data_of_format_1(app):
                    "counter fans": {"holds": "followers", "column": "fans"}, "repair": {"workers": 1}})
 
 
-def test_a_database_of_format_1_opens_and_undoes(app):
+@pytest.fixture
+def before_format_1(app):
+    """The data and the state as run 1 of FORMAT_1 left them. Returns the contents before that run."""
     build_the_data_of_format_1(app)
     before = contents(app)
     app.sql("DELETE FROM friend")
@@ -167,7 +169,30 @@ def test_a_database_of_format_1_opens_and_undoes(app):
     with closing(sqlite3.connect(app.state_dir / "state.db")) as db:
         db.executescript(FORMAT_1.read_text())
     state(app, "UPDATE run SET database = ?", app.database)
+    return before
 
+
+def test_a_database_of_format_1_opens_and_undoes(app, before_format_1):
     assert len(app.run("history", 1, "--json").expect(0).json["changes"]) == 10
     app.run("undo", 1).expect(0)
-    assert_same_contents(contents(app), before)
+    assert_same_contents(contents(app), before_format_1)
+
+
+def test_an_undo_of_format_1_skips_a_pair_whose_follows_no_longer_call_for_the_change(app, before_format_1):
+    app.sql("UPDATE user SET fans = 1")
+    app.add_follows([(3, 1)])
+    app.run("undo", 1).expect(1)
+    assert app.sql("SELECT fans FROM user ORDER BY id") == [(1,), (None,)]
+
+
+def test_the_migration_keeps_what_the_guard_and_undo_go_by(app, before_format_1):
+    budget = '{"time": 7200, "spent": {"friend": [3.0, 5.5]}}'
+    state(app, "REPLACE INTO setting VALUES ('watch_budget', ?), ('last_success', (SELECT report FROM run))", budget)
+    state(app, """INSERT INTO run VALUES (2, 0, 0, 0, '{"kind": "undo", "undoes": 1, "exit": 4}', NULL, NULL),
+        (3, 0, 1, 0, 'damaged', NULL, NULL)""")
+    assert len(app.run("history", "--json").expect(0).json) == 3
+    with closing(sqlite3.connect(app.state_dir / "state.db")) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        assert db.execute("SELECT undoes, finished FROM run").fetchall() == [(None, 1), (1, 0), (None, 0)]
+        assert db.execute("SELECT * FROM spent").fetchall() == [("friend", 0, 2, 3), ("friend", 1, 2, 5)]
+        assert db.execute("SELECT size, follows FROM profile WHERE target = 'fans'").fetchone() == (2, 2)

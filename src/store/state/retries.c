@@ -5,22 +5,28 @@
 /* Seconds to the next attempt: 10, 20, 40 and so on, to under six hours. */
 #define BACK_OFF "(10 << min(attempts, 11))"
 
-void retry_list_add(GString *list, const char *target, Bytes pair)
+void retry_list_add(GString *list, const char *target, Bytes pair, bool busy)
 {
     pack_bytes(list, (Bytes){target, strlen(target) + 1});
     pack_bytes(list, pair);
+    pack_number(list, busy);
 }
 
 bool retry_add(State *state, Bytes list, int64_t due, GError **error)
 {
     while (list.length > 0) {
         const char *target = unpack_bytes(&list).data;
+        Bytes pair = unpack_bytes(&list);
+        bool busy = unpack_number(&list);
         if (!state_run(
                 state, error, NULL, NULL,
                 "INSERT INTO retry VALUES (?1, ?2, 0, ?3, (SELECT coalesce(max(id), 0) FROM run)) "
                 "ON CONFLICT DO UPDATE SET attempts = attempts + 1, due = ?3 + " BACK_OFF
                 ", run = excluded.run",
-                "tbi", target, unpack_bytes(&list), due))
+                "tbi", target, pair, due) ||
+            (busy && !state_run(state, error, NULL, NULL,
+                                "DELETE FROM retry WHERE target = ? AND pair = ? AND attempts > 8",
+                                "tb", target, pair)))
             return false;
     }
     return true;

@@ -5,8 +5,9 @@
 #include "base/bytes.h"
 #include "store/state/state.h"
 
-/* Makes the list that retry_add takes. */
-void retry_list_add(GString *list, const char *target, Bytes pair);
+/* Makes the list that retry_add takes. A counter may be `busy` for good, so that is dropped after
+ * about an hour of attempts. */
+void retry_list_add(GString *list, const char *target, Bytes pair, bool busy);
 
 /* Queues pairs. One that is queued already has its attempts counted, and waits twice as long. A run
  * that has begun already does not cover them. */
