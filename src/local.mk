@@ -49,7 +49,9 @@ libmutuald_a_SOURCES = \
 	src/engine/change.c src/engine/change.h \
 	src/engine/engine.c src/engine/engine.h \
 	src/engine/engine_guard.c \
+	src/engine/engine_perform.c \
 	src/engine/engine_private.h \
+	src/engine/engine_take.c \
 	src/engine/engine_wait.c \
 	src/engine/guard.c src/engine/guard.h \
 	src/engine/host.c src/engine/host.h \
@@ -61,6 +63,8 @@ libmutuald_a_SOURCES = \
 	src/engine/slice.c src/engine/slice.h \
 	src/engine/suspect.c src/engine/suspect.h \
 	src/engine/undo.c src/engine/undo.h \
+	src/engine/undo_batch.c src/engine/undo_batch.h \
+	src/engine/undo_order.c src/engine/undo_order.h \
 	src/graph/adjacency.c src/graph/adjacency.h \
 	src/graph/edges.c src/graph/edges.h \
 	src/graph/id.c src/graph/id.h \

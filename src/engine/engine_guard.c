@@ -1,8 +1,11 @@
+/* When the guard judges the plan, and what follows from its verdict. */
 #include <math.h>
 
 #include "base/thread.h"
 #include "engine/engine_private.h"
 
+/* While it is held, all that waits is looked at again and again, at about this pace. */
+#define LOOKS_A_SECOND 2000
 #define LONGEST_HOLD_WAIT 30.0
 
 bool engine_plan_is_confirmed(const Engine *engine)
@@ -20,7 +23,7 @@ static bool take_plan(Engine *engine, Plan *waiting, Plan *total, bool *reloads)
 {
     Host *host = engine->host;
     WITH_LOCK(&engine->mutex);
-    double now = host->ops->now(host), until[CONFIG_MAX_TARGETS];
+    double now = engine_now(engine), until[CONFIG_MAX_TARGETS];
     if (!host->endless)
         engine->unjudged |= queue_plan_grew(engine->queue);
     else if (engine->held)
@@ -90,7 +93,7 @@ static bool judge_endless(Engine *engine, Connections *connections, const Plan *
         }
     }
     WITH_LOCK(&engine->mutex);
-    double now = host->ops->now(host);
+    double now = engine_now(engine);
     /* Some of what it saw may have landed since, so a hold is announced after a second look. */
     bool again = engine->held != 0, looks = held && now >= engine->refusals.not_before;
     engine->held = held;
@@ -102,8 +105,9 @@ static bool judge_endless(Engine *engine, Connections *connections, const Plan *
     if (!held)
         engine->refusals = (Backoff){0};
     if (looks)
-        backoff_fail(&engine->refusals, now, 0.05,
-                     queue_length(engine->queue, 0) > 5000 ? LONGEST_HOLD_WAIT : 2);
+        backoff_fail(
+            &engine->refusals, now, 0.05,
+            CLAMP((double)queue_total(engine->queue) / LOOKS_A_SECOND, 2, LONGEST_HOLD_WAIT));
     return !(looks || (again && !held)) || queue_hurry(engine->queue, looks, error);
 }
 
@@ -134,7 +138,6 @@ char *engine_obstacle(Engine *engine, Obstacle *kind)
 {
     WITH_LOCK(&engine->mutex);
     *kind = engine->obstacle_kind;
-    bool past =
-        *kind == OBSTACLE_TURN && engine->host->ops->now(engine->host) > engine->turn_at + 2;
+    bool past = *kind == OBSTACLE_TURN && engine_now(engine) > engine->turn_at + 2;
     return past ? NULL : g_strdup(engine->obstacle);
 }

@@ -1,9 +1,10 @@
-/* Shared by the engine's own files: engine.c hands out slices, engine_guard.c has the plan judged,
- * and engine_wait.c finds out how long to wait. */
+/* Shared by engine.c and the files engine_*.c. */
 #pragma once
 
 #include "engine/engine.h"
 #include "engine/pace.h"
+
+enum { SLICE_SUSPECTS = 1000, MOST_SUSPECTS_A_SCAN = 200000 };
 
 /* The engine's view of one target. */
 typedef struct {
@@ -42,6 +43,15 @@ struct Engine {
     double turn_at; /* not before, after one was refused */
 };
 
+static inline double engine_now(const Engine *engine)
+{
+    return engine->host->ops->now(engine->host);
+}
+
+/* The last step of engine_next. */
+bool engine_take(Engine *engine, Slice **taken, double *delay, GError **error);
+void engine_free_slice(Slice *slice);
+
 /* Whether the plan is whole enough to be judged. Hold the mutex. */
 bool engine_plan_is_confirmed(const Engine *engine);
 
@@ -52,6 +62,11 @@ bool engine_judge(Engine *engine, Connections *connections, GError **error);
 bool engine_follow_application(Engine *engine, Connections *connections, GError **error);
 
 /* The rest need the mutex. */
+void engine_finish_slot(Engine *engine, Slot *slot);
+
+/* With `sign` 1 as it goes out, and -1 as it comes back. */
+void engine_count_slice(Engine *engine, const Slice *slice, int sign);
+
 Rules engine_rules(const Engine *engine, const Target *target);
 
 /* Sets when a suspect that has just been stepped wants its next look. One `chance` for a whole

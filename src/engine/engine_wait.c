@@ -1,3 +1,4 @@
+/* How long a difference waits, and when it is looked at meanwhile. */
 #include <math.h>
 
 #include "base/text.h"
@@ -9,9 +10,11 @@
 #define LEAST_COUNTER_WINDOW 0.1
 #define ASK_SECONDS 0.5
 #define POLL_SECONDS 0.25
+#define NOTEWORTHY_SECONDS 15
 
 enum {
     MOVING_SAMPLES = 16,
+    MOST_TO_CONFIRM = 100000,
     MOST_TO_LOOK_AT_EARLY = 5000,
 };
 
@@ -26,15 +29,14 @@ bool engine_start(Engine *engine, GError **error)
 {
     Host *host = engine->host;
     WITH_LOCK(&engine->mutex);
-    uint64_t count = 0;
     for (size_t i = 0; i < host_targets(host); i++) {
         engine->lanes[i].pace.settle = settle_of(engine, host_target(host, i));
         engine->lanes[i].pace.empty = host->full && host->tallies[i].checked == 0;
-        count += queue_length(engine->queue, i);
     }
     /* Some of what a scan found was only the application at work, which the guard must not count.
      * Among very many, that is too little to matter. */
-    bool confirms = host->schema->config->settle != 0 && count <= 100000 && !host->endless;
+    bool confirms =
+        host->schema->config->settle != 0 && queue_total(engine->queue) <= MOST_TO_CONFIRM;
     return guard_load(&engine->guard, &engine->written, error) &&
            (!confirms || queue_hurry(engine->queue, true, error));
 }
@@ -42,16 +44,13 @@ bool engine_start(Engine *engine, GError **error)
 static bool engine_is_waiting(Engine *engine)
 {
     WITH_LOCK(&engine->mutex);
-    uint64_t count = 0;
-    for (size_t i = 0; i < host_targets(engine->host); i++)
-        count += queue_length(engine->queue, i);
-    return count > 0 && engine->admitted;
+    return engine->admitted && queue_total(engine->queue) > 0;
 }
 
 static bool ask_about_truth(Engine *engine, Connections *connections, GError **error)
 {
     Host *host = engine->host;
-    double now = host->ops->now(host), after = engine->follows_asked, quiet = 0;
+    double now = engine_now(engine), after = engine->follows_asked, quiet = 0;
     g_autoptr(GArray) follows = pairs_new();
     if (!host->ops->connect(connections, error) ||
         !host->ops->later_follows(host, connections, follows, error))
@@ -66,7 +65,7 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
     for (size_t i = 0; i < host_targets(host); i++) {
         const Target *target = host_target(host, i);
         Pace *pace = &engine->lanes[i].pace;
-        pace->quiet_from = host->ops->now(host) - quiet;
+        pace->quiet_from = engine_now(engine) - quiet;
         pace->quiet_until = now;
         if (queue_length(engine->queue, i) == 0 || target->scans)
             continue;
@@ -85,7 +84,7 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
 bool engine_follow_application(Engine *engine, Connections *connections, GError **error)
 {
     Host *host = engine->host;
-    double now = host->ops->now(host);
+    double now = engine_now(engine);
     bool asks =
         host->schema->config->settle == CONFIG_AUTO && !(now < engine->follows_asked + ASK_SECONDS);
     if (asks && !engine_is_waiting(engine)) {
@@ -99,11 +98,11 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
         Pace *pace = &engine->lanes[i].pace;
         pace->lag = (double)engine->guard.targets[i].profile.lag;
         if (asks || pace->settle != CONFIG_AUTO)
-            pace_update(pace, host->ops->now(host));
+            pace_update(pace, engine_now(engine));
         /* Many applications are always a few seconds behind, which is not worth a word. */
-        if (pace->behind && pace->settled_until < now - 60 && queue_length(engine->queue, i) > 0 &&
-            queue_first(engine->queue, i) &&
-            queue_first(engine->queue, i)->planned_since < now - 15)
+        const Slot *first = queue_first(engine->queue, i);
+        if (asks && pace->behind && first && first->planned_since > pace->settled_until &&
+            first->planned_since < now - NOTEWORTHY_SECONDS)
             notes_add(host->schema->notes, host_target(host, i)->name, NULL,
                       "the application was behind with its own writes here, so the repair waited");
     }
@@ -243,6 +242,6 @@ char *engine_describe_wait(Engine *engine)
         its->behind ? "the application is behind with its writes to %s (%s of %s%s)"
                     : "for the application's own writes to %s (%s of %s%s)",
         host_target(host, longest->suspect.target)->name,
-        text_duration(floor(host->ops->now(host) - longest->suspect.since)).text,
+        text_duration(floor(engine_now(engine) - longest->suspect.since)).text,
         its->settle == CONFIG_AUTO ? "at most " : "", text_duration(its->longest_wait).text);
 }

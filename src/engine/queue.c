@@ -339,6 +339,14 @@ uint64_t queue_length(const Queue *queue, size_t target)
     return queue->in_memory[target] + queue->backlogs[target].count;
 }
 
+uint64_t queue_total(const Queue *queue)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < host_targets(queue->host); i++)
+        total += queue_length(queue, i);
+    return total;
+}
+
 uint64_t queue_backlog(const Queue *queue, size_t target)
 {
     return queue->backlogs[target].count;

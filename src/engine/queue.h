@@ -69,6 +69,7 @@ void queue_finish(Queue *queue, Slot *slot);
 /* Makes all due at once. To `confirm` them, all also want a look. */
 bool queue_hurry(Queue *queue, bool confirm, GError **error);
 
+uint64_t queue_total(const Queue *queue);
 uint64_t queue_length(const Queue *queue, size_t target);
 uint64_t queue_backlog(const Queue *queue, size_t target);
 uint64_t queue_unconfirmed(const Queue *queue, size_t target);

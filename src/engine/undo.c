@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "engine/apply.h"
-#include "engine/change.h"
+#include "engine/undo_batch.h"
+#include "engine/undo_order.h"
 #include "store/state/retries.h"
 
 /* Why a pair is skipped. */
@@ -34,72 +35,7 @@ static uint32_t *key_fate(const Undo *undo, const Entry *entry)
                        (Pair){entry->pair.owner, NO_USER});
 }
 
-typedef struct {
-    Item item; /* first, like the entry in it */
-    Change change;
-} Reversal;
-
-/* One batch of the journal. */
-typedef struct {
-    int64_t id;
-    char *target_name;
-    Bytes layout;
-    GArray *reversals;
-    Target *target;
-    Batch standing; /* the changes that may have been made, and have not been undone */
-} UndoBatch;
-
-static void undo_batch_clear(UndoBatch *batch)
-{
-    g_free(batch->target_name);
-    g_clear_pointer(&batch->standing.storage, g_string_chunk_free);
-    g_free(batch->standing.entries);
-    g_clear_pointer(&batch->reversals, g_array_unref);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(UndoBatch, undo_batch_clear)
-
-static void undo_batch_take(const JournalBatch *row, void *data)
-{
-    UndoBatch *batch = data;
-    JournalBatch rest = *row;
-    rest.changes = batch_keep(&batch->standing, row->changes);
-    rest.images = batch_keep(&batch->standing, row->images);
-    batch->layout = batch_keep(&batch->standing, row->layout);
-    batch->target_name = g_strdup(row->target);
-    for (Reversal reversal = {0}; change_next(&rest, &reversal.change);)
-        g_array_append_val(batch->reversals, reversal);
-}
-
-/* Another run's batch may have no target here; then nothing of it stands. */
-static bool undo_batch_read(UndoBatch *batch, Host *host, Connections *connections, int64_t id,
-                            GError **error)
-{
-    *batch = (UndoBatch){.id = id,
-                         .standing.storage = g_string_chunk_new(65536),
-                         .reversals = g_array_new(FALSE, FALSE, sizeof(Reversal))};
-    if (!journal_visit_batch(host->state, id, undo_batch_take, batch, error))
-        return false;
-    batch->target = host_find_target(host, batch->target_name);
-    batch->standing.entries = g_new(Entry *, batch->reversals->len + 1);
-    for (size_t i = 0; batch->target && i < batch->reversals->len; i++) {
-        Reversal *reversal = &g_array_index(batch->reversals, Reversal, i);
-        Entry *entry = &reversal->item.entry;
-        entry->target = batch->target;
-        if (!change_may_stand(&reversal->change))
-            continue;
-        if (!change_unpack_pair(reversal->change.pair, host->schema->ids, &entry->pair))
-            return fail(error, ERROR_CONFIG, "the type of the ids has changed since that run");
-        batch->standing.entries[batch->standing.count++] = entry;
-    }
-    if (!connections_join_spellings(connections, error))
-        return false;
-    for (size_t i = 0; i < batch->standing.count; i++)
-        batch->standing.entries[i]->pair =
-            target_entry_key(batch->target, batch->standing.entries[i]->pair);
-    return true;
-}
-
-/* The same for one of the run's own, whose target is made ready for its images. */
+/* Reads one of the run's own batches, whose target is made ready for its images. */
 static bool undo_batch_open(UndoBatch *batch, const Undo *undo, Connections *connections,
                             int64_t id, GError **error)
 {
@@ -108,15 +44,6 @@ static bool undo_batch_open(UndoBatch *batch, const Undo *undo, Connections *con
     if (!batch->target)
         return fail(error, ERROR_FAILED, "the journal's batch %" PRId64 " is damaged", id);
     return batch->target->kind->adopt(batch->target, batch->layout, error);
-}
-
-/* What is decided together: a pair either way round, or what one user has alone in one target. */
-static Pair decision_key(const Entry *entry)
-{
-    Pair pair = entry->pair;
-    if (pair.member == NO_USER)
-        return (Pair){pair.owner, NO_USER + entry->target->index};
-    return pair.owner > pair.member ? pair_reversed(pair) : pair;
 }
 
 /* A target that cannot be undone must stop the undo before another has been. */
@@ -146,77 +73,6 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
     return batches != NULL;
 }
 
-typedef struct {
-    int64_t id, undoes;
-    bool undone; /* an undo of it has come to its end */
-} LaterRun;
-
-typedef struct {
-    int64_t after;
-    const char *database;
-    GArray *runs;
-} LaterRuns;
-
-static LaterRun *later_run_find(const LaterRuns *later, int64_t id)
-{
-    for (size_t i = 0; i < later->runs->len; i++)
-        if (g_array_index(later->runs, LaterRun, i).id == id)
-            return &g_array_index(later->runs, LaterRun, i);
-    return NULL;
-}
-
-static void later_run_take(const JournalRun *run, void *data)
-{
-    const LaterRuns *later = data;
-    if (run->id <= later->after || g_strcmp0(run->database, later->database) != 0)
-        return;
-    LaterRun *undone = later_run_find(later, run->undoes);
-    if (undone)
-        undone->undone |= run->finished;
-    g_array_append_vals(later->runs, &(LaterRun){run->id, run->undoes, false}, 1);
-}
-
-/* An undo only takes away what stood, unless it undoes another such undo. */
-static bool later_run_adds_changes(const LaterRuns *later, const LaterRun *run)
-{
-    const LaterRun *undone = later_run_find(later, run->undoes);
-    return undone ? !later_run_adds_changes(later, undone) : run->undoes != later->after;
-}
-
-/* The newest first, which is the one to name. */
-static bool undo_check_order(Undo *undo, Connections *connections, const LaterRuns *later,
-                             const PairMap *pairs, GError **error)
-{
-    for (size_t place = later->runs->len; place-- > 0;) {
-        const LaterRun *run = &g_array_index(later->runs, LaterRun, place);
-        if (!later_run_adds_changes(later, run))
-            continue;
-        g_autoptr(GArray) batches = journal_list_batches(undo->host->state, run->id, false, error);
-        for (size_t i = 0; batches && i < batches->len; i++) {
-            g_auto(UndoBatch) batch = {0};
-            if (!undo_batch_read(&batch, undo->host, connections,
-                                 g_array_index(batches, int64_t, i), error))
-                return false;
-            for (size_t j = 0; j < batch.standing.count; j++) {
-                Pair key = decision_key(batch.standing.entries[j]);
-                if (!pair_map_get(pairs, key))
-                    continue;
-                if (!run->undone)
-                    return fail(error, ERROR_GUARD,
-                                "run %" PRId64
-                                " has changed some of the same pairs since; undo run "
-                                "%" PRId64 " first",
-                                run->id, run->id);
-                /* What its own undo had to skip would otherwise block this one for ever. */
-                *pair_map_at(undo->overwritten, key) = 1;
-            }
-        }
-        if (!batches)
-            return false;
-    }
-    return true;
-}
-
 Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **error)
 {
     g_autoptr(Undo) undo = g_new(Undo, 1);
@@ -225,19 +81,13 @@ Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **erro
         undo->targets[i] = (TargetUndo){.batches = g_array_new(FALSE, FALSE, sizeof(int64_t)),
                                         .emptied = pair_map_new(0),
                                         .objections = pair_map_new(0)};
-    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(LaterRun));
-    LaterRuns later = {run, host->schema->config->mysql.database, runs};
-    if (!journal_visit_runs(host->state, 0, false, later_run_take, &later, error))
+    g_auto(LaterRuns) later;
+    if (!later_runs_read(&later, host, run, error))
         return NULL;
-    bool alone = true;
-    for (size_t i = 0; i < runs->len; i++) {
-        const LaterRun *each = &g_array_index(runs, LaterRun, i);
-        alone &= !later_run_adds_changes(&later, each);
-        undo->resumed |= each->undoes == run && each->id != host->run;
-    }
-    g_autoptr(PairMap) pairs = alone ? NULL : pair_map_new(0);
+    undo->resumed = later.resumed;
+    g_autoptr(PairMap) pairs = later.any_changes ? pair_map_new(0) : NULL;
     return undo_vet(undo, connections, pairs, error) &&
-                   undo_check_order(undo, connections, &later, pairs, error) &&
+                   later_runs_allow(&later, host, connections, pairs, undo->overwritten, error) &&
                    later_look_forget_run(host->state, run, error)
                ? g_steal_pointer(&undo)
                : NULL;

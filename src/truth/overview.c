@@ -116,36 +116,64 @@ bool truth_newest_follows(Connections *connections, char **newest, unsigned most
     return true;
 }
 
-static bool find_spelling(Connections *connections, const PairTable *source, const Column *column,
-                          Id typed, User *user, GError **error)
+/* The first row that has the id: a user's, a follower's or a followed one's. NULL after an error.
+ */
+static Rows *find_row(Connections *connections, Id id, GError **error)
 {
-    g_autoptr(GString) value = g_string_new(NULL);
-    if (*user != NO_USER || !column_append_comparand(value, column, typed))
-        return true;
-    g_autoptr(Rows) rows =
-        db_queryf(connections->db, error, "SELECT %s FROM %s WHERE %s = %s LIMIT 1", column->quoted,
-                  source->table->quoted, column->quoted, value->str);
-    Id stored;
-    if (rows && rows->count > 0 && id_from_bytes(source->kind, rows_bytes(rows, 0, 0), &stored))
-        *user = ids_number_one(connections->schema->ids, stored, SEEN_IN_TABLE);
+    const Schema *schema = connections->schema;
+    const PairTable *sources[] = {schema->users, schema->follow, schema->follow};
+    Rows *rows = NULL;
+    for (size_t i = !schema->users; i < G_N_ELEMENTS(sources) && (!rows || rows->count == 0); i++) {
+        const Column *column = i < 2 ? sources[i]->owner : sources[i]->member;
+        g_autoptr(GString) value = g_string_new(NULL);
+        rows_free(rows);
+        rows = db_queryf(connections->db, error, "SELECT %s FROM %s WHERE %s = %s LIMIT 1",
+                         column->quoted, sources[i]->table->quoted, column->quoted,
+                         column_append_comparand(value, column, id) ? value->str : "NULL");
+        if (!rows)
+            break;
+    }
+    return rows;
+}
+
+bool truth_has_user(Connections *connections, Id id, bool *found, GError **error)
+{
+    g_autoptr(Rows) rows = find_row(connections, id, error);
+    *found = rows && rows->count > 0;
     return rows != NULL;
 }
 
 bool truth_find_user(Connections *connections, Id id, User *user, GError **error)
 {
-    const Schema *schema = connections->schema;
-    const PairTable *follow = schema->follow, *users = schema->users;
-    *user = NO_USER;
-    if (follow->kind != ID_INTEGER &&
-        !(connections_db(connections, error) &&
-          (!users || find_spelling(connections, users, users->owner, id, user, error)) &&
-          find_spelling(connections, follow, follow->owner, id, user, error) &&
-          find_spelling(connections, follow, follow->member, id, user, error)))
+    Ids *ids = connections->schema->ids;
+    g_autoptr(Rows) rows = NULL;
+    if (ids_kind(ids) != ID_INTEGER &&
+        !(connections_db(connections, error) && (rows = find_row(connections, id, error))))
         return false;
-    if (*user == NO_USER)
-        *user = ids_number_one(schema->ids, id, SEEN_TYPED);
+    Id stored;
+    bool found =
+        rows && rows->count > 0 && id_from_bytes(ids_kind(ids), rows_bytes(rows, 0, 0), &stored);
+    *user = ids_number_one(ids, found ? stored : id, found ? SEEN_IN_TABLE : SEEN_TYPED);
     if (!connections_join_spellings(connections, error))
         return false;
-    *user = ids_canonical(schema->ids, *user);
+    *user = ids_canonical(ids, *user);
     return true;
+}
+
+bool truth_has_spellings(Connections *connections, const Id *ids, size_t count, bool *found,
+                         GError **error)
+{
+    const Schema *schema = connections->schema;
+    const PairTable *source = schema->users ? schema->users : schema->follow;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql, "SELECT DISTINCT %s FROM %s WHERE %s IN (NULL", source->owner->quoted,
+                    source->table->quoted, source->owner->quoted);
+    for (size_t i = 0; i < count; i++)
+        if (!column_append_comparand(g_string_append_c(sql, ','), source->owner, ids[i]))
+            g_string_append(sql, "NULL");
+    g_autoptr(Rows) rows = db_query(connections->db, g_string_append_c(sql, ')')->str, error);
+    for (size_t row = 0; rows && row < rows->count; row++)
+        for (size_t i = 0; i < count; i++)
+            found[i] |= bytes_equal(rows_bytes(rows, row, 0), ids[i].text);
+    return rows != NULL;
 }

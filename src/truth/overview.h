@@ -25,3 +25,11 @@ bool truth_newest_follows(Connections *connections, char **newest, unsigned most
 
 /* The user with this id, in the spelling that the tables have. */
 bool truth_find_user(Connections *connections, Id id, User *user, GError **error);
+
+/* Whether any row of the users or follow table has this id. */
+bool truth_has_user(Connections *connections, Id id, bool *found, GError **error);
+
+/* For text or binary ids: whether each stands, in just that spelling, among the users or else among
+ * those who follow. */
+bool truth_has_spellings(Connections *connections, const Id *ids, size_t count, bool *found,
+                         GError **error);

@@ -1,7 +1,7 @@
 /* Does the configuration describe these keys? A sample of them answers. */
 #include "base/text.h"
 #include "target/redis/cache.h"
-#include "truth/lookup.h"
+#include "truth/overview.h"
 
 enum { QUICK_KEYS = 40, QUICK_STEPS = 4, THOROUGH_KEYS = 200, LEAST_KEYS_FOR_MARKER = 5 };
 
@@ -13,34 +13,24 @@ typedef struct {
 } KeySample;
 
 /* With text ids, another family's keys may match: they must not speak for ours. */
-static bool keep_known_owners(const Cache *cache, Connections *connections, const KeyFormat *format,
-                              GArray *keys, GError **error)
+static bool keep_known_owners(Connections *connections, const KeyFormat *format, GArray *keys,
+                              GStringChunk *storage, GError **error)
 {
-    const Schema *schema = cache->target.schema;
-    const PairTable *source = schema->users ? schema->users : schema->follow;
     if (format->kind == ID_INTEGER || keys->len == 0)
         return true;
     g_autoptr(GString) scratch = g_string_new(NULL);
-    g_autoptr(GString) sql = g_string_new(NULL);
-    g_string_printf(sql, "SELECT DISTINCT %s FROM %s WHERE %s IN (NULL", source->owner->quoted,
-                    source->table->quoted, source->owner->quoted);
+    g_autofree Id *owners = g_new(Id, keys->len);
+    g_autofree bool *known = g_new0(bool, keys->len);
     for (size_t i = 0; i < keys->len; i++) {
-        Id owner;
-        key_decode(format, g_array_index(keys, Bytes, i), scratch, &owner);
-        if (!column_append_comparand(g_string_append_c(sql, ','), source->owner, owner))
-            g_string_append(sql, "NULL");
+        key_decode(format, g_array_index(keys, Bytes, i), scratch, &owners[i]);
+        owners[i].text = batch_keep(&(Batch){.storage = storage}, owners[i].text);
     }
-    g_autoptr(Rows) known = db_query(connections->db, g_string_append_c(sql, ')')->str, error);
-    for (guint i = keys->len; known && i-- > 0;) {
-        Id owner;
-        key_decode(format, g_array_index(keys, Bytes, i), scratch, &owner);
-        size_t row = 0;
-        while (row < known->count && !bytes_equal(rows_bytes(known, row, 0), owner.text))
-            row++;
-        if (row == known->count)
+    if (!truth_has_spellings(connections, owners, keys->len, known, error))
+        return false;
+    for (guint i = keys->len; i-- > 0;)
+        if (!known[i])
             g_array_remove_index_fast(keys, i);
-    }
-    return known != NULL;
+    return true;
 }
 
 /* Fills `keys` with Bytes that point into `storage`. */
@@ -73,7 +63,7 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
             g_array_append_val(keys, key);
         }
     }
-    return keep_known_owners(cache, connections, format, keys, error);
+    return keep_known_owners(connections, format, keys, storage, error);
 }
 
 static void sample_member(void *data, size_t key, Bytes member)
@@ -146,29 +136,6 @@ static bool check_format(Cache *cache, const KeySample *sample, GError **error)
     return true;
 }
 
-static bool is_user(const Cache *cache, Connections *connections, Id id, bool *found,
-                    GError **error)
-{
-    const Schema *schema = cache->target.schema;
-    const PairTable *sources[] = {schema->users, schema->follow, schema->follow};
-    *found = false;
-    for (size_t i = 0; !*found && i < G_N_ELEMENTS(sources); i++) {
-        if (!sources[i])
-            continue;
-        const Column *column = i < 2 ? sources[i]->owner : sources[i]->member;
-        g_autoptr(GString) value = g_string_new(NULL);
-        if (!column_append_comparand(value, column, id))
-            continue;
-        g_autoptr(Rows) rows =
-            db_queryf(connections->db, error, "SELECT 1 FROM %s WHERE %s = %s LIMIT 1",
-                      sources[i]->table->quoted, column->quoted, value->str);
-        if (!rows)
-            return false;
-        *found = rows->count > 0;
-    }
-    return true;
-}
-
 static bool check_markers(const Cache *cache, Connections *connections, const KeySample *sample,
                           GError **error)
 {
@@ -184,13 +151,13 @@ static bool check_markers(const Cache *cache, Connections *connections, const Ke
             continue;
         Id id;
         bool found = false, readable = member_decode(&cache->member_format, member, scratch, &id);
+        uint64_t follows;
+        if (!truth_count_follows(connections, 1, &follows, error) ||
+            (readable && !truth_has_user(connections, id, &found, error)))
+            return false;
         /* Beside an empty follow table nobody is a user; the guard has the better words for that.
          */
-        g_autoptr(Rows) any = db_queryf(connections->db, error, "SELECT 1 FROM %s LIMIT 1",
-                                        cache->target.schema->follow->table->quoted);
-        if (!any || (readable && !is_user(cache, connections, id, &found, error)))
-            return false;
-        if (found || any->count == 0)
+        if (found || follows == 0)
             continue;
         g_autofree char *text = readable ? id_display(cache->member_format.kind, id)
                                          : text_printable(member.data, MIN(member.length, 100));

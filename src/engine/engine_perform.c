@@ -1,0 +1,87 @@
+/* Performing a slice, and putting its suspects back. */
+#include <math.h>
+
+#include "base/thread.h"
+#include "engine/engine_private.h"
+
+#define TURN_WAIT 1.0
+
+static bool case_return(Engine *engine, const Slice *slice, const Case *each, double now,
+                        GError **error)
+{
+    Slot *slot = each->slot;
+    Action action = each->decision.action;
+    if (!slot) {
+        engine_return_witness(engine, each, now);
+        return true;
+    }
+    if (each->futile && engine->host->endless)
+        *pair_map_at(engine->lanes[slot->suspect.target].futile, slot->suspect.pair) = 1;
+    if (action == ACTION_FINISH) {
+        engine_finish_slot(engine, slot);
+        return true;
+    }
+    GString *image =
+        slot->suspect.state == SUSPECT_WRITTEN && each->image_before.data
+            ? g_string_new_len(each->image_before.data, (gssize)each->image_before.length)
+            : NULL;
+    g_clear_pointer(&slot->image, bytes_free_string);
+    slot->image = image;
+    /* What the guard allowed for it has been used up. */
+    engine->unjudged |= each->item.entry.made || each->item.doubtful;
+    bool was_ready = slot->ready;
+    slot->ready =
+        slice->obstacle ? was_ready : action == ACTION_CORRECT || action == ACTION_TAKE_BACK;
+    /* After a write that the guard stopped at the last moment, too. */
+    engine->unjudged |=
+        engine->host->endless && slot->ready && (!was_ready || slice->writes) && !slice->obstacle;
+    engine_plan_look(engine, slot, slot->ready ? ACTION_CORRECT : action, now, slice->chance);
+    if (each->item.unanswered)
+        slot->look_at = fmax(slot->look_at, host_retry_at(engine->host, each->item.entry.target));
+    bool waits = slot->suspect.state == SUSPECT_DIFFERS && !slot->backs_off;
+    double due = slot->ready
+                     ? now
+                     : fmin(slot->look_at, waits ? engine_settles_at(engine, slot, now) : INFINITY);
+    return queue_put(engine->queue, slot, due, error);
+}
+
+static bool slice_return(Engine *engine, Slice *slice, GError **error)
+{
+    Host *host = engine->host;
+    WITH_LOCK(&engine->mutex);
+    double now = engine_now(engine);
+    bool ok = true;
+    for (size_t i = 0; i < slice->cases->len; i++)
+        ok &= case_return(engine, slice, &g_array_index(slice->cases, Case, i), now,
+                          ok ? error : NULL);
+    for (size_t i = 0; i < host_targets(host); i++) {
+        for (Way way = 0; way < WAYS; way++)
+            engine->written.amounts[i][way] += slice->written.amounts[i][way];
+        /* Slow work gets a tenth of the time; half, rather than fall too far behind. */
+        bool pressed = queue_length(engine->queue, i) > host->schema->config->watch_queue / 4;
+        if (host->endless && (slice->lane >> i & 1) && host_target(host, i)->slow)
+            engine->lanes[i].rest_until = now + (now - slice->began) * (pressed ? 1 : 9);
+    }
+    if (slice->obstacle)
+        engine->turn_at = now + TURN_WAIT;
+    if (slice->writes && !engine->held) {
+        g_free(engine->obstacle);
+        engine->obstacle = slice->obstacle ? g_strdup(slice->obstacle->message) : NULL;
+        engine->obstacle_kind = OBSTACLE_TURN;
+    }
+    engine_count_slice(engine, slice, -1);
+    return ok;
+}
+
+bool engine_perform(Engine *engine, Slice *slice, Connections *connections, GError **error)
+{
+    slice->began = engine_now(engine);
+    slice->chance = engine->host->ops->chance(engine->host);
+    slice->storage = g_string_chunk_new(65536);
+    for (size_t i = 0; i < slice->cases->len; i++)
+        g_array_index(slice->cases, Case, i).item.unanswered = true;
+    bool ok = !connections || slice_perform(slice, connections, error);
+    ok = slice_return(engine, slice, ok ? error : NULL) && ok;
+    engine_free_slice(slice);
+    return ok;
+}
