@@ -267,6 +267,6 @@ json_t *watch_describe(const Watch *watch)
         "{ss so? so? so? sf sI so? sI so}", "state", state, "reason", json_printable(reason),
         "waiting", *work.waiting ? json_printable(work.waiting) : NULL, "position",
         json_printable(position), "lag_seconds", lag, "queue",
-        (json_int_t)(view.keys + work.suspects), "gap", open ? json_printable(gap) : NULL, "gaps",
-        watch->gaps, "healed", watch_state_describe_heals(watch->saved));
+        (json_int_t)view.keys + (json_int_t)work.suspects, "gap", open ? json_printable(gap) : NULL,
+        "gaps", watch->gaps, "healed", watch_state_describe_heals(watch->saved));
 }

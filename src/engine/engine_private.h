@@ -24,8 +24,8 @@ struct Engine {
 
     /* The asking thread's. */
     Guard guard;
-    double
-        follows_asked; /* when later follows were last asked for; NAN if nothing has waited since */
+    double follows_asked; /* when later follows were last asked for; NAN if nothing waits */
+    int64_t said_behind_until[CONFIG_MAX_TARGETS]; /* what it has put in each profile */
     Backoff refusals;
 
     pthread_mutex_t mutex; /* for the rest */

@@ -14,6 +14,7 @@
 
 enum {
     MOVING_SAMPLES = 16,
+    REMEMBER_EVERY_SECONDS = 30,
     MOST_TO_CONFIRM = 100000,
     MOST_TO_LOOK_AT_EARLY = 5000,
 };
@@ -47,6 +48,13 @@ static bool engine_is_waiting(Engine *engine)
     return engine->admitted && queue_total(engine->queue) > 0;
 }
 
+/* A follow that is not returned changes nobody's friends. A counter of friends that is right after
+ * it would pass for one that the application has reached. */
+static bool needs_returned_follows(const Target *target)
+{
+    return target->accumulates && !target->scans && target->meaning.holds == HOLDS_FRIENDS;
+}
+
 static bool ask_about_truth(Engine *engine, Connections *connections, GError **error)
 {
     Host *host = engine->host;
@@ -60,6 +68,13 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
         g_array_set_size(follows, 0);
     if (follows->len == 0 && !host->ops->quiet_seconds(connections, &quiet, error))
         return false;
+    bool wanted = false;
+    for (size_t i = 0; i < host_targets(host); i++)
+        wanted |= needs_returned_follows(host_target(host, i));
+    g_autoptr(GArray) returned = pairs_new();
+    if (wanted && follows->len > 0 &&
+        !host->ops->returned_follows(connections, follows, returned, error))
+        return false;
     engine->follows_asked = now;
     WITH_LOCK(&engine->mutex);
     for (size_t i = 0; i < host_targets(host); i++) {
@@ -70,15 +85,54 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
         if (queue_length(engine->queue, i) == 0 || target->scans)
             continue;
         g_autoptr(GArray) pairs = pairs_new();
-        for (size_t j = follows->len; j-- > 0;) {
+        const GArray *shown = needs_returned_follows(target) ? returned : follows;
+        for (size_t j = shown->len; j-- > 0;) {
             Pair entries[2];
             g_array_append_vals(
                 pairs, entries,
-                (guint)target_entries_of(target, g_array_index(follows, Pair, j), entries));
+                (guint)target_entries_of(target, g_array_index(shown, Pair, j), entries));
         }
         pace_add_witnesses(pace, pairs, after, now);
     }
     return true;
+}
+
+/* Returns a bit for each target that is seen to be behind. Many applications always are by a few
+ * seconds, which does not count. */
+static uint64_t update_paces(Engine *engine, bool asked)
+{
+    Host *host = engine->host;
+    uint64_t behind = 0;
+    WITH_LOCK(&engine->mutex);
+    double now = engine_now(engine);
+    for (size_t i = 0; i < host_targets(host); i++) {
+        const Profile *profile = &engine->guard.targets[i].profile;
+        Pace *pace = &engine->lanes[i].pace;
+        pace->lag = (double)profile->lag;
+        pace->was_behind = profile->behind_until > host->ops->wall(host);
+        if (asked || pace->settle != CONFIG_AUTO)
+            pace_update(pace, now);
+        const Slot *first = queue_first(engine->queue, i);
+        if (!first || !pace->behind || first->planned_since <= pace->settled_until ||
+            first->planned_since >= now - NOTEWORTHY_SECONDS)
+            continue;
+        notes_add(host->schema->notes, host_target(host, i)->name, NULL,
+                  "the application was behind with its own writes here, so the repair waited");
+        behind |= (uint64_t)pace->seen_behind << i;
+    }
+    return behind;
+}
+
+/* For other runs and for after a restart, when there may be no later follows to show it. */
+static bool remember_behind(Engine *engine, size_t target, bool behind, GError **error)
+{
+    Host *host = engine->host;
+    int64_t *said = &engine->said_behind_until[target];
+    int64_t until = behind ? host->ops->wall(host) + (int64_t)PACE_LONGEST_WAIT : 0;
+    if (!host->state || (behind ? until < *said + REMEMBER_EVERY_SECONDS : !*said))
+        return true;
+    *said = engine->guard.targets[target].profile.behind_until = until;
+    return profile_set_behind(host->state, host_target(host, target)->name, until, error);
 }
 
 bool engine_follow_application(Engine *engine, Connections *connections, GError **error)
@@ -93,19 +147,10 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
     }
     if (asks && !ask_about_truth(engine, connections, error))
         return false;
-    WITH_LOCK(&engine->mutex);
-    for (size_t i = 0; i < host_targets(host); i++) {
-        Pace *pace = &engine->lanes[i].pace;
-        pace->lag = (double)engine->guard.targets[i].profile.lag;
-        if (asks || pace->settle != CONFIG_AUTO)
-            pace_update(pace, engine_now(engine));
-        /* Many applications are always a few seconds behind, which is not worth a word. */
-        const Slot *first = queue_first(engine->queue, i);
-        if (asks && pace->behind && first && first->planned_since > pace->settled_until &&
-            first->planned_since < now - NOTEWORTHY_SECONDS)
-            notes_add(host->schema->notes, host_target(host, i)->name, NULL,
-                      "the application was behind with its own writes here, so the repair waited");
-    }
+    uint64_t behind = update_paces(engine, asks);
+    for (size_t i = 0; i < host_targets(host); i++)
+        if (!remember_behind(engine, i, behind >> i & 1, error))
+            return false;
     return true;
 }
 

@@ -146,7 +146,7 @@ bool guard_judge_target(Guard *guard, const Target *target, const Plan *plan, GE
     const uint64_t *amounts = plan->amounts[target->index];
     guard->needs_full_run =
         host->endless && amounts[ADDITION] + amounts[REMOVAL] > 0 &&
-        (profile->known || target_needs_vetting(target)) &&
+        (profile->vetted || profile->size || profile->follows || target_needs_vetting(target)) &&
         profile->vetted != config_hash_target(host->schema->config, target->section);
     if (guard->needs_full_run)
         return fail(error, ERROR_GUARD, "no full run has tried %s against the data yet",

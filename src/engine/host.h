@@ -36,6 +36,10 @@ typedef struct {
     /* Adds some of the follows that were made or withdrawn since the last call. */
     bool (*later_follows)(Host *host, Connections *connections, GArray *follows, GError **error);
 
+    /* Adds the reverse of each of `follows` that is returned. */
+    bool (*returned_follows)(Connections *connections, const GArray *follows, GArray *returned,
+                             GError **error);
+
     /* Adds, once each, all that `owner` may have to have in a target. */
     bool (*owner_pairs)(Connections *connections, const Target *target, User owner, GArray *pairs,
                         GError **error);

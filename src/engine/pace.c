@@ -5,7 +5,6 @@
 #include "config/config.h"
 
 #define MINUTE 60.0
-#define LONGEST_WAIT 600.0
 
 enum {
     LEAST_TO_OVERTAKE = 20,
@@ -101,9 +100,10 @@ void pace_update(Pace *pace, double now)
     }
     find_overtaken(pace, now);
     double usual = fmax(MINUTE, pace->lag);
-    pace->behind = !pace->empty && is_behind(pace, now);
+    pace->seen_behind = !pace->empty && is_behind(pace, now);
+    pace->behind = pace->seen_behind || (pace->was_behind && isinf(pace->overtaken_until));
     pace->quiet = !pace->behind && pace->quiet_until - pace->quiet_from >= usual;
-    pace->longest_wait = pace->empty ? PACE_MARGIN : pace->behind ? LONGEST_WAIT : usual;
+    pace->longest_wait = pace->empty ? PACE_MARGIN : pace->behind ? PACE_LONGEST_WAIT : usual;
     double until = fmax(now - pace->longest_wait, fmin(pace->overtaken_until, now - pace->lag));
     if (pace->quiet)
         until = fmax(until, pace->quiet_until);

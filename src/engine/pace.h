@@ -11,6 +11,7 @@
 #include "graph/pairs.h"
 
 #define PACE_MARGIN 5.0
+#define PACE_LONGEST_WAIT 600.0
 
 typedef enum {
     WITNESS_PENDING,
@@ -29,9 +30,10 @@ typedef struct {
 } Witness;
 
 typedef struct {
-    double settle; /* or CONFIG_AUTO */
-    double lag;    /* that the application has been seen to have */
-    bool empty;    /* the target holds nothing, so nobody writes to it */
+    double settle;   /* or CONFIG_AUTO */
+    double lag;      /* that the application has been seen to have */
+    bool was_behind; /* of late, as some run saw it; that stands until witnesses overtake */
+    bool empty;      /* the target holds nothing, so nobody writes to it */
 
     double quiet_from, quiet_until; /* the truth did not change between these */
     GArray *witnesses;              /* oldest first */
@@ -41,10 +43,10 @@ typedef struct {
     /* From pace_update. */
     double settled_until; /* the application's writes for changes up to then have landed */
     double longest_wait;
-    bool behind, quiet;
+    bool behind, seen_behind, quiet;
 } Pace;
 
-/* Set the first three fields afterwards. */
+/* Set the first four fields afterwards. */
 void pace_init(Pace *pace);
 void pace_clear(Pace *pace);
 void pace_update(Pace *pace, double now);

@@ -62,7 +62,7 @@ bool slot_is_before(const Slot *a, const Slot *b);
 
 /* A suspect that was taken stays in the queue's counts until it is put back or finished. Another
  * for its pair that came meanwhile then merges with it, or takes its place. */
-Slot *queue_take(Queue *queue, size_t line);
+Slot *queue_take(Queue *queue, size_t index);
 bool queue_put(Queue *queue, Slot *slot, double due, GError **error);
 void queue_finish(Queue *queue, Slot *slot);
 

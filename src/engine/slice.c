@@ -337,11 +337,12 @@ static bool slice_work(Slice *slice, Connections *connections, GError **error)
     ok = ok && slice_act(slice, connections, error);
     for (size_t i = 0; i < all.count; i++) {
         Case *each = case_of(entries[i]);
-        each->futile |= each->decision.action == ACTION_NO_EFFECT;
-        if (each->decision.action == ACTION_NO_EFFECT)
-            case_leave(slice, each,
-                       "it stays wrong after a write; does a trigger reverse it, or would a new "
-                       "row not be live by `where`?");
+        if (!each->slot || each->decision.action != ACTION_NO_EFFECT)
+            continue;
+        each->futile = true;
+        case_leave(slice, each,
+                   "it stays wrong after a write; does a trigger reverse it, or would a new "
+                   "row not be live by `where`?");
     }
     return ok;
 }

@@ -42,8 +42,10 @@ bool undo_batch_read(UndoBatch *batch, Host *host, Connections *connections, int
     }
     if (!connections_join_spellings(connections, error))
         return false;
-    for (size_t i = 0; i < batch->standing.count; i++)
-        batch->standing.entries[i]->pair =
-            target_entry_key(batch->target, batch->standing.entries[i]->pair);
+    for (size_t i = 0; batch->target && i < batch->reversals->len; i++) {
+        Reversal *reversal = &g_array_index(batch->reversals, Reversal, i);
+        if (change_may_stand(&reversal->change))
+            reversal->item.entry.pair = target_entry_key(batch->target, reversal->item.entry.pair);
+    }
     return true;
 }

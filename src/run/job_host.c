@@ -61,6 +61,17 @@ static bool later_follows(Host *host, Connections *connections, GArray *follows,
                                 follows, error);
 }
 
+static bool returned_follows(Connections *connections, const GArray *follows, GArray *returned,
+                             GError **error)
+{
+    g_autoptr(GArray) reversed = pairs_new();
+    for (size_t i = 0; i < follows->len; i++)
+        pairs_add(reversed, pair_reversed(g_array_index(follows, Pair, i)));
+    pairs_sort_unique(reversed);
+    return lookup_visit(connections->schema->follow, connections, LOOKUP_PAIRS, reversed,
+                        pairs_collect, returned, error);
+}
+
 static bool owner_pairs(Connections *connections, const Target *target, User owner, GArray *pairs,
                         GError **error)
 {
@@ -163,6 +174,7 @@ const HostOps JOB_OPS = {
     .count_follows = truth_count_follows,
     .quiet_seconds = truth_quiet_seconds,
     .later_follows = later_follows,
+    .returned_follows = returned_follows,
     .owner_pairs = owner_pairs,
     .confirmed = list_difference,
     .healed = suspect_copies,

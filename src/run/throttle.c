@@ -193,7 +193,8 @@ bool throttle_wait(Throttle *throttle, Connections *connections, size_t writes, 
             return false;
         control_set_throttled(throttle->control, "");
     }
-    for (seconds = 0; control_wait(throttle->control, seconds, error); seconds = POLL_SECONDS)
+    for (bool again = false; control_wait(throttle->control, again ? POLL_SECONDS : 0, error);
+         again = true)
         if (!throttle_holds(throttle, connections))
             return true;
     return false;

@@ -60,6 +60,9 @@ static bool table_quiet_seconds(Db *db, const PairTable *source, double *least, 
 {
     if (!source)
         return true;
+    /* Nothing tells when the tables of a subquery have changed. */
+    if (g_regex_match_simple("\\bselect\\b", source->live, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+        *least = 0;
     g_autofree char *database = sql_text(source->table->database);
     g_autofree char *name = sql_text(source->table->name);
     g_autoptr(Rows) rows = db_queryf(db, error,

@@ -272,7 +272,8 @@ static bool list_follows(Counting *counting, size_t count, GError **error)
     if (owners->len == 0)
         return true;
     g_autoptr(GString) sql = follows_select(counting, owners, false);
-    g_autoptr(GString) scratch = counting->scratch = g_string_new(NULL);
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    counting->scratch = scratch;
     g_autoptr(GArray) listed = counting->listed = pairs_new();
     if (!db_stream(counting->connections->db, sql->str, list_visit, counting, error) ||
         !connections_join_spellings(counting->connections, error))

@@ -198,7 +198,7 @@ static bool write_batch(Target *base, Connections *connections G_GNUC_UNUSED, co
     bool answered = chance() >= world.lost_replies;
     /* Additions first, as a script call makes them. */
     for (size_t i = 0; i < batch->count * 2; i++) {
-        Entry *entry = batch->entries[i % batch->count];
+        Entry *entry = batch->entries[i < batch->count ? i : i - batch->count];
         if (!entry_is_due(entry) || (entry->want > entry->have) != (i < batch->count))
             continue;
         write_entry((SimTarget *)base, entry);
@@ -297,6 +297,17 @@ static bool later_follows(Host *host, Connections *connections, GArray *follows,
     return connect_to(connections, error);
 }
 
+static bool returned_follows(Connections *connections, const GArray *follows, GArray *returned,
+                             GError **error)
+{
+    for (size_t i = 0; i < follows->len; i++) {
+        Pair back = pair_reversed(g_array_index(follows, Pair, i));
+        if (world.follows[back.owner][back.member])
+            pairs_add(returned, back);
+    }
+    return connect_to(connections, error);
+}
+
 static bool owner_pairs(Connections *connections G_GNUC_UNUSED, const Target *target, User owner,
                         GArray *pairs, GError **error)
 {
@@ -337,6 +348,7 @@ const HostOps SIM_OPS = {
     .count_follows = count_follows,
     .quiet_seconds = quiet_seconds,
     .later_follows = later_follows,
+    .returned_follows = returned_follows,
     .owner_pairs = owner_pairs,
     .confirmed = confirmed,
     .healed = healed,

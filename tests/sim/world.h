@@ -60,29 +60,28 @@ typedef struct {
 
 typedef struct {
     uint32_t seed;
+    bool verbose, crashed;
     uint64_t chance;
-    bool verbose;
     double now;
 
     User users;
+    uint32_t last_id;
     uint32_t follows[MOST_USERS][MOST_USERS]; /* row ids */
     double flipped[MOST_USERS][MOST_USERS], locked_until[MOST_USERS][MOST_USERS];
-    uint32_t last_id;
     double last_change;
     size_t target_count;
     SimTarget targets[MOST_TARGETS];
 
     /* The application. */
     Lag lags;
+    User hot; /* who gets half of the follows, or NO_USER */
     double lag, outage, rate, loss, next_change, next_landing;
-    User hot;              /* who gets half of the follows, or NO_USER */
     GArray *pending, *log; /* of Event */
 
     /* Faults, as chances, and their state. */
     double locks, lost_replies, evictions, races;
     double cache_down_from, cache_down_until;
     int64_t crash_in; /* operations; negative for never */
-    bool crashed;
 } World;
 
 extern World world;
@@ -112,7 +111,7 @@ Pair entry_after(const SimTarget *target, Pair pair);
     for (Pair pair = entry_first(target); (pair).owner != NO_USER;                                 \
          (pair) = entry_after(target, pair))
 #define EACH_TARGET(target)                                                                        \
-    for (SimTarget *target = world.targets; (target) < world.targets + world.target_count;         \
+    for (SimTarget * (target) = world.targets; (target) < world.targets + world.target_count;      \
          (target)++)
 
 /* What the follows imply, and its version. `members` is optional. */

@@ -9,7 +9,7 @@ from application import counts, report_of
 from daemons import Clock, run, serve
 from relay import FOLLOW_READ
 from support import wait_until
-from traffic import count_fans, counter_errors, repeating
+from queued import count_fans, counter_errors, repeating
 
 STAR, FANS = 1, 5000
 STARS_COUNT = FOLLOW_READ + rf".*follow_user_id\W+(IN|=)\W+{STAR}\b"

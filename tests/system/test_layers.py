@@ -34,6 +34,7 @@ def test_includes_point_down_the_list_of_folders():
 
 
 def test_the_engine_asks_neither_the_clock_nor_what_kind_a_target_is():
-    forbidden = r"\b(clock_\w+|g_random_\w+|SHAPE_\w+|SECTION_\w+|\w+_TARGET|db_query\w*|redis_queue)\b|->(source|keyed)\b"
+    forbidden = (r"\b(clock_\w+|g_random_\w+|SHAPE_\w+|SECTION_\w+|\w+_TARGET|db_query\w*|redis_queue)\b"
+                 r"|->(source|keyed)\b")
     assert [(path.name, match[0]) for path in (SOURCES / "engine").iterdir()
             for match in re.finditer(forbidden, path.read_text())] == []

@@ -1,5 +1,6 @@
 """With the default `settle`, a write that is only late is not taken for one that was lost."""
 
+import itertools
 import re
 import time
 
@@ -7,8 +8,8 @@ import pytest
 
 from application import both_ways, counts, report_of
 from daemons import Clock, run, serve, start_waiting
+from queued import QueuedApplication, count_fans, counter_errors, repeating
 from support import wait_until
-from traffic import QueuedApplication, count_fans, counter_errors
 from watches import history, needs_binlog, shared_server, watch, watch_status
 
 mysql_server = pytest.fixture(scope="module")(shared_server)
@@ -106,6 +107,46 @@ def test_without_later_follows_a_run_waits_until_the_truth_has_stood_for_a_minut
     app.damage()
     app.repair()
     app.assert_right()
+
+    app.sql("CREATE TABLE banned (id BIGINT PRIMARY KEY)")
+    app.configure({"follow": {"where": "my_user_id NOT IN (select id FROM banned)"}})
+    daemon = serve(app)
+    app.sql("INSERT INTO banned VALUES (1)")
+    assert await_age(daemon, start_waiting(daemon), 7), "what a subquery reads has just changed"
+    assert counter_errors(app) == {}
+
+
+def test_follows_that_are_not_returned_say_nothing_of_a_counter_of_friends(app, application):
+    app.sql("ALTER TABLE user ADD pals INT NOT NULL DEFAULT 0")
+    app.sql("UPDATE user SET pals = (SELECT COUNT(*) FROM friend WHERE my_user_id = user.id)")
+    app.configure({"counter pals": {"holds": "friends", "table": "user", "owner": "id", "column": "pals"}})
+    daemon = serve(app)
+    late = application.befriend()
+    strangers = itertools.product(range(10, 200), range(300, 400))
+    sql = app.connect()
+
+    def follow():
+        a, b = next(strangers)
+        sql("INSERT INTO follow (my_user_id, follow_user_id) VALUES (%s, %s)", a, b)
+        sql("UPDATE user SET fans = fans + 1 WHERE id = %s", b)
+
+    with repeating(follow):
+        assert await_age(daemon, start_waiting(daemon), 14)
+    assert [pals for pals, in app.sql("SELECT pals FROM user WHERE id IN %s", late)] == [0, 0]
+
+
+def test_a_target_that_was_behind_still_is_after_a_restart_with_no_later_follows(app, application):
+    daemon = serve(app)
+    with application.consumer_stopped():
+        with application.working():
+            assert "behind" in await_age(daemon, start_waiting(daemon), 19)["waiting"]
+            daemon.kill()
+        daemon = serve(app)
+        client = start_waiting(daemon)
+        assert "behind" in await_age(daemon, client, 2)["waiting"]
+    with application.working():
+        report_of(client.wait(), "clean")
+    assert_unharmed(app, application)
 
 
 def test_an_empty_target_has_no_writer_to_wait_for(app, application):

@@ -9,7 +9,7 @@ import pytest
 from application import both_ways, report_of
 from daemons import Clock, drift, run, run_count, stalled
 from support import PATIENCE, wait_until
-from traffic import count_fans
+from queued import count_fans
 from watches import await_right, await_watch, history, needs_binlog, shared_server, watch, watch_status
 
 pytestmark = needs_binlog

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
+#include "config/config.h"
 #include "config/ini.h"
 #include "config/options.h"
 #include "store/mysql/sql.h"
@@ -36,7 +37,7 @@ static void defaults_are_safe(void **state)
     (void)state;
     g_autoptr(Config) config = parse("[table friend]");
     assert_string_equal(first_target(config)->table, "friend");
-    assert_true(config->settle == 5 && config->max_delete.percent &&
+    assert_true(config->settle == CONFIG_AUTO && config->max_delete.percent &&
                 config->max_delete.amount == 10);
     assert_false(config->watch || first_target(config)->cascade);
     assert_true(server_needs_tls(&config->mysql, "db.example"));
@@ -93,7 +94,7 @@ static void mistakes_are_named_with_their_line(void **state)
         {"[repair]\nmax_delete = 1,000", "expected a count"},
         {"[repair]\nmax_delete = 1.000", "expected a count"},
         {"[repair]\nmemory_limit = 39M", "at least 40M"},
-        {"[repair]\nsettle = -1s", "expected a duration"},
+        {"[repair]\nsettle = -1s", "expected auto, or a duration"},
         {"[state]\nkeep = 30", "expected a duration"},
         {"[cache c]", "needs `mode = mirror | lazy | partial`"},
         {"[cache c]\nmode = lazy\nkey = friend", "{id} exactly once"},

@@ -12,10 +12,11 @@ typedef struct {
 static void take_profile(sqlite3_stmt *row, void *data)
 {
     const ProfileRow *into = data;
-    *into->profile = (Profile){true, sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                               sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3)};
+    *into->profile = (Profile){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                               sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
+                               sqlite3_column_int64(row, 4)};
     if (into->layout)
-        bytes_append(into->layout, state_column_bytes(row, 4));
+        bytes_append(into->layout, state_column_bytes(row, 5));
 }
 
 bool profile_read(State *state, const char *target, int64_t now, Profile *profile, GString *layout,
@@ -23,8 +24,8 @@ bool profile_read(State *state, const char *target, int64_t now, Profile *profil
 {
     *profile = (Profile){0};
     return state_run(state, error, take_profile, &(ProfileRow){profile, layout},
-                     "SELECT vetted, size, follows, lag * (lag_until > ?), layout FROM profile "
-                     "WHERE target = ?",
+                     "SELECT vetted, size, follows, lag * (lag_until > ?), behind_until, layout "
+                     "FROM profile WHERE target = ?",
                      "it", now, target);
 }
 
@@ -33,7 +34,7 @@ bool profile_save(State *state, const char *target, const Profile *profile, Byte
 {
     return state_run(
         state, error, NULL, NULL,
-        "INSERT INTO profile VALUES (?1, ?2, ?3, ?4, ?5, 0, 0) ON CONFLICT DO UPDATE "
+        "INSERT INTO profile VALUES (?1, ?2, ?3, ?4, ?5, 0, 0, 0) ON CONFLICT DO UPDATE "
         "SET vetted = ?2, size = ?3, follows = ?4, layout = iif(length(?5), ?5, layout)",
         "tiiib", target, profile->vetted, profile->size, profile->follows, layout);
 }
@@ -45,6 +46,14 @@ bool profile_learn_lag(State *state, const char *target, int64_t now, int64_t la
                      "ON CONFLICT DO UPDATE SET lag = max(?3, lag * (lag_until > ?2)), "
                      "lag_until = ?2 + ?4",
                      "tiii", target, now, lag, (int64_t)LAG_KEPT_SECONDS);
+}
+
+bool profile_set_behind(State *state, const char *target, int64_t until, GError **error)
+{
+    return state_run(state, error, NULL, NULL,
+                     "INSERT INTO profile (target, behind_until) VALUES (?1, ?2) "
+                     "ON CONFLICT DO UPDATE SET behind_until = ?2",
+                     "ti", target, until);
 }
 
 bool spent_add(State *state, const char *target, Way way, int64_t now, int64_t amount,

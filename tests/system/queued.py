@@ -71,7 +71,7 @@ class QueuedApplication:
     def befriend(self) -> Pair:
         with self._lock:
             a, b = next(self._users), next(self._users)
-            self._sql("INSERT INTO user VALUES (%s, 0), (%s, 0)", a, b)
+            self._sql("INSERT INTO user (id, fans) VALUES (%s, 0), (%s, 0)", a, b)
             self._sql("INSERT INTO follow (my_user_id, follow_user_id) VALUES (%s, %s), (%s, %s)", a, b, b, a)
             self._app.add_members(both_ways([(a, b)]))
             for pair in both_ways([(a, b)]):
