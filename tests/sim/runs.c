@@ -264,7 +264,7 @@ static void feed(Engine *engine, const Event *event)
                        : !is_counter(target)         ? 2
                        : event->target               ? 0
                                        : target_entries_of(&target->target, event->pair, entries);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < MIN(count, G_N_ELEMENTS(entries)); i++)
             add(engine, suspect, target, entries[i]);
     }
 }
