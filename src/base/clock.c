@@ -21,14 +21,5 @@ void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double second
     int64_t nanoseconds = until.tv_nsec + (int64_t)(seconds * 1e9);
     until.tv_sec += nanoseconds / 1000000000;
     until.tv_nsec = nanoseconds % 1000000000;
-    pthread_cond_timedwait(condition, mutex, &until);
-}
-
-void clock_condition_init(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
-    pthread_condattr_destroy(&attributes);
+    pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);
 }

@@ -22,7 +22,7 @@ Control *control_new(void)
 {
     Control *control = g_new0(Control, 1);
     pthread_mutex_init(&control->mutex, NULL);
-    clock_condition_init(&control->changed);
+    pthread_cond_init(&control->changed, NULL);
     control->canceller = canceller_new();
     control->began = control->phase_began = clock_monotonic();
     control->max_duration = INFINITY;

@@ -22,7 +22,7 @@ Job *job_new(Config *config, const RunRequest *request, Control *control, Lease 
     job->retries = g_string_new(NULL);
     pthread_mutex_init(&job->host.mutex, NULL);
     pthread_mutex_init(&job->mutex, NULL);
-    clock_condition_init(&job->task_ended);
+    pthread_cond_init(&job->task_ended, NULL);
     return job;
 }
 

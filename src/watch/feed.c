@@ -56,7 +56,7 @@ Feed *feed_new(Config *config, WatchHooks hooks)
     feed->canceller = canceller_new();
     feed->queued = g_hash_table_new(key_hash, key_equal);
     pthread_mutex_init(&feed->mutex, NULL);
-    clock_condition_init(&feed->changed);
+    pthread_cond_init(&feed->changed, NULL);
     return feed;
 }
 
