@@ -9,7 +9,8 @@ SocketCanceller *canceller_new(void);
 void canceller_free(SocketCanceller *canceller);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SocketCanceller, canceller_free)
 
-/* Returns a handle to pass to canceller_remove when the connection ends. NULL breakers do nothing.
+/* Returns a handle to pass to canceller_remove when the connection ends. A NULL canceller does
+ * nothing.
  */
 int canceller_add(SocketCanceller *canceller, int socket);
 void canceller_remove(SocketCanceller *canceller, int handle);

@@ -126,9 +126,9 @@ static ExitStatus print_answer(const json_t *answer, bool as_json)
 {
     const json_t *report = json_object_get(answer, "report");
     const json_t *status = json_object_get(answer, "status");
-    const char *problem = json_string_value(json_object_get(answer, "error"));
-    const char *metrics = json_string_value(json_object_get(answer, "metrics"));
-    const char *message = json_string_value(json_object_get(answer, "message"));
+    const char *problem = json_text_at(answer, "error");
+    const char *metrics = json_text_at(answer, "metrics");
+    const char *message = json_text_at(answer, "message");
     g_autoptr(Report) parsed = report_from_json(report);
     if (problem)
         log_error("%s", problem);

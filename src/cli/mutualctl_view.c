@@ -6,7 +6,7 @@
 
 static uint64_t count_at(const json_t *object, const char *key)
 {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
+    return (uint64_t)json_integer_at(object, key);
 }
 
 static Progress progress_of(const json_t *run)
@@ -15,7 +15,7 @@ static Progress progress_of(const json_t *run)
     Progress progress = {
         .done = count_at(run, "done"),
         .total = count_at(run, "total"),
-        .seconds = json_number_value(json_object_get(run, "seconds")),
+        .seconds = json_number_at(run, "seconds"),
         .seconds_left = json_is_number(left) ? json_number_value(left) : -1,
     };
     for (Phase phase = 0; phase < PHASES; phase++)
@@ -69,8 +69,7 @@ static void print_watch(const json_t *watch)
     if (json_text_at(watch, "position"))
         g_string_append_printf(
             line, " at %s, %.1f s behind, %s queued, %s healed", json_text_at(watch, "position"),
-            json_number_value(json_object_get(watch, "lag_seconds")),
-            text_count(count_at(watch, "queue")).text,
+            json_number_at(watch, "lag_seconds"), text_count(count_at(watch, "queue")).text,
             text_count(count_at(json_object_get(watch, "healed"), "count")).text);
     if (json_text_at(watch, "reason"))
         g_string_append_printf(line, ": %s", json_text_at(watch, "reason"));

@@ -1,5 +1,6 @@
 #include "cli/setup.h"
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "config/options.h"
@@ -114,7 +115,7 @@ ExitStatus command_init(Invocation *invocation, GError **error)
     if (invocation->json)
         command_print_json(document);
     else
-        fputs(json_string_value(json_object_get(document, "configuration")), stdout);
+        fputs(json_text_at(document, "configuration"), stdout);
     if (!found)
         log_warning("no table of follows was found; fill in [follow] yourself");
     return found ? EXIT_OK : EXIT_DRIFT;

@@ -55,7 +55,7 @@ static void add_each(MetricsText *out, const char *label, json_t *numbers)
 static void add_one_of(MetricsText *out, const char *label, const char *const *names, size_t count,
                        const json_t *object)
 {
-    const char *chosen = json_string_value(json_object_get(object, label));
+    const char *chosen = json_text_at(object, label);
     for (size_t i = 0; i < count; i++)
         add(out, label, names[i], g_strcmp0(chosen, names[i]) == 0);
 }
@@ -82,7 +82,7 @@ static void add_daemon(MetricsText *out, const json_t *status, int64_t now)
            json_number_at(json_object_get(status, "retry_queue"), "length"));
     begin(out, "runs_total", "Runs since the daemon started.");
     add_each(out, "outcome", json_object_get(status, "runs"));
-    const char *next = json_string_value(json_object_get(status, "next_run"));
+    const char *next = json_text_at(status, "next_run");
     g_autoptr(GDateTime) moment = next ? g_date_time_new_from_iso8601(next, NULL) : NULL;
     if (moment)
         single(out, "next_run_timestamp_seconds", "When the schedule next calls for a run.",

@@ -160,10 +160,10 @@ static void end_export(void *data)
 
 static void notify_systemd(Status *status, const json_t *now)
 {
-    g_autoptr(GString) line = g_string_new(json_string_value(json_object_get(now, "state")));
+    g_autoptr(GString) line = g_string_new(json_text_at(now, "state"));
     const char *last =
         json_string_value(json_object_get(json_object_get(now, "last_run"), "outcome"));
-    const char *next = json_string_value(json_object_get(now, "next_run"));
+    const char *next = json_text_at(now, "next_run");
     if (last)
         g_string_append_printf(line, "; last run %s", last);
     if (next)

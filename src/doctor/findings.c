@@ -1,5 +1,6 @@
 #include "doctor/findings.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 static const char *const LEVEL_NAMES[] = {"ok", "warning", "problem", "unreachable"};
@@ -74,30 +75,26 @@ json_t *findings_to_json(const Findings *findings)
                      json_line(findings->acl), "next_runs", findings->next_runs);
 }
 
-static const char *text_at(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name));
-}
-
 void findings_print(const Findings *findings, FILE *out)
 {
     size_t i, warnings = 0, problems = 0;
     const json_t *each;
     json_array_foreach (findings->list, i, each) {
-        const char *level = text_at(each, "level");
+        const char *level = json_text_at(each, "level");
         bool warns = g_str_equal(level, LEVEL_NAMES[LEVEL_WARNING]);
         warnings += warns;
         problems += !warns && !g_str_equal(level, LEVEL_NAMES[LEVEL_OK]);
-        fprintf(out, "%-8s %s %s\n", level, text_at(each, "subject"), text_at(each, "message"));
-        if (text_at(each, "fix"))
-            fprintf(out, "         fix: %s\n", text_at(each, "fix"));
+        fprintf(out, "%-8s %s %s\n", level, json_text_at(each, "subject"),
+                json_text_at(each, "message"));
+        if (json_text_at(each, "fix"))
+            fprintf(out, "         fix: %s\n", json_text_at(each, "fix"));
     }
     if (json_array_size(findings->grants))
         fputs("\nThe least rights in MySQL:\n", out);
     json_array_foreach (findings->grants, i, each)
-        fprintf(out, "  -- %s%s\n  %s\n", text_at(each, "reason"),
+        fprintf(out, "  -- %s%s\n  %s\n", json_text_at(each, "reason"),
                 json_is_true(json_object_get(each, "missing")) ? " (missing)" : "",
-                text_at(each, "statement"));
+                json_text_at(each, "statement"));
     if (findings->acl)
         fprintf(out, "\nThe least rights in Redis:\n  %s\n", findings->acl);
     if (json_array_size(findings->next_runs))

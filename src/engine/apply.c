@@ -51,8 +51,7 @@ static bool journal_part(Application *application, const Batch *part, GError **e
         return false;
     application->ids[target->index] = row.id;
     /* A target that was empty has no writer whose work could land on ours. */
-    bool filling = host->full && host->tallies[target->index].checked == 0;
-    return !application->look_later || filling ||
+    return !application->look_later || host_found_empty(host, target->index) ||
            later_look_add(host->state, row.id, host->ops->wall(host), application->look_later,
                           error);
 }

@@ -29,17 +29,18 @@ static double settle_of(const Engine *engine, const Target *target)
 bool engine_start(Engine *engine, GError **error)
 {
     Host *host = engine->host;
+    if (!guard_load(&engine->guard, &(Plan){0}, error))
+        return false;
     WITH_LOCK(&engine->mutex);
     for (size_t i = 0; i < host_targets(host); i++) {
         engine->lanes[i].pace.settle = settle_of(engine, host_target(host, i));
-        engine->lanes[i].pace.empty = host->full && host->tallies[i].checked == 0;
+        engine->lanes[i].pace.empty = host_found_empty(host, i);
     }
     /* Some of what a scan found was only the application at work, which the guard must not count.
      * Among very many, that is too little to matter. */
     bool confirms =
         host->schema->config->settle != 0 && queue_total(engine->queue) <= MOST_TO_CONFIRM;
-    return guard_load(&engine->guard, &engine->written, error) &&
-           (!confirms || queue_hurry(engine->queue, true, error));
+    return !confirms || queue_hurry(engine->queue, true, error);
 }
 
 static bool engine_is_waiting(Engine *engine)
@@ -116,8 +117,9 @@ static uint64_t update_paces(Engine *engine, bool asked)
         if (!first || !pace->behind || first->planned_since <= pace->settled_until ||
             first->planned_since >= now - NOTEWORTHY_SECONDS)
             continue;
-        notes_add(host->schema->notes, host_target(host, i)->name, NULL,
-                  "the application was behind with its own writes here, so the repair waited");
+        if (asked)
+            notes_add(host->schema->notes, host_target(host, i)->name, NULL,
+                      "the application was behind with its own writes here, so the repair waited");
         behind |= (uint64_t)pace->seen_behind << i;
     }
     return behind;
@@ -128,7 +130,7 @@ static bool remember_behind(Engine *engine, size_t target, bool behind, GError *
 {
     Host *host = engine->host;
     int64_t *said = &engine->said_behind_until[target];
-    int64_t until = behind ? host->ops->wall(host) + (int64_t)PACE_LONGEST_WAIT : 0;
+    int64_t until = behind ? host->ops->wall(host) + PACE_LONGEST_WAIT : 0;
     if (!host->state || (behind ? until < *said + REMEMBER_EVERY_SECONDS : !*said))
         return true;
     *said = engine->guard.targets[target].profile.behind_until = until;

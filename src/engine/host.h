@@ -88,6 +88,12 @@ static inline Target *host_target(const Host *host, size_t index)
     return host->schema->targets->pdata[index];
 }
 
+/* Only a full run can tell. */
+static inline bool host_found_empty(const Host *host, size_t index)
+{
+    return host->full && host->tallies[index].checked == 0;
+}
+
 Target *host_find_target(const Host *host, const char *name);
 
 /* Takes the target out of the run, and `*cause` with it. */

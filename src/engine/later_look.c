@@ -3,10 +3,11 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "engine/change.h"
+#include "engine/pace.h"
 #include "store/state/profile.h"
 #include "store/state/retries.h"
 
-enum { LATER_SECONDS = 300, FIRST_WAIT = 60, LONGEST_LAG = 600, MOST_RECENT = 50000 };
+enum { LATER_SECONDS = 300, MOST_RECENT = 50000 };
 
 int64_t later_look_time(Host *host)
 {
@@ -114,8 +115,8 @@ bool recent_writes_learn(RecentWrites *recent, Host *host, const Batch *correcti
         /* It landed at some time since, so the lag may be all of that. */
         int64_t *lag = &lags[entry->target->index];
         if (written)
-            *lag = CLAMP(FIRST_WAIT + (int32_t)((uint32_t)now - written), MAX(*lag, FIRST_WAIT),
-                         LONGEST_LAG);
+            *lag = CLAMP(PACE_USUAL_WAIT + (int32_t)((uint32_t)now - written),
+                         MAX(*lag, PACE_USUAL_WAIT), PACE_LONGEST_WAIT);
     }
     for (size_t i = 0; i < host_targets(host); i++) {
         const char *name = host_target(host, i)->name;

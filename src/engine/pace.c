@@ -4,8 +4,6 @@
 
 #include "config/config.h"
 
-#define MINUTE 60.0
-
 enum {
     LEAST_TO_OVERTAKE = 20,
     /* Writes that were lost in a burst never arrive. It takes many later ones to tell that from one
@@ -99,7 +97,7 @@ void pace_update(Pace *pace, double now)
         return;
     }
     find_overtaken(pace, now);
-    double usual = fmax(MINUTE, pace->lag);
+    double usual = fmax(PACE_USUAL_WAIT, pace->lag);
     pace->seen_behind = !pace->empty && is_behind(pace, now);
     pace->behind = pace->seen_behind || (pace->was_behind && isinf(pace->overtaken_until));
     pace->quiet = !pace->behind && pace->quiet_until - pace->quiet_from >= usual;

@@ -11,7 +11,7 @@
 #include "graph/pairs.h"
 
 #define PACE_MARGIN 5.0
-#define PACE_LONGEST_WAIT 600.0
+enum { PACE_USUAL_WAIT = 60, PACE_LONGEST_WAIT = 600 };
 
 typedef enum {
     WITNESS_PENDING,

@@ -67,7 +67,6 @@ static bool returned_follows(Connections *connections, const GArray *follows, GA
     g_autoptr(GArray) reversed = pairs_new();
     for (size_t i = 0; i < follows->len; i++)
         pairs_add(reversed, pair_reversed(g_array_index(follows, Pair, i)));
-    pairs_sort_unique(reversed);
     return lookup_visit(connections->schema->follow, connections, LOOKUP_PAIRS, reversed,
                         pairs_collect, returned, error);
 }

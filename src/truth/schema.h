@@ -14,7 +14,7 @@ typedef struct {
     Collation *collation; /* NULL if equal ids are equal bytes */
     PairTable *follow;
     PairTable *users;    /* NULL without [users] */
-    GPtrArray *excludes; /* of Source */
+    GPtrArray *excludes; /* of PairTable */
     GPtrArray *vetoes;   /* of PairTable, borrowed: the targets whose rows can forbid a pair */
     GPtrArray *targets;  /* of Target, as in the configuration */
     Notes *notes;        /* for the report */

@@ -6,7 +6,7 @@
 
 typedef struct Tables Tables;
 
-/* Gets a packed Clue. */
+/* Gets the `packed` of a ChangedKey. */
 typedef void (*KeyVisit)(Bytes packed, void *data);
 
 /* Reads the schema, on a connection of its own. */

@@ -23,12 +23,12 @@ typedef struct {
     redisContext *redis;
     Tally rows, members;
     char **owner; /* of the reply being read */
-} Connections;
+} Worker;
 
 typedef struct {
     char *mysql, *database, *redis; /* an address is a socket's path or a loopback port */
     gboolean digest;
-    Connections *workers;
+    Worker *workers;
 } Floor;
 
 typedef struct {
@@ -67,7 +67,7 @@ static MYSQL *mysql_open(const Floor *floor)
     return mysql;
 }
 
-static void read_rows(const Piece *piece, Connections *worker)
+static void read_rows(const Piece *piece, Worker *worker)
 {
     if (!worker->mysql)
         worker->mysql = mysql_open(piece->floor);
@@ -106,19 +106,19 @@ static void *count_member(const redisReadTask *task, char *bytes, size_t length)
 {
     if (task->type == REDIS_REPLY_ERROR)
         die("Redis: %.*s", (int)length, bytes);
-    Connections *worker = task->privdata;
+    Worker *worker = task->privdata;
     worker->members.count++;
     return worker;
 }
 
 static void *digest_member(const redisReadTask *task, char *bytes, size_t length)
 {
-    Connections *worker = count_member(task, bytes, length);
+    Worker *worker = count_member(task, bytes, length);
     worker->members.digest += hash_pair(*worker->owner, strlen(*worker->owner), bytes, length);
     return worker;
 }
 
-static void read_sets(const Piece *piece, Connections *worker)
+static void read_sets(const Piece *piece, Worker *worker)
 {
     const Floor *floor = piece->floor;
     if (!worker->redis) {
@@ -222,8 +222,8 @@ int main(int argc, char **argv)
     g_auto(GStrv) owners = lines_of(owner_file);
     g_auto(GStrv) words = g_strsplit(command, " ", -1);
     g_autoptr(GArray) pieces = plan_pieces(&floor, queries, owners, words);
-    floor.workers = aligned_alloc(_Alignof(Connections), (size_t)threads * sizeof(Connections));
-    memset(floor.workers, 0, (size_t)threads * sizeof(Connections));
+    floor.workers = aligned_alloc(_Alignof(Worker), (size_t)threads * sizeof(Worker));
+    memset(floor.workers, 0, (size_t)threads * sizeof(Worker));
 
     double start = clock_monotonic();
     mysql_library_init(0, NULL, NULL);
@@ -234,7 +234,7 @@ int main(int argc, char **argv)
     double seconds = clock_monotonic() - start;
 
     Tally rows = {0}, members = {0};
-    for (Connections *worker = floor.workers; worker < floor.workers + threads; worker++) {
+    for (Worker *worker = floor.workers; worker < floor.workers + threads; worker++) {
         rows = (Tally){rows.count + worker->rows.count, rows.digest + worker->rows.digest};
         members.count += worker->members.count;
         members.digest += worker->members.digest;
