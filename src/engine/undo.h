@@ -18,7 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Undo, undo_free)
 /* How many batches of the journal it has. */
 size_t undo_size(const Undo *undo);
 
-/* Look at every target before any is reversed. Different targets may be worked on side by side.
+/* Look at every target before any is reversed. Different targets may be looked at side by side.
  * Each call does one batch, and returns false with no error when the target has none left. */
 bool undo_look(Undo *undo, const Target *target, Connections *connections, GError **error);
 bool undo_reverse(Undo *undo, const Target *target, Connections *connections, GError **error);

@@ -74,6 +74,9 @@ static bool undo_targets(Job *job, UndoTask model, GError **error)
         tasks[i] = model;
         tasks[i].target = job_target(job, i);
         workers_submit(job, undo_target, &tasks[i]);
+        /* A flag or a counter may lock the very rows that another target's undo goes by. */
+        if (model.step == undo_reverse)
+            workers_wait(job);
     }
     workers_wait(job);
     return !job->failure || fail_with(error, &job->failure);
