@@ -17,6 +17,7 @@ Engine *engine_new(Host *host, EngineLimits limits)
                        .recent = recent_writes_new(),
                        .guard.host = host,
                        .follows_asked = NAN,
+                       .seen_changed = -INFINITY,
                        .member_room = limits.memory / 8,
                        .unjudged = true};
     pthread_mutex_init(&engine->mutex, NULL);
@@ -49,11 +50,16 @@ void engine_free(Engine *engine)
 bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **error)
 {
     WITH_LOCK(&engine->mutex);
-    for (const Suspect *suspect = suspects; suspect < suspects + count; suspect++)
+    for (const Suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+        if (suspect->changed)
+            engine->seen_changed = fmax(engine->seen_changed, suspect->since);
+        if (queue_length(engine->queue, suspect->target) == 0)
+            engine->lanes[suspect->target].idle_until = suspect->since;
         if ((suspect->changed ||
              !pair_map_get(engine->lanes[suspect->target].futile, suspect->pair)) &&
             !queue_add(engine->queue, suspect, error))
             return false;
+    }
     return true;
 }
 

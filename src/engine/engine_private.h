@@ -12,6 +12,7 @@ typedef struct {
     bool witnesses_out; /* a slice is looking at them */
     unsigned running;   /* slices drawn from it */
     double rest_until;
+    double idle_until; /* when it last got a suspect after having none */
     PairMap *
         futile; /* pairs that a write did no good; its own entry in the log is no reason to retry */
 } Lane;
@@ -25,6 +26,7 @@ struct Engine {
     /* The asking thread's. */
     Guard guard;
     double follows_asked; /* when later follows were last asked for; NAN if nothing waits */
+    double said_changed;  /* when the truth last changed, by the server's word */
     int64_t said_behind_until[CONFIG_MAX_TARGETS]; /* what it has put in each profile */
     Backoff refusals;
 
@@ -33,6 +35,7 @@ struct Engine {
     Lane lanes[CONFIG_MAX_TARGETS];
     size_t next_lane;
     unsigned running, writing;
+    double seen_changed;  /* when we last saw the truth change */
     uint64_t member_room; /* bytes for the members of moving counters */
 
     bool admitted, unjudged;

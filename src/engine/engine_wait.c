@@ -10,7 +10,7 @@
 #define LEAST_COUNTER_WINDOW 0.1
 #define ASK_SECONDS 0.5
 #define POLL_SECONDS 0.25
-#define NOTEWORTHY_SECONDS 15
+#define CLOCK_SLACK 3 /* the server tells whole seconds */
 
 enum {
     MOVING_SAMPLES = 16,
@@ -65,10 +65,11 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
         !host->ops->later_follows(host, connections, follows, error))
         return false;
     /* At the first asking, nobody knows how old those are. */
-    if (isnan(after))
-        g_array_set_size(follows, 0);
-    if (follows->len == 0 && !host->ops->quiet_seconds(connections, &quiet, error))
+    if ((isnan(after) || follows->len == 0) &&
+        !host->ops->quiet_seconds(connections, &quiet, error))
         return false;
+    if (isnan(after) && quiet < PACE_MARGIN)
+        g_array_set_size(follows, 0);
     bool wanted = false;
     for (size_t i = 0; i < host_targets(host); i++)
         wanted |= needs_returned_follows(host_target(host, i));
@@ -78,10 +79,15 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
         return false;
     engine->follows_asked = now;
     WITH_LOCK(&engine->mutex);
+    /* A new date means a commit since the last asking, however old that date is. */
+    double changed = engine_now(engine) - quiet;
+    if (!isnan(after) && fabs(changed - engine->said_changed) > CLOCK_SLACK)
+        engine->seen_changed = now;
+    engine->said_changed = changed;
     for (size_t i = 0; i < host_targets(host); i++) {
         const Target *target = host_target(host, i);
         Pace *pace = &engine->lanes[i].pace;
-        pace->quiet_from = engine_now(engine) - quiet;
+        pace->quiet_from = fmax(changed, engine->seen_changed);
         pace->quiet_until = now;
         if (queue_length(engine->queue, i) == 0 || target->scans)
             continue;
@@ -98,8 +104,7 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
     return true;
 }
 
-/* Returns a bit for each target that is seen to be behind. Many applications always are by a few
- * seconds, which does not count. */
+/* Returns a bit for each target that is seen to be far behind. */
 static uint64_t update_paces(Engine *engine, bool asked)
 {
     Host *host = engine->host;
@@ -113,19 +118,27 @@ static uint64_t update_paces(Engine *engine, bool asked)
         pace->was_behind = profile->behind_until > host->ops->wall(host);
         if (asked || pace->settle != CONFIG_AUTO)
             pace_update(pace, now);
-        const Slot *first = queue_first(engine->queue, i);
-        if (!first || !pace->behind || first->planned_since <= pace->settled_until ||
-            first->planned_since >= now - NOTEWORTHY_SECONDS)
+        if (queue_length(engine->queue, i) == 0)
             continue;
-        if (asked)
+        if (asked && pace->behind && (pace->far_behind || pace->was_behind))
             notes_add(host->schema->notes, host_target(host, i)->name, NULL,
                       "the application was behind with its own writes here, so the repair waited");
-        behind |= (uint64_t)pace->seen_behind << i;
+        behind |= (uint64_t)pace->far_behind << i;
     }
     return behind;
 }
 
-/* For other runs and for after a restart, when there may be no later follows to show it. */
+/* The watch, or another run, may see later follows that we do not. */
+static bool recall_behind(Engine *engine, size_t target, GError **error)
+{
+    Host *host = engine->host;
+    Profile stored;
+    if (!profile_read(host->state, host_target(host, target)->name, 0, &stored, NULL, error))
+        return false;
+    engine->guard.targets[target].profile.behind_until = stored.behind_until;
+    return true;
+}
+
 static bool remember_behind(Engine *engine, size_t target, bool behind, GError **error)
 {
     Host *host = engine->host;
@@ -149,6 +162,9 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
     }
     if (asks && !ask_about_truth(engine, connections, error))
         return false;
+    for (size_t i = 0; asks && host->state && i < host_targets(host); i++)
+        if (!recall_behind(engine, i, error))
+            return false;
     uint64_t behind = update_paces(engine, asks);
     for (size_t i = 0; i < host_targets(host); i++)
         if (!remember_behind(engine, i, behind >> i & 1, error))
@@ -285,10 +301,11 @@ char *engine_describe_wait(Engine *engine)
     }
     if (!longest)
         return NULL;
+    double since = fmax(engine->lanes[longest->suspect.target].idle_until, its->settled_until);
     return g_strdup_printf(
         its->behind ? "the application is behind with its writes to %s (%s of %s%s)"
                     : "for the application's own writes to %s (%s of %s%s)",
         host_target(host, longest->suspect.target)->name,
-        text_duration(floor(engine_now(engine) - longest->suspect.since)).text,
+        text_duration(floor(engine_now(engine) - since)).text,
         its->settle == CONFIG_AUTO ? "at most " : "", text_duration(its->longest_wait).text);
 }

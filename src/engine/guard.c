@@ -7,7 +7,7 @@ enum { LEAST_ALLOWED_BY_SHARE = 100, DAY = 86400 };
 #define UNLIMITED (UINT64_C(1) << 62)
 #define MOST_SHRINKING 0.02
 #define REMOVALS_AFTER_SHRINKING ((Limit){1, true})
-#define LOOK_FIRST "See them with `mutuald check --list`; if the follow table is right, "
+#define LOOK_FIRST "See them with `mutuald check --list`; if the %s table is right, "
 
 static uint64_t limit_amount(Limit limit, uint64_t size)
 {
@@ -75,11 +75,11 @@ static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Wa
     return fail(
         error, ERROR_GUARD, "%s: the repair would %s %s, but %s allows %s%s. " LOOK_FIRST "%s",
         target->name, way == REMOVAL ? "remove" : "add", text_count(amount).text,
-        way == REMOVAL ? "max_delete" : "max_insert", text_count(limit).text, earlier,
+        way == REMOVAL ? "max_delete" : "max_insert", text_count(limit).text, earlier, "follow",
         way == REMOVAL && amount > limit ? "repair with --force" : "start a repair by hand");
 }
 
-/* Follows that are missing after a partial restore look just like follows that were withdrawn. */
+/* Follows or users that are missing after a partial restore look just like ones that have left. */
 static bool check_shrinking(Guard *guard, Connections *connections, const Target *target,
                             const Plan *plan, GError **error)
 {
@@ -89,17 +89,24 @@ static bool check_shrinking(Guard *guard, Connections *connections, const Target
     if (host->force || amount == 0 ||
         total <= allowed->counted_at + limit_amount(REMOVALS_AFTER_SHRINKING, allowed->size))
         return true;
-    uint64_t before = (uint64_t)allowed->profile.follows, follows = host->follows;
-    uint64_t enough = before - (uint64_t)((double)before * MOST_SHRINKING);
-    if (!host->full && !host->ops->count_follows(connections, enough, &follows, error))
-        return false;
-    if (follows < enough)
-        return fail(
-            error, ERROR_GUARD,
-            "%s: the follow table has shrunk from %s to %s follows since the last full run, "
-            "and the repair would remove %s. " LOOK_FIRST "repair with --force",
-            target->name, text_count(before).text, text_count(follows).text,
-            text_count(amount).text);
+    struct {
+        const char *name;
+        uint64_t before, rows;
+        bool (*count)(Connections *connections, uint64_t enough, uint64_t *count, GError **error);
+    } tables[] = {
+        {"follow", (uint64_t)allowed->profile.follows, host->follows, host->ops->count_follows},
+        {"users", (uint64_t)allowed->profile.users, host->users, host->ops->count_users}};
+    for (size_t i = 0; i < (host->schema->users ? 2U : 1U); i++) {
+        uint64_t enough = tables[i].before - (uint64_t)((double)tables[i].before * MOST_SHRINKING);
+        if (!host->full && !tables[i].count(connections, enough, &tables[i].rows, error))
+            return false;
+        if (tables[i].rows < enough)
+            return fail(error, ERROR_GUARD,
+                        "%s: the %s table has shrunk from %s to %s rows since the last full run, "
+                        "and the repair would remove %s. " LOOK_FIRST "repair with --force",
+                        target->name, tables[i].name, text_count(tables[i].before).text,
+                        text_count(tables[i].rows).text, text_count(amount).text, tables[i].name);
+    }
     allowed->counted_at = total;
     return true;
 }
@@ -197,6 +204,7 @@ bool guard_learn(Host *host, bool misfit, GError **error)
             profile.size = (int64_t)host->tallies[i].checked;
             /* Only a repair has passed the guard with that many. */
             profile.follows = MAX((int64_t)host->follows, host->writes ? 0 : profile.follows);
+            profile.users = MAX((int64_t)host->users, host->writes ? 0 : profile.users);
         } else {
             continue;
         }

@@ -26,11 +26,12 @@ typedef struct {
     /* Whether the right to write still stands. */
     bool (*verify_turn)(Host *host, Connections *connections, GError **error);
 
-    /* As batch_read_truth, truth_check_not_empty, truth_count_follows and truth_quiet_seconds. */
+    /* As batch_read_truth, and the functions of these names in truth/overview.h. */
     bool (*read_truth)(Connections *connections, const Batch *batch, GError **error);
     bool (*check_not_empty)(Connections *connections, GError **error);
     bool (*count_follows)(Connections *connections, uint64_t enough, uint64_t *count,
                           GError **error);
+    bool (*count_users)(Connections *connections, uint64_t enough, uint64_t *count, GError **error);
     bool (*quiet_seconds)(Connections *connections, double *seconds, GError **error);
 
     /* Adds some of the follows that were made or withdrawn since the last call. */
@@ -62,7 +63,7 @@ typedef struct {
 struct Host {
     const HostOps *ops;
     bool writes, force;
-    bool full;       /* every user was compared, so `follows` and each `checked` are sizes */
+    bool full; /* every user was compared, so `follows`, `users` and each `checked` are sizes */
     bool unattended; /* no person started it */
     bool rolling;    /* its additions count against the day's, and not only this run's */
     bool endless;    /* it is told of every logged change, and waits where a run would give up */
@@ -70,7 +71,7 @@ struct Host {
     Schema *schema;
     State *state; /* NULL if nothing is recorded */
     int64_t run;  /* in the journal; set by the time that a turn has begun */
-    uint64_t follows;
+    uint64_t follows, users;
 
     pthread_mutex_t mutex; /* for errors and troubles */
     Tally tallies[CONFIG_MAX_TARGETS];

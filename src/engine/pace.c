@@ -10,6 +10,8 @@ enum {
      * partition of a queue that has stopped. */
     ENOUGH_AFTER_A_BURST = 100,
     LEAST_UNCLEAR = 10,
+    LEAST_TO_DOUBT_QUIET = 10,
+    FAR_BEHIND_SECONDS = 15,
     /* Of the witnesses offered at one time; fewer while many are pending, since each costs looks.
      */
     TAKEN = 20,
@@ -42,9 +44,15 @@ Witness *pace_witness(const Pace *pace, uint64_t number)
     return kept ? witness_at(pace, number - pace->dropped) : NULL;
 }
 
+static bool shows_pace(const Witness *witness)
+{
+    return witness->state != WITNESS_IRRELEVANT && !witness->earlier;
+}
+
 static bool has_arrived(const Witness *witness, double now)
 {
-    return witness->state == WITNESS_ARRIVED && witness->arrived <= now - PACE_MARGIN;
+    return shows_pace(witness) && witness->state == WITNESS_ARRIVED &&
+           witness->arrived <= now - PACE_MARGIN;
 }
 
 /* Whether nine in ten have arrived, of some `least` or more witnesses in a row from `first`. */
@@ -52,7 +60,7 @@ static bool overtakes(const Pace *pace, size_t first, unsigned least, unsigned m
 {
     unsigned count = 0, arrived = 0;
     for (size_t i = first; i < pace->witnesses->len && count < most; i++) {
-        count += witness_at(pace, i)->state != WITNESS_IRRELEVANT;
+        count += shows_pace(witness_at(pace, i));
         arrived += has_arrived(witness_at(pace, i), now);
         if (count >= least && arrived * 10 >= count * 9)
             return true;
@@ -72,14 +80,14 @@ static void find_overtaken(Pace *pace, double now)
         pace->overtaken_until = fmax(pace->overtaken_until, witness_at(pace, passed - 1)->after);
 }
 
-static bool is_behind(const Pace *pace, double now)
+static bool is_behind(const Pace *pace, double seconds, double now)
 {
     unsigned count = 0, arrived = 0, unclear = 0;
     for (size_t i = 0; i < pace->witnesses->len; i++) {
         const Witness *witness = witness_at(pace, i);
         /* One that had arrived at its first look was never late. */
         bool prompt = witness->state == WITNESS_ARRIVED && !witness->version;
-        if (witness->state == WITNESS_IRRELEVANT || witness->after > now - PACE_MARGIN)
+        if (!shows_pace(witness) || witness->after > now - seconds)
             continue;
         count++;
         arrived += prompt || has_arrived(witness, now);
@@ -87,6 +95,23 @@ static bool is_behind(const Pace *pace, double now)
     }
     return (count - arrived - unclear) * 10 > count ||
            (unclear >= LEAST_UNCLEAR && arrived * 10 < count);
+}
+
+/* MariaDB dates a change from the start of its transaction, so an import that has only just been
+ * committed looks old. But its follows are the newest, and they have not arrived. */
+static bool doubts_quiet(const Pace *pace)
+{
+    unsigned count = 0, arrived = 0;
+    for (size_t i = 0; i < pace->witnesses->len; i++) {
+        const Witness *witness = witness_at(pace, i);
+        if (!witness->earlier || witness->state == WITNESS_IRRELEVANT)
+            continue;
+        if (witness->state == WITNESS_PENDING && !witness->version)
+            return true; /* until it has been looked at */
+        count++;
+        arrived += witness->state == WITNESS_ARRIVED;
+    }
+    return count >= LEAST_TO_DOUBT_QUIET && arrived * 2 < count;
 }
 
 void pace_update(Pace *pace, double now)
@@ -98,9 +123,11 @@ void pace_update(Pace *pace, double now)
     }
     find_overtaken(pace, now);
     double usual = fmax(PACE_USUAL_WAIT, pace->lag);
-    pace->seen_behind = !pace->empty && is_behind(pace, now);
-    pace->behind = pace->seen_behind || (pace->was_behind && isinf(pace->overtaken_until));
-    pace->quiet = !pace->behind && pace->quiet_until - pace->quiet_from >= usual;
+    bool seen_behind = !pace->empty && is_behind(pace, PACE_MARGIN, now);
+    pace->far_behind = seen_behind && is_behind(pace, FAR_BEHIND_SECONDS, now);
+    pace->behind = seen_behind || (pace->was_behind && isinf(pace->overtaken_until));
+    pace->quiet = !pace->behind && pace->quiet_until - pace->quiet_from >= usual &&
+                  (pace->empty || !doubts_quiet(pace));
     pace->longest_wait = pace->empty ? PACE_MARGIN : pace->behind ? PACE_LONGEST_WAIT : usual;
     double until = fmax(now - pace->longest_wait, fmin(pace->overtaken_until, now - pace->lag));
     if (pace->quiet)
@@ -126,7 +153,10 @@ void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double no
     }
     unsigned room = pending < MANY_PENDING ? TAKEN : TAKEN_WHILE_BEHIND;
     for (size_t i = 0; room > 0 && i < pairs->len; i++) {
-        Witness witness = {.pair = g_array_index(pairs, Pair, i), .after = after, .look_at = now};
+        Witness witness = {.pair = g_array_index(pairs, Pair, i),
+                           .earlier = isnan(after),
+                           .after = fmin(after, now),
+                           .look_at = now};
         if ((*pair_map_at(known, witness.pair))++ > 0)
             continue;
         g_array_append_val(pace->witnesses, witness);

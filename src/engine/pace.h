@@ -4,8 +4,8 @@
  * A fixed `settle` says so outright. With `auto`, witnesses tell: later follows, which should show
  * in the target. A difference has been overtaken once nine in ten of those just after it have
  * arrived, and five more seconds have passed. With too few witnesses it waits a minute, unless the
- * truth has been quiet for that long already. If they are not arriving, the target is behind, and
- * it waits ten minutes. */
+ * truth has been quiet for that long already and its newest follows have mostly arrived. If later
+ * ones are not arriving, the target is behind, and it waits ten minutes. */
 #pragma once
 
 #include "graph/pairs.h"
@@ -23,6 +23,7 @@ typedef enum {
 typedef struct {
     Pair pair;
     WitnessState state;
+    bool earlier; /* it was among the newest when the waiting began, so it overtakes nothing */
     double after; /* the follow was made no earlier */
     double look_at, arrived;
     uint32_t version; /* of its truth at the first look, or 0 */
@@ -43,7 +44,8 @@ typedef struct {
     /* From pace_update. */
     double settled_until; /* the application's writes for changes up to then have landed */
     double longest_wait;
-    bool behind, seen_behind, quiet;
+    bool behind, quiet;
+    bool far_behind; /* by more than the few seconds that many applications always are */
 } Pace;
 
 /* Set the first four fields afterwards. */
@@ -51,7 +53,7 @@ void pace_init(Pace *pace);
 void pace_clear(Pace *pace);
 void pace_update(Pace *pace, double now);
 
-/* Takes some of `pairs`, whose follows were made after that time. */
+/* Takes some of `pairs`, whose follows were made after that time; NAN if nobody knows when. */
 void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double now);
 
 /* A witness is numbered by its place plus `dropped`. NULL once it is of no more use. */

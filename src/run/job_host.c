@@ -171,6 +171,7 @@ const HostOps JOB_OPS = {
     .read_truth = batch_read_truth,
     .check_not_empty = truth_check_not_empty,
     .count_follows = truth_count_follows,
+    .count_users = truth_count_users,
     .quiet_seconds = truth_quiet_seconds,
     .later_follows = later_follows,
     .returned_follows = returned_follows,

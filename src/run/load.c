@@ -34,6 +34,8 @@ static uint64_t load_estimate(const Job *job)
 static void load_count(Load *load, Job *job)
 {
     job->host.follows = load->follow->rows + load->follow->nulls + load->follow->strangers;
+    job->host.users =
+        load->users ? load->users->rows + load->users->nulls + load->users->strangers : 0;
     job->null_follows = load->follow->nulls;
     if (load->follow->strangers)
         notes_add(job->host.schema->notes, NULL, NULL,

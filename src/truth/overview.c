@@ -42,6 +42,13 @@ bool truth_count_follows(Connections *connections, uint64_t enough, uint64_t *co
     return count_rows(connections->db, follow, follow->live, enough, count, error);
 }
 
+bool truth_count_users(Connections *connections, uint64_t enough, uint64_t *count, GError **error)
+{
+    const PairTable *users = connections->schema->users;
+    *count = 0;
+    return count_rows(connections->db, users, users->live, enough, count, error);
+}
+
 bool truth_count_follows_of(Connections *connections, const Pair *users, size_t users_count,
                             uint64_t enough, uint64_t *count, GError **error)
 {

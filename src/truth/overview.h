@@ -6,9 +6,10 @@
 /* ERROR_GUARD if the follow table or the users table has no live row. */
 bool truth_check_not_empty(Connections *connections, GError **error);
 
-/* The live follows, counted up to `enough`. */
+/* The live follows, or the live rows of [users], counted up to `enough`. */
 bool truth_count_follows(Connections *connections, uint64_t enough, uint64_t *count,
                          GError **error);
+bool truth_count_users(Connections *connections, uint64_t enough, uint64_t *count, GError **error);
 
 /* How many follows `users` (as owners) have at either end, as far as an index tells, counted up to
  * `enough` at each. Adds to `*count`. */

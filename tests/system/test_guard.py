@@ -15,6 +15,7 @@ def assert_refused(app):
     report = app.repair(outcome="refused")
     assert app.snapshot() == before
     assert report["cause"] == "guard" and "--force" in report["reason"]
+    return report
 
 
 @pytest.fixture
@@ -38,6 +39,18 @@ def test_removals_wait_for_a_person_once_the_follow_table_has_shrunk(measured):
     app.add_follows((user, user + COUPLES) for user in range(1, 151))
     app.repair(outcome="clean")
     assert app.snapshot() == before
+
+
+def test_removals_wait_for_a_person_once_the_users_table_has_shrunk(app):
+    app.befriend(*((user, user + COUPLES) for user in range(1, COUPLES + 1)))
+    app.sql("CREATE TABLE user (id BIGINT PRIMARY KEY) SELECT my_user_id id FROM follow")
+    app.configure({"users": {"table": "user", "id": "id"}})
+    app.repair(outcome="clean")
+    app.sql("DELETE FROM user WHERE id <= 150")
+    assert "users table has shrunk" in assert_refused(app)["reason"]
+    assert "users table has shrunk" in app.repair(*(f"--user={user}" for user in range(1, 151)),
+                                                  outcome="refused")["reason"]
+    assert counts(app.repair("--force"), "friend") == (0, 300, 300, 0)
 
 
 def test_only_a_repair_that_was_carried_out_accepts_the_smaller_table(measured):

@@ -116,6 +116,45 @@ def test_without_later_follows_a_run_waits_until_the_truth_has_stood_for_a_minut
     assert counter_errors(app) == {}
 
 
+@needs_binlog
+def test_a_transaction_that_took_a_minute_is_as_new_as_its_commit(app, application, new_app, new_redis):
+    """MariaDB dates it from its start. A run meets an import, and the watch a single unfollow."""
+    watched = new_app(cache=new_redis())
+    watched.befriend((1, 2), (3, 4))
+    watched.repair(outcome="clean")
+    watcher = watch(watched, {"repair": {"settle": None}})
+    daemon = serve(app)
+    importer, unfollower = app.connect(), watched.connect()
+    importer("BEGIN")
+    importer.many("INSERT INTO follow (my_user_id, follow_user_id) VALUES (%s, %s)",
+                  both_ways((user, user + 100) for user in range(10, 50)))
+    unfollower("BEGIN")
+    unfollower("DELETE FROM follow WHERE my_user_id = 1")
+    time.sleep(63)
+    before = app.snapshot(), watched.snapshot()
+    importer("COMMIT")
+    unfollower("COMMIT")
+    assert await_age(daemon, start_waiting(daemon), 4)
+    assert watch_status(watcher)["waiting"]
+    assert (app.snapshot(), watched.snapshot()) == before
+
+
+@needs_binlog
+def test_a_run_that_sees_no_later_follows_learns_from_the_watch_that_a_target_is_behind(app, application):
+    app.sql("ALTER TABLE follow DROP id")
+    app.repair(outcome="clean")
+    daemon = watch(app, {"repair": {"max_insert": 100_000}})
+    with application.working():
+        with application.consumer_stopped():
+            application.befriend()
+            client = start_waiting(daemon)
+            for age in (22, 24, 26):
+                waiting = await_age(daemon, client, age)["waiting"]
+                assert "behind" in waiting and int(re.search(r"\((\d+)", waiting)[1]) >= age - 3
+        report_of(client.wait(), "clean")
+    assert_unharmed(app, application)
+
+
 def test_follows_that_are_not_returned_say_nothing_of_a_counter_of_friends(app, application):
     app.sql("ALTER TABLE user ADD pals INT NOT NULL DEFAULT 0")
     app.sql("UPDATE user SET pals = (SELECT COUNT(*) FROM friend WHERE my_user_id = user.id)")

@@ -14,9 +14,9 @@ static void take_profile(sqlite3_stmt *row, void *data)
     const ProfileRow *into = data;
     *into->profile = (Profile){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
                                sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
-                               sqlite3_column_int64(row, 4)};
+                               sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)};
     if (into->layout)
-        bytes_append(into->layout, state_column_bytes(row, 5));
+        bytes_append(into->layout, state_column_bytes(row, 6));
 }
 
 bool profile_read(State *state, const char *target, int64_t now, Profile *profile, GString *layout,
@@ -24,8 +24,8 @@ bool profile_read(State *state, const char *target, int64_t now, Profile *profil
 {
     *profile = (Profile){0};
     return state_run(state, error, take_profile, &(ProfileRow){profile, layout},
-                     "SELECT vetted, size, follows, lag * (lag_until > ?), behind_until, layout "
-                     "FROM profile WHERE target = ?",
+                     "SELECT vetted, size, follows, users, lag * (lag_until > ?), behind_until, "
+                     "layout FROM profile WHERE target = ?",
                      "it", now, target);
 }
 
@@ -34,9 +34,10 @@ bool profile_save(State *state, const char *target, const Profile *profile, Byte
 {
     return state_run(
         state, error, NULL, NULL,
-        "INSERT INTO profile VALUES (?1, ?2, ?3, ?4, ?5, 0, 0, 0) ON CONFLICT DO UPDATE "
-        "SET vetted = ?2, size = ?3, follows = ?4, layout = iif(length(?5), ?5, layout)",
-        "tiiib", target, profile->vetted, profile->size, profile->follows, layout);
+        "INSERT INTO profile VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, 0, 0) ON CONFLICT DO UPDATE "
+        "SET vetted = ?2, size = ?3, follows = ?4, users = ?5, "
+        "layout = iif(length(?6), ?6, layout)",
+        "tiiiib", target, profile->vetted, profile->size, profile->follows, profile->users, layout);
 }
 
 bool profile_learn_lag(State *state, const char *target, int64_t now, int64_t lag, GError **error)
