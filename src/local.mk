@@ -111,9 +111,11 @@ libmutuald_a_SOURCES = \
 	src/store/binlog/row.c \
 	src/store/mysql/db.c src/store/mysql/db.h \
 	src/store/mysql/db_connect.c \
+	src/store/mysql/db_errors.c \
 	src/store/mysql/db_private.h \
 	src/store/mysql/sql.c src/store/mysql/sql.h \
 	src/store/mysql/table.c src/store/mysql/table.h \
+	src/store/mysql/wait_killer.c src/store/mysql/wait_killer.h \
 	src/store/redis/cluster.c src/store/redis/cluster.h \
 	src/store/redis/link.c src/store/redis/link.h \
 	src/store/redis/nodes.c src/store/redis/nodes.h \
@@ -147,6 +149,7 @@ libmutuald_a_SOURCES = \
 	src/target/sql/edit.c src/target/sql/edit.h \
 	src/target/sql/flag.c \
 	src/target/sql/insert.c \
+	src/target/sql/locks.c src/target/sql/locks.h \
 	src/target/sql/restore.c \
 	src/target/sql/rows.c src/target/sql/rows.h \
 	src/target/sql/table.c src/target/sql/table.h \
@@ -162,6 +165,7 @@ libmutuald_a_SOURCES = \
 	src/truth/reciprocity.c src/truth/reciprocity.h \
 	src/truth/relation.h \
 	src/truth/schema.c src/truth/schema.h \
+	src/truth/spellings.c src/truth/spellings.h \
 	src/truth/truth.c src/truth/truth.h \
 	src/watch/feed.c src/watch/feed.h \
 	src/watch/keys.c src/watch/keys.h \

@@ -68,28 +68,40 @@ static void advise_engine(const Round *round, const PairTable *source)
                  table->engine ? table->engine : "");
 }
 
+/* One on DELETE that has not been allowed is refused, and so reported already. */
 static void advise_triggers(const Round *round, const PairTable *source)
 {
     const Section *section = source->section;
-    g_autofree char *database = sql_text(source->table->database);
-    g_autofree char *name = sql_text(source->table->name);
+    Table *table = source->table;
     g_autoptr(GError) error = NULL;
-    g_autoptr(Rows) triggers = db_queryf(
-        round->db, &error,
-        "SELECT TRIGGER_NAME, EVENT_MANIPULATION FROM information_schema.TRIGGERS WHERE "
-        "EVENT_OBJECT_SCHEMA = %s AND EVENT_OBJECT_TABLE = %s AND EVENT_MANIPULATION IN (%s%s)",
-        database, name, section->kind == SECTION_TABLE ? "'INSERT', 'DELETE', " : "",
-        section->kind != SECTION_TABLE || section->remove ? "'UPDATE'" : "''");
-    if (!triggers)
+    if (!table_read_references(table, round->db, &error)) {
         findings_take(round->findings, section->title, &error);
-    for (size_t i = 0; triggers && i < triggers->count; i++) {
-        g_autofree char *trigger = sql_name(rows_text(triggers, i, 0));
-        g_autofree char *quoted_database = sql_name(source->table->database);
-        findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
-                     "a repair's %s fires the trigger %s, whose effects undo does not reverse; "
-                     "read it with SHOW CREATE TRIGGER %s.%s",
-                     rows_text(triggers, i, 1), trigger, quoted_database, trigger);
+        return;
     }
+    for (size_t i = 0; i < table->triggers->len; i++) {
+        const Trigger *trigger = table->triggers->pdata[i];
+        bool has_rows = section->kind == SECTION_TABLE;
+        bool fires = (strstr(trigger->event, "INSERT") && has_rows) ||
+                     (strstr(trigger->event, "DELETE") && has_rows && section->cascade) ||
+                     (strstr(trigger->event, "UPDATE") && (!has_rows || section->remove));
+        g_autofree char *name = sql_name(trigger->name);
+        g_autofree char *database = sql_name(table->database);
+        if (fires)
+            findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
+                         "a repair's %s fires the trigger %s, whose effects undo does not reverse; "
+                         "read it with SHOW CREATE TRIGGER %s.%s",
+                         trigger->event, name, database, name);
+    }
+}
+
+static void advise_collation(const Round *round, const PairTable *source, const Column *column)
+{
+    if (column && column_hides_spellings(column, source->model))
+        findings_add(
+            round->findings, LEVEL_WARNING, source->section->title, NULL,
+            "`%s` of `%s` has another collation than the follow table's `%s`, so the watch "
+            "and a run for one user must scan it; give it %s",
+            column->name, source->table->name, source->model->name, source->model->collation);
 }
 
 static void report_source(const Round *round, const PairTable *source, bool sound)
@@ -100,6 +112,8 @@ static void report_source(const Round *round, const PairTable *source, bool soun
     if (source->section->kind == SECTION_FLAG)
         return;
     advise_engine(round, source);
+    advise_collation(round, source, source->owner);
+    advise_collation(round, source, source->member);
     if (source->table->engine)
         advise_indexes(round, source);
 }

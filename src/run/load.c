@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "truth/spellings.h"
 
 /* Nobody knows yet how much the ids will need, so under a small limit they get it all. */
 static int64_t load_allowance(const Job *job)
@@ -58,9 +59,21 @@ static void load_count(Load *load, Job *job)
     }
 }
 
-Load *load_perform(Job *job, GError **error)
+static bool check_numbers(Job *job, GError **error)
 {
     const Schema *schema = job->host.schema;
+    bool ok = spellings_check_numbers(schema, schema->follow, error) &&
+              spellings_check_numbers(schema, schema->users, error);
+    for (size_t i = 0; ok && i < schema->excludes->len; i++)
+        ok = spellings_check_numbers(schema, schema->excludes->pdata[i], error);
+    for (size_t i = 0; ok && i < schema->targets->len; i++)
+        ok = spellings_check_numbers(schema, job_target(job, i)->source, error);
+    return ok;
+}
+
+Load *load_perform(Job *job, GError **error)
+{
+    Schema *schema = job->host.schema;
     control_begin_phase(job->control, PHASE_LOAD, load_estimate(job));
     g_autoptr(Load) load = g_new0(Load, 1);
     load->allowance.bytes = load_allowance(job);
@@ -80,7 +93,10 @@ Load *load_perform(Job *job, GError **error)
         return NULL;
     load->finished = clock_monotonic();
     load_count(load, job);
-    return connections_join_spellings(&job->lead, error) ? g_steal_pointer(&load) : NULL;
+    schema->loaded = true;
+    return connections_join_spellings(&job->lead, error) && check_numbers(job, error)
+               ? g_steal_pointer(&load)
+               : NULL;
 }
 
 void load_free(Load *load)

@@ -1,5 +1,6 @@
 #include "target/kinds.h"
 
+#include "truth/spellings.h"
 #include "truth/truth.h"
 
 static void target_free(void *data)
@@ -52,7 +53,7 @@ Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *cancel
         bool counts = target->shape == SHAPE_COUNT;
         target->scans = truth_needs_scans(schema, target->meaning.holds, counts) ||
                         (source && !source->pair_index);
-        target->slow = target->scans || counts;
+        target->slow = target->scans || counts || spellings_take_scans(schema, source);
         target->estimated_size = source && !source->state ? source->table->estimated_rows : 0;
     }
     return g_steal_pointer(&schema);

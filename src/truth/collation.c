@@ -5,10 +5,17 @@
 
 enum { WEIGHTS_A_QUERY = 400 };
 
+enum {
+    WEIGHT_STANDS,
+    WEIGHT_WITH_PADDING,  /* the id is the same without its last character */
+    WEIGHT_OF_OTHER_TEXT, /* the character set lacks some of the id, so it is nobody else's */
+};
+
 struct Collation {
-    char *before, *after; /* the SQL around a string that puts it in the collation */
-    bool pads;            /* trailing spaces do not count */
-    bool by_bytes;        /* and nothing else is ignored */
+    char *after;   /* the SQL after "CONVERT(" and a string that puts it in the collation */
+    bool converts; /* its character set cannot hold every id */
+    bool pads;     /* trailing spaces do not count */
+    bool by_bytes; /* and nothing else is ignored */
     pthread_mutex_t mutex;
     GArray *waiting; /* of User */
     size_t done;
@@ -23,19 +30,26 @@ bool collation_open(const Column *column, Db *db, Collation **result, GError **e
     const char *name = column->collation ? column->collation : "utf8mb4_general_ci";
     Collation *collation = *result = g_new0(Collation, 1);
     pthread_mutex_init(&collation->mutex, NULL);
-    bool native = g_str_equal(charset, "utf8mb4");
-    collation->before = g_strdup(native ? "" : "CONVERT(");
-    collation->after = native ? g_strdup_printf(" COLLATE %s", name)
-                              : g_strdup_printf(" USING %s) COLLATE %s", charset, name);
+    collation->converts = !g_str_equal(charset, "utf8mb4");
+    collation->after = g_strdup_printf(" USING %s) COLLATE %s", charset, name);
     collation->by_bytes = g_str_has_suffix(name, "_bin");
-    g_autoptr(Rows) rows =
-        db_queryf(db, error, "SELECT %s'a'%s = 'a '", collation->before, collation->after);
-    if (!rows)
+    int64_t pads;
+    if (!db_query_integer(db, &pads, error, "SELECT CONVERT('a'%s = 'a '", collation->after))
         return false;
-    collation->pads = rows_integer(rows, 0, 0);
+    collation->pads = pads;
     if (collation->by_bytes && !collation->pads)
         g_clear_pointer(result, collation_free);
     return true;
+}
+
+bool collation_pads(const Collation *collation)
+{
+    return collation && collation->pads;
+}
+
+void collation_append(GString *sql, const Collation *collation, const char *text)
+{
+    g_string_append_printf(sql, "CONVERT(%s%s", text, collation->after);
 }
 
 void collation_forget(Collation *collation)
@@ -47,7 +61,6 @@ void collation_forget(Collation *collation)
 void collation_free(Collation *collation)
 {
     collation_forget(collation);
-    g_free(collation->before);
     g_free(collation->after);
     g_free(collation);
 }
@@ -60,6 +73,70 @@ static Bytes significant_text(const Collation *collation, Ids *ids, User spellin
     return text;
 }
 
+static char *quoted(Bytes text)
+{
+    GString *sql = g_string_new(NULL);
+    sql_append_text(sql, text);
+    return g_string_free(sql, FALSE);
+}
+
+static Bytes without_last_character(Bytes text)
+{
+    return (Bytes){text.data, (size_t)(g_utf8_prev_char(text.data + text.length) - text.data)};
+}
+
+/* Selects the weight, and a verdict on it. Padding has weight but does not count, and some
+ * collations take more than the space for padding. */
+static void append_question(GString *sql, const Collation *collation, Bytes text)
+{
+    g_autofree char *whole = quoted(text);
+    g_string_append(sql, "WEIGHT_STRING(");
+    collation_append(sql, collation, whole);
+    if (text.length == 0 || (g_ascii_isalnum(text.data[text.length - 1]) &&
+                             (!collation->converts || g_str_is_ascii(whole)))) {
+        g_string_append_printf(sql, ")w,%d", WEIGHT_STANDS);
+        return;
+    }
+    g_autofree char *shorter = quoted(without_last_character(text));
+    g_string_append(sql, ")w,CASE WHEN CONVERT(");
+    collation_append(sql, collation, whole);
+    g_string_append_printf(sql, " USING utf8mb4) <> %s COLLATE utf8mb4_bin THEN %d WHEN ", whole,
+                           WEIGHT_OF_OTHER_TEXT);
+    collation_append(sql, collation, whole);
+    collation_append(g_string_append(sql, " = "), collation, shorter);
+    g_string_append_printf(sql, " THEN %d ELSE %d END v",
+                           collation->pads ? WEIGHT_WITH_PADDING : WEIGHT_STANDS, WEIGHT_STANDS);
+}
+
+static bool join_text(const Collation *collation, Ids *ids, User spelling, Bytes text, Db *db,
+                      GError **error);
+
+static bool join_by_answer(const Collation *collation, Ids *ids, User spelling, Bytes text,
+                           const Rows *answers, size_t place, Db *db, GError **error)
+{
+    int64_t verdict;
+    if (!rows_read_integer(answers, 0, place * 2 + 1, &verdict, error))
+        return false;
+    if (verdict == WEIGHT_WITH_PADDING)
+        return join_text(collation, ids, spelling, without_last_character(text), db, error);
+    Bytes weight = rows_bytes(answers, 0, place * 2);
+    if (verdict == WEIGHT_STANDS && !weight.data)
+        return fail(error, ERROR_FAILED, "the server gives no collation weight for an id");
+    g_autoptr(GString) key = g_string_new(verdict == WEIGHT_STANDS ? "w" : "t");
+    bytes_append(key, verdict == WEIGHT_STANDS ? weight : text);
+    ids_join(ids, spelling, bytes_in(key));
+    return true;
+}
+
+static bool join_text(const Collation *collation, Ids *ids, User spelling, Bytes text, Db *db,
+                      GError **error)
+{
+    g_autoptr(GString) sql = g_string_new("SELECT ");
+    append_question(sql, collation, text);
+    g_autoptr(Rows) answers = db_query(db, sql->str, error);
+    return answers && join_by_answer(collation, ids, spelling, text, answers, 0, db, error);
+}
+
 static bool join_some(Collation *collation, Ids *ids, Db *db, GError **error)
 {
     const User *spellings = &g_array_index(collation->waiting, User, collation->done);
@@ -70,22 +147,15 @@ static bool join_some(Collation *collation, Ids *ids, Db *db, GError **error)
     }
     size_t count = 0, most = MIN(collation->waiting->len - collation->done, WEIGHTS_A_QUERY);
     g_autoptr(GString) sql = g_string_new("SELECT ");
-    for (; count < most && sql->len < db_max_statement(db) / 2; count++) {
-        g_string_append(sql, count ? ",WEIGHT_STRING(" : "WEIGHT_STRING(");
-        g_string_append(sql, collation->before);
-        sql_append_text(sql, significant_text(collation, ids, spellings[count]));
-        g_string_append(sql, collation->after);
-        g_string_append(sql, ")w");
-    }
-    g_autoptr(Rows) weights = db_query(db, sql->str, error);
-    if (!weights)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (!rows_text(weights, 0, i))
-            return fail(error, ERROR_FAILED, "the server gives no collation weight for an id");
-    for (size_t i = 0; i < count; i++)
-        ids_join(ids, spellings[i], rows_bytes(weights, 0, i));
-    collation->done += count;
+    for (; count < most && sql->len < db_max_statement(db) / 2; count++)
+        append_question(g_string_append(sql, count ? "," : ""), collation,
+                        significant_text(collation, ids, spellings[count]));
+    g_autoptr(Rows) answers = db_query(db, sql->str, error);
+    for (size_t i = 0; i < count; i++, collation->done++)
+        if (!answers ||
+            !join_by_answer(collation, ids, spellings[i],
+                            significant_text(collation, ids, spellings[i]), answers, i, db, error))
+            return false;
     return true;
 }
 

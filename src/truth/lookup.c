@@ -1,6 +1,7 @@
 #include "truth/lookup.h"
 
 #include "store/mysql/sql.h"
+#include "truth/spellings.h"
 
 /* The server tests each row against the whole condition, so long ones cost more than they save. */
 enum {
@@ -189,60 +190,62 @@ static bool intake_id(Intake *intake, const Field *field, Id *id)
     return true;
 }
 
-static void intake_add(Intake *intake, const Field *ends, Row row)
+static bool intake_add(Intake *intake, const Field *ends, Row row, GError **error)
 {
     size_t at = intake->count;
     if (!intake_id(intake, &ends[0], &intake->owners[at]) ||
         (intake->source->member && !intake_id(intake, &ends[1], &intake->members[at])))
-        return;
+        return pair_table_check_strangers(intake->source, ends, row.state, error);
     intake->rows[at] = row;
     intake->rows[at].values = intake_keep(intake, row.values);
     if (++intake->count == G_N_ELEMENTS(intake->rows))
         intake_flush(intake);
+    return true;
 }
 
 static bool intake_streamed(const Field *row, void *data, GError **error)
 {
-    (void)error;
     Intake *intake = data;
     bool has_state = intake->source->state != NULL;
-    intake_add(intake, row,
-               (Row){.state = has_state ? (unsigned)row[2].value : ROW_LIVE,
-                     .id = intake->row_ids ? (uint32_t)row[2 + has_state].value : 0});
-    return true;
+    return intake_add(intake, row,
+                      (Row){.state = has_state ? (unsigned)row[2].value : ROW_LIVE,
+                            .id = intake->row_ids ? (uint32_t)row[2 + has_state].value : 0},
+                      error);
 }
 
-static uint32_t low_bits(Bytes digits)
+static Field field_of(const Rows *rows, size_t row, size_t place, const Column *column)
 {
-    Id number = {0};
-    id_from_bytes(ID_INTEGER, digits, &number);
-    return (uint32_t)number.value;
+    Bytes text = rows_bytes(rows, row, place);
+    bool number = column && column->type == COLUMN_INTEGER;
+    return (Field){.text = number ? sql_without_zerofill(text) : text, .null = !text.data};
 }
 
-static void intake_rows(Intake *intake, const Rows *rows)
+static bool intake_rows(Intake *intake, const Rows *rows, GError **error)
 {
+    const PairTable *source = intake->source;
     g_autoptr(GString) values = g_string_new(NULL);
-    bool has_state = intake->source->state != NULL;
+    size_t id_place = source->state ? 3 : 2;
     for (size_t i = 0; i < rows->count; i++) {
-        Field ends[2] = {{.text = rows_bytes(rows, i, 0)}, {.text = rows_bytes(rows, i, 1)}};
-        ends[0].null = !ends[0].text.data;
-        ends[1].null = !ends[1].text.data;
+        Field ends[2] = {field_of(rows, i, 0, source->owner), field_of(rows, i, 1, source->member)};
+        int64_t state = ROW_LIVE;
+        Id id = {0};
+        if (source->state && !rows_read_integer(rows, i, 2, &state, error))
+            return false;
+        if (intake->row_ids &&
+            !id_from_bytes(ID_INTEGER, field_of(rows, i, id_place, source->row_id).text, &id))
+            return fail(error, ERROR_FAILED,
+                        "`%s` of `%s` no longer holds whole numbers; check its type",
+                        source->row_id->name, source->table->name);
         g_string_truncate(values, 0);
-        for (size_t column = 2U + has_state + intake->row_ids; column < rows->columns; column++)
+        for (size_t column = id_place + intake->row_ids; column < rows->columns; column++)
             pack_bytes(values, rows_bytes(rows, i, column));
-        intake_add(intake, ends,
-                   (Row){.state = has_state ? (unsigned)rows_integer(rows, i, 2) : ROW_LIVE,
-                         .id = intake->row_ids ? low_bits(rows_bytes(rows, i, 2 + has_state)) : 0,
-                         .values = values->len ? bytes_in(values) : (Bytes){0}});
+        Row row = {.state = (unsigned)state,
+                   .id = (uint32_t)id.value,
+                   .values = values->len ? bytes_in(values) : (Bytes){0}};
+        if (!intake_add(intake, ends, row, error))
+            return false;
     }
-}
-
-/* As text, a ZEROFILL column would come padded. */
-static void append_id_column(GString *sql, const Column *column)
-{
-    g_string_append(sql, column ? column->quoted : "0");
-    if (column && strstr(column->full_type, "zerofill"))
-        g_string_append(sql, " + 0");
+    return true;
 }
 
 static bool lookup_run(const PairTable *source, Connections *connections, const Lookup *lookup,
@@ -252,15 +255,14 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
     /* Reconnecting here would put the read outside its caller's transaction. */
     Db *db = connections->db;
     g_autoptr(GString) sql = g_string_new("SELECT ");
-    append_id_column(sql, source->owner);
-    g_string_append_c(sql, ',');
-    append_id_column(sql, source->member);
+    g_string_append_printf(sql, "%s,%s", source->owner->quoted,
+                           source->member ? source->member->quoted : "0");
     /* Selected, not filtered on: the lock must also meet a row that is just becoming live. */
     if (source->state)
         g_string_append_printf(sql, ",%s", source->state);
     bool row_ids = lookup->row_ids && source->row_id;
     if (row_ids)
-        append_id_column(g_string_append_c(sql, ','), source->row_id);
+        g_string_append_printf(sql, ",%s", source->row_id->quoted);
     if (lookup->columns)
         g_string_append_printf(sql, ",%s", lookup->columns);
     g_string_append(sql, " FROM ");
@@ -271,6 +273,8 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
         g_string_append(sql, " FOR UPDATE NOWAIT");
     else if (source->table->row_locks && lookup->lock == LOCK_SHARE && index)
         g_string_append(sql, db_share_lock(db));
+    if (lookup->lock != LOCK_NONE && !db_limit_stalls(db, error))
+        return false;
 
     g_autoptr(GString) scratch = g_string_new(NULL);
     g_autoptr(GStringChunk) texts = g_string_chunk_new(16384);
@@ -289,9 +293,8 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
             return false;
     } else {
         g_autoptr(Rows) rows = db_query(db, sql->str, error);
-        if (!rows)
+        if (!rows || !intake_rows(&intake, rows, error))
             return false;
-        intake_rows(&intake, rows);
     }
     intake_flush(&intake);
     if (!connections_join_spellings(connections, error))
@@ -330,6 +333,15 @@ static bool lookup_by_scan(const PairTable *source, Connections *connections, co
     return lookup_run(source, connections, lookup, NULL, "TRUE", wanted, found, error);
 }
 
+static bool learn_spellings(const PairTable *source, Connections *connections, LookupKind kind,
+                            const GArray *list, GError **error)
+{
+    const Column *first = kind == LOOKUP_MEMBERS ? source->member : source->owner;
+    return spellings_learn(connections, source, first, list, false, error) &&
+           (kind != LOOKUP_PAIRS || !source->member ||
+            spellings_learn(connections, source, source->member, list, true, error));
+}
+
 bool lookup_rows(const PairTable *source, Connections *connections, const Lookup *lookup,
                  GArray *list, Found *found, GError **error)
 {
@@ -337,6 +349,11 @@ bool lookup_rows(const PairTable *source, Connections *connections, const Lookup
     for (size_t i = 0; by_user && i < list->len; i++)
         g_array_index(list, Pair, i).member = NO_USER;
     pairs_sort_unique(list);
+    /* Rows that are being changed have just been looked at, and no scan is made under their locks.
+     */
+    if (lookup->lock != LOCK_UPDATE &&
+        !learn_spellings(source, connections, lookup->kind, list, error))
+        return false;
     const Pair *pairs = (const Pair *)(void *)list->data;
     const Index *index = lookup->kind == LOOKUP_MEMBERS  ? source->member_index
                          : lookup->kind == LOOKUP_OWNERS ? source->owner_index

@@ -10,12 +10,13 @@
 static bool count_rows(Db *db, const PairTable *source, const char *condition, uint64_t enough,
                        uint64_t *count, GError **error)
 {
-    g_autoptr(Rows) rows =
-        db_queryf(db, error, "SELECT COUNT(*) FROM (SELECT 1 FROM %s WHERE %s LIMIT %" PRIu64 ") f",
-                  source->table->quoted, condition, enough);
-    if (rows)
-        *count += (uint64_t)rows_integer(rows, 0, 0);
-    return rows != NULL;
+    int64_t rows;
+    if (!db_query_integer(db, &rows, error,
+                          "SELECT COUNT(*) FROM (SELECT 1 FROM %s WHERE %s LIMIT %" PRIu64 ") f",
+                          source->table->quoted, condition, enough))
+        return false;
+    *count += (uint64_t)rows;
+    return true;
 }
 
 bool truth_check_not_empty(Connections *connections, GError **error)
@@ -72,15 +73,15 @@ static bool table_quiet_seconds(Db *db, const PairTable *source, double *least, 
         *least = 0;
     g_autofree char *database = sql_text(source->table->database);
     g_autofree char *name = sql_text(source->table->name);
-    g_autoptr(Rows) rows = db_queryf(db, error,
-                                     "SELECT TIMESTAMPDIFF(SECOND, UPDATE_TIME, NOW()) FROM "
-                                     "information_schema.TABLES WHERE TABLE_SCHEMA = %s AND "
-                                     "TABLE_NAME = %s",
-                                     database, name);
+    int64_t seconds;
+    if (!db_query_integer(db, &seconds, error,
+                          "SELECT COALESCE(MIN(TIMESTAMPDIFF(SECOND, UPDATE_TIME, NOW())), 0) FROM "
+                          "information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+                          database, name))
+        return false;
     /* Both times are cut to whole seconds. */
-    if (rows)
-        *least = rows->count ? fmin(*least, fmax((double)rows_integer(rows, 0, 0) - 1, 0)) : 0;
-    return rows != NULL;
+    *least = fmin(*least, fmax((double)seconds - 1, 0));
+    return true;
 }
 
 bool truth_quiet_seconds(Connections *connections, double *seconds, GError **error)
@@ -157,7 +158,8 @@ bool truth_find_user(Connections *connections, Id id, User *user, GError **error
 {
     Ids *ids = connections->schema->ids;
     g_autoptr(Rows) rows = NULL;
-    if (ids_kind(ids) != ID_INTEGER &&
+    /* Otherwise the row might be another user's. The lookups that follow find the spellings. */
+    if (ids_kind(ids) != ID_INTEGER && schema_compares_alike(connections->schema) &&
         !(connections_db(connections, error) && (rows = find_row(connections, id, error))))
         return false;
     Id stored;

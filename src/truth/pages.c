@@ -166,7 +166,7 @@ static uint32_t field_to_value(const Field *field)
     return number.negative ? NO_USER : (uint32_t)MIN(number.value, NO_USER);
 }
 
-static void page_add(Page *page, const Field *row)
+static bool page_add(Page *page, const Field *row, GError **error)
 {
     const PagePlan *plan = page->range->plan;
     const PairTable *source = plan->source;
@@ -178,7 +178,7 @@ static void page_add(Page *page, const Field *row)
         (source->member && !field_to_id(source->kind, &row[1], &member_scratch, &member))) {
         bool null = row[0].null || (source->member && row[1].null);
         *(null ? &page->counts.nulls : &page->counts.strangers) += state & ROW_LIVE;
-        return;
+        return pair_table_check_strangers(source, row, (unsigned)state, error);
     }
     if (state & ROW_VETO) {
         edge_writer_owner(page->vetoes, &owner);
@@ -188,7 +188,7 @@ static void page_add(Page *page, const Field *row)
         /* With text ids, only a known user's keys are ours to clean. */
         if (source->kind != ID_INTEGER)
             ids_number_one(plan->reading->context->workers->schema->ids, owner, SEEN_IN_TABLE);
-        return;
+        return true;
     }
     page->counts.live++;
     if (!bound_equals(&page->owner, &row[0])) {
@@ -199,6 +199,7 @@ static void page_add(Page *page, const Field *row)
         edge_writer_member(page->edges, &member);
     else if (plan->value)
         edge_writer_value(page->edges, field_to_value(&row[1]));
+    return true;
 }
 
 static bool page_visit(const Field *row, void *data, GError **error)
@@ -222,8 +223,7 @@ static bool page_visit(const Field *row, void *data, GError **error)
         page->rows = 0;
     }
     page->rows++;
-    page_add(page, row);
-    return true;
+    return page_add(page, row, error);
 }
 
 /* Some value between two keys. It need not be good: the server has the last word on order. */

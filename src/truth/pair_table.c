@@ -1,5 +1,7 @@
 #include "truth/pair_table.h"
 
+#include <math.h>
+
 #include "store/mysql/sql.h"
 
 static void blame(GError **error, const Section *section, const char *setting)
@@ -19,8 +21,8 @@ const Column *pair_table_column(const PairTable *source, const char *setting, co
 bool pair_table_try(const PairTable *source, Db *db, const char *setting, const char *expression,
                     GError **error)
 {
-    g_autoptr(Rows) rows =
-        db_queryf(db, error, "SELECT (%s) FROM %s LIMIT 0", expression, source->table->quoted);
+    g_autoptr(Rows) rows = db_queryf(db, error, "SELECT 1 FROM %s WHERE %s\nLIMIT 0",
+                                     source->table->quoted, expression);
     blame(error, source->section, setting);
     return rows != NULL;
 }
@@ -38,8 +40,8 @@ static const Column *id_column(PairTable *source, const PairTable *other, const 
     const Column *column = pair_table_column(source, setting, name, error);
     if (!column)
         return NULL;
-    const Column *model = other ? other->owner : source->owner;
-    model = model ? model : column;
+    const Column *model = other ? other->model : source->model;
+    source->model = model = model ? model : column;
     source->kind = column_id_kind(model);
     if (column->type > COLUMN_BINARY)
         fail(error, ERROR_CONFIG, "%s %s: `%s` is %s, but ids must be integers, text or binary",
@@ -70,22 +72,67 @@ static void pair_table_choose_indexes(PairTable *source)
         source->row_id = id;
 }
 
+/* SQL that is 1 for the rows that a WHERE clause with `condition` selects, and otherwise 0. A
+ * comment in it ends with the line. */
+static void append_selected(GString *sql, const Table *table, const char *condition)
+{
+    bool needs_where = false;
+    for (size_t i = 0; i < table->columns->len; i++) {
+        const Column *column = table->columns->pdata[i];
+        needs_where |= column_may_hide_null(column) && sql_mentions(condition, column->name) &&
+                       (sql_mentions(condition, "NULL") || sql_mentions(condition, "ISNULL"));
+    }
+    g_string_append_printf(
+        sql, needs_where ? "(EXISTS (SELECT 1 FROM DUAL WHERE %s\n))" : "((%s\n) IS TRUE)",
+        condition);
+}
+
 bool pair_table_define_state(PairTable *source, Db *db, const char *live, const char *veto,
                              const char *retired, GError **error)
 {
     GString *state = g_string_new(NULL);
-    g_string_printf(state, "((%s) IS TRUE)", live);
+    append_selected(state, source->table, live);
     char *condition = g_strdup(state->str);
-    if (veto)
-        g_string_append_printf(state, " + %d * ((%s) IS TRUE)", ROW_VETO, veto);
-    if (retired)
-        g_string_append_printf(state, " + %d * ((%s) IS TRUE)", ROW_RETIRED, retired);
+    const char *others[] = {[ROW_VETO] = veto, [ROW_RETIRED] = retired};
+    for (size_t bit = 0; bit < G_N_ELEMENTS(others); bit++) {
+        if (!others[bit])
+            continue;
+        g_string_append_printf(state, " + %zu * ", bit);
+        append_selected(state, source->table, others[bit]);
+    }
     g_free(source->live);
     g_free(source->state);
     source->live = condition;
     source->state = g_string_free(state, FALSE);
     source->vetoes = veto != NULL;
     return pair_table_try(source, db, veto ? "veto" : "where", source->state, error);
+}
+
+/* utf8mb3 and utf8mb4 have collations of the same names, which agree on what both can hold. */
+static const char *collation_rules(const Column *column)
+{
+    return g_str_has_prefix(column->collation, "utf8") ? strchr(column->collation, '_')
+                                                       : column->collation;
+}
+
+static bool column_compares_alike(const Column *column, const Column *model)
+{
+    return !column ||
+           (column->type == model->type && g_strcmp0(column->collation, model->collation) == 0);
+}
+
+static bool pads(const Column *column)
+{
+    return !strstr(column->collation, "_0900_") && !strstr(column->collation, "_nopad_");
+}
+
+bool column_hides_spellings(const Column *column, const Column *model)
+{
+    if (!model->collation || !column->collation)
+        return false;
+    return g_str_has_suffix(model->collation, "_bin")
+               ? pads(model) && !pads(column)
+               : !g_str_equal(collation_rules(column), collation_rules(model));
 }
 
 static bool pair_table_bind(PairTable *source, const PairTable *model, const Section *layout,
@@ -108,6 +155,8 @@ static bool pair_table_bind(PairTable *source, const PairTable *model, const Sec
     if (source->member == source->owner)
         return fail(error, ERROR_CONFIG, "%s names `%s` for both ends of a pair; change one",
                     layout->title, source->owner->name);
+    source->compares_alike = column_compares_alike(source->owner, source->model) &&
+                             column_compares_alike(source->member, source->model);
     pair_table_choose_indexes(source);
     return !layout->where || g_ascii_strcasecmp(layout->where, "TRUE") == 0 ||
            pair_table_define_state(source, db, layout->where, NULL, NULL, error);
@@ -173,6 +222,42 @@ bool pair_table_is_covered(const PairTable *source, const Index *index)
             return false;
     }
     return index != NULL;
+}
+
+bool id_resembles_integer(Bytes text)
+{
+    g_autofree char *number = g_strstrip(g_strndup(text.data, text.length));
+    char *end;
+    double value = g_ascii_strtod(number, &end);
+    return end > number && !*end && !number[strspn(number, "0123456789+-.eE")] &&
+           value == floor(value);
+}
+
+static bool check_stranger(const PairTable *source, const Field *field, GError **error)
+{
+    Id id;
+    if (!field->text.data || id_from_bytes(source->kind, field->text, &id) ||
+        (source->kind == ID_INTEGER && !id_resembles_integer(field->text)))
+        return true;
+    g_autofree char *shown =
+        id_display(source->kind == ID_BINARY ? ID_BINARY : ID_TEXT,
+                   (Id){.text = {field->text.data, MIN(field->text.length, 40)}});
+    return fail(
+        error, ERROR_MISFIT,
+        "%s: mutuald cannot use the id \"%s\" in `%s`: ids must be %s. Correct such rows, or "
+        "leave them out with `where`",
+        source->section->title, shown, source->table->name,
+        source->kind == ID_INTEGER ? "plain whole numbers of at most 64 bits"
+        : source->kind == ID_TEXT  ? "valid text of at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes"
+                                   : "at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes");
+}
+
+bool pair_table_check_strangers(const PairTable *source, const Field *ends, unsigned state,
+                                GError **error)
+{
+    return !(state & (ROW_LIVE | ROW_VETO)) ||
+           (check_stranger(source, &ends[0], error) &&
+            (!source->member || check_stranger(source, &ends[1], error)));
 }
 
 static bool integer_fits(const Column *column, Id id)

@@ -13,6 +13,8 @@ typedef struct {
     Table *table;
     const Column *owner;
     const Column *member; /* NULL if rows are about one user */
+    const Column *model;  /* the follow table's `from`, which says when two ids are one */
+    bool compares_alike;  /* both of its ends take just the same ids for one as that does */
     const Column *row_id; /* an integer key that every index holds; may be NULL */
     unsigned owner_seen, member_seen;
     char *live;  /* a condition */
@@ -54,6 +56,17 @@ bool column_append_id(GString *sql, const Column *column, Id id);
 
 /* The same for a comparison, which must not fail on characters that the column cannot hold. */
 bool column_append_comparand(GString *sql, const Column *column, Id id);
+
+/* Whether looking for an id in `column` can miss a spelling that `model` takes for the same. */
+bool column_hides_spellings(const Column *column, const Column *model);
+
+/* Whether the server would take this for a whole number where it meets an integer. */
+bool id_resembles_integer(Bytes text);
+
+/* For a row in `state` one of whose `ends` is no id. NULL, or a word among integer ids, is nobody.
+ * Any other may be some user's id to the server, so it is ERROR_MISFIT. */
+bool pair_table_check_strangers(const PairTable *source, const Field *ends, unsigned state,
+                                GError **error);
 
 /* False for NULL, and for a value that is no id of this kind. `id` may point into `scratch`. */
 static inline bool field_to_id(IdKind kind, const Field *field, GString *scratch, Id *id)

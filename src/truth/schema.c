@@ -30,6 +30,7 @@ Schema *schema_open(Config *config, Db *db, SocketCanceller *canceller, GError *
     g_autoptr(Schema) schema = g_new0(Schema, 1);
     schema->config = config_ref(config);
     schema->canceller = canceller;
+    schema->wait_killer = wait_killer_new(&config->mysql, canceller);
     schema->excludes = g_ptr_array_new_with_free_func((GDestroyNotify)pair_table_free);
     schema->vetoes = g_ptr_array_new();
     schema->targets = g_ptr_array_new();
@@ -41,6 +42,7 @@ void schema_close(Schema *schema)
 {
     if (!schema)
         return;
+    wait_killer_free(schema->wait_killer);
     g_ptr_array_unref(schema->targets);
     g_ptr_array_unref(schema->excludes);
     pair_table_free(schema->users);

@@ -3,6 +3,7 @@
 
 #include "base/notes.h"
 #include "graph/pairs.h"
+#include "store/mysql/wait_killer.h"
 #include "store/redis/redis.h"
 #include "truth/collation.h"
 #include "truth/pair_table.h"
@@ -10,8 +11,10 @@
 typedef struct {
     Config *config;
     SocketCanceller *canceller;
+    WaitKiller *wait_killer;
     Ids *ids;
     Collation *collation; /* NULL if equal ids are equal bytes */
+    bool loaded;          /* every table has been read whole, so all spellings are known */
     PairTable *follow;
     PairTable *users;    /* NULL without [users] */
     GPtrArray *excludes; /* of PairTable */
@@ -24,6 +27,13 @@ typedef struct {
 Schema *schema_open(Config *config, Db *db, SocketCanceller *canceller, GError **error);
 void schema_close(Schema *schema);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_close)
+
+/* Whether the server takes the same ids for one user as we do, when it compares the columns of the
+ * follow and users tables. */
+static inline bool schema_compares_alike(const Schema *schema)
+{
+    return schema->follow->compares_alike && (!schema->users || schema->users->compares_alike);
+}
 
 /* Starts the numbering afresh and returns the old one, for the caller to free. */
 Ids *schema_renew_ids(Schema *schema);

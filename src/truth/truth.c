@@ -1,6 +1,6 @@
 #include "truth/truth.h"
 
-enum { LIVE_USER = FACTS, ROW_ID_SHIFT = 8, FRIENDS_A_PART = 4000 };
+enum { LIVE_USER = FACTS, ROW_ID_SHIFT = 8, PAIRS_A_PART = 4000 };
 
 typedef struct {
     Connections *connections;
@@ -178,17 +178,21 @@ static TruthQuery *counting_find(const Counting *counting, User spelling)
     return place ? &counting->queries[place - 1] : NULL;
 }
 
-static bool count_some_friends(const Counting *counting, const Pair *follows, size_t count,
-                               GError **error)
+/* `follows` have the counted user as owner. */
+static bool count_some_pairs(const Counting *counting, const Pair *follows, size_t count,
+                             GError **error)
 {
     Ids *ids = counting->connections->schema->ids;
+    Meaning meaning = counting->queries->meaning;
     g_auto(Truth) truth = {counting->connections, LOCK_NONE, pair_map_new(count * 2)};
     g_autofree TruthQuery *pairs = g_new(TruthQuery, count);
     g_autoptr(GArray) back = pairs_new();
     for (size_t i = 0; i < count; i++) {
-        pairs[i] = (TruthQuery){.meaning = counting->queries->meaning, .pair = follows[i]};
-        *pair_map_at(truth.known, follows[i]) = FOLLOWS;
-        pairs_add(back, pair_reversed(follows[i]));
+        pairs[i] = (TruthQuery){.meaning = meaning, .pair = follows[i]};
+        *pair_map_at(truth.known, meaning.holds == HOLDS_FOLLOWERS ? pair_reversed(follows[i])
+                                                                   : follows[i]) = FOLLOWS;
+        if (meaning.holds == HOLDS_FRIENDS)
+            pairs_add(back, pair_reversed(follows[i]));
     }
     if (!truth_read_follows(&truth, LOOKUP_PAIRS, back, error) ||
         !truth_answer_all(&truth, pairs, count, error))
@@ -209,20 +213,22 @@ static bool count_some_friends(const Counting *counting, const Pair *follows, si
     return true;
 }
 
-static bool count_friends(const Counting *counting, GError **error)
+static bool count_pairs(const Counting *counting, GError **error)
 {
     const Schema *schema = counting->connections->schema;
     g_autoptr(GArray) follows = pairs_new();
-    if (!lookup_visit(schema->follow, counting->connections, LOOKUP_OWNERS, counting->owners,
-                      pairs_collect, follows, error))
+    bool followers = counting->queries->meaning.holds == HOLDS_FOLLOWERS;
+    if (!lookup_visit(schema->follow, counting->connections,
+                      followers ? LOOKUP_MEMBERS : LOOKUP_OWNERS, counting->owners, pairs_collect,
+                      follows, error))
         return false;
     for (Pair *pair = (Pair *)(void *)follows->data, *end = pair + follows->len; pair < end; pair++)
-        *pair = pair_canonical(schema->ids, *pair);
+        *pair = pair_canonical(schema->ids, followers ? pair_reversed(*pair) : *pair);
     pairs_sort_unique(follows);
-    size_t step = schema->follow->pair_index ? FRIENDS_A_PART : follows->len;
+    size_t step = schema->follow->pair_index ? PAIRS_A_PART : follows->len;
     for (size_t first = 0; first < follows->len; first += step)
-        if (!count_some_friends(counting, &g_array_index(follows, Pair, first),
-                                MIN(step, follows->len - first), error))
+        if (!count_some_pairs(counting, &g_array_index(follows, Pair, first),
+                              MIN(step, follows->len - first), error))
             return false;
     return true;
 }
@@ -241,25 +247,40 @@ static GString *follows_select(const Counting *counting, const GArray *owners, b
                     (follow->row_id ? follow->row_id : ends[1])->quoted);
     if (grouped)
         g_string_append_printf(sql, ", COUNT(DISTINCT %s)", ends[1]->quoted);
-    g_string_append_printf(sql, " FROM %s WHERE %s AND ", follow->table->quoted, follow->live);
+    g_string_append_printf(sql, " FROM %s WHERE %s AND %s IS NOT NULL AND ", follow->table->quoted,
+                           follow->live, ends[1]->quoted);
     lookup_append_users(sql, ends[0], schema->ids, (Pair *)(void *)owners->data, owners->len);
-    for (size_t i = 0; users && i < G_N_ELEMENTS(ends); i++)
-        g_string_append_printf(sql, " AND %s IN (SELECT %s FROM %s WHERE %s)", ends[i]->quoted,
-                               users->owner->quoted, users->table->quoted, users->live);
+    for (size_t i = 0; users && i < G_N_ELEMENTS(ends); i++) {
+        /* MySQL may join by hashes, which tell some padding apart that its comparison does not. */
+        if (collation_pads(schema->collation) && users->pair_index)
+            g_string_append_printf(sql, " AND (SELECT 1 FROM %s WHERE %s AND %s = %s.%s LIMIT 1)",
+                                   users->table->quoted, users->live, users->owner->quoted,
+                                   follow->table->quoted, ends[i]->quoted);
+        else
+            g_string_append_printf(sql, " AND %s IN (SELECT %s FROM %s WHERE %s)", ends[i]->quoted,
+                                   users->owner->quoted, users->table->quoted, users->live);
+    }
     if (grouped)
         g_string_append_printf(sql, " GROUP BY %s", ends[0]->quoted);
     return sql;
 }
 
+static bool fail_unreadable(GError **error)
+{
+    return fail(error, ERROR_FAILED,
+                "the server counted the follows of an id that mutuald cannot read; "
+                "mutuald check names it");
+}
+
 static bool list_visit(const Field *row, void *data, GError **error)
 {
-    (void)error;
     const Counting *counting = data;
     Ids *ids = counting->connections->schema->ids;
     Id owner;
-    if (field_to_id(ids_kind(ids), row, counting->scratch, &owner))
-        pairs_add(counting->listed,
-                  (Pair){ids_number_one(ids, owner, SEEN_IN_TABLE), (uint32_t)row[1].value});
+    if (!field_to_id(ids_kind(ids), row, counting->scratch, &owner))
+        return fail_unreadable(error);
+    pairs_add(counting->listed,
+              (Pair){ids_number_one(ids, owner, SEEN_IN_TABLE), (uint32_t)row[1].value});
     return true;
 }
 
@@ -295,16 +316,20 @@ static bool count_follows(const Counting *counting, GError **error)
     g_autoptr(Rows) rows = db_query(counting->connections->db, sql->str, error);
     for (size_t i = 0; rows && i < rows->count; i++) {
         Id id;
+        int64_t hashes, count;
         if (!id_from_bytes(ids_kind(ids), rows_bytes(rows, i, 0), &id))
-            continue;
+            return fail_unreadable(error);
+        if (!rows_read_integer(rows, i, 1, &hashes, error) ||
+            !rows_read_integer(rows, i, 2, &count, error))
+            return false;
         User owner = ids_number_one(ids, id, SEEN_IN_TABLE);
         if (!connections_join_spellings(counting->connections, error))
             return false;
         TruthQuery *query = counting_find(counting, owner);
         if (!query)
             continue;
-        query->version += (uint32_t)rows_integer(rows, i, 1);
-        query->least = query->most += (uint32_t)rows_integer(rows, i, 2);
+        query->version += (uint32_t)hashes;
+        query->least = query->most += (uint32_t)count;
     }
     return rows != NULL;
 }
@@ -323,8 +348,9 @@ bool truth_of_counts(Connections *connections, TruthQuery *queries, size_t count
             g_array_set_size(queries[i].members, 0);
     }
     Counting counting = {connections, queries, owners, places, NULL, NULL};
-    return queries->meaning.holds == HOLDS_FRIENDS
-               ? count_friends(&counting, error)
+
+    return queries->meaning.holds == HOLDS_FRIENDS || !schema_compares_alike(connections->schema)
+               ? count_pairs(&counting, error)
                : count_follows(&counting, error) && list_follows(&counting, count, error);
 }
 

@@ -1,55 +1,14 @@
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "store/mysql/db_private.h"
-
-/* By number, since each library's header lacks the other server's. */
-static const struct {
-    ErrorCode code;
-    const char *advice;
-    unsigned numbers[20];
-} ERROR_KINDS[] = {
-    /* lock waits, deadlocks, snapshot conflicts, a table altered under us */
-    {ERROR_CONFLICT, "", {1020, 1205, 1213, 1412, 1615, 3572}},
-    /* shutdown, KILL, network trouble, a cluster node that is not ready */
-    {ERROR_CONNECTION, "", {1047, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1317, 1927, 4031}},
-    {ERROR_REFUSED, "; the server has become read-only", {1290, 1792, 1836}},
-    /* keys, constraints, values out of range, a trigger's SIGNAL */
-    {ERROR_REJECTED,
-     "",
-     {1048, 1062, 1242, 1264, 1265, 1292, 1364, 1366, 1406, 1451, 1452, 1526, 1586, 1644, 1690,
-      3819, 4025}},
-    /* syntax, unknown names */
-    {ERROR_CONFIG, "", {1052, 1054, 1064, 1146, 1305, 1630}},
-    {ERROR_FAILED, "; mutuald doctor lists the rights needed", {1044, 1142, 1143, 1227}},
-};
+#include "store/mysql/sql.h"
 
 static _Atomic uint64_t statements_run;
 
 uint64_t db_statements_run(void)
 {
     return statements_run;
-}
-
-bool db_fail(Db *db, unsigned number, const char *message, GError **error)
-{
-    bool from_client = number >= 2000 && number < 3000;
-    ErrorCode code = from_client || !number ? ERROR_CONNECTION : ERROR_FAILED;
-    const char *advice = "";
-    for (size_t kind = 0; kind < G_N_ELEMENTS(ERROR_KINDS); kind++) {
-        for (const unsigned *each = ERROR_KINDS[kind].numbers; *each; each++) {
-            if (*each == number) {
-                code = ERROR_KINDS[kind].code;
-                advice = ERROR_KINDS[kind].advice;
-            }
-        }
-    }
-    fail(error, code, "MySQL: %s (%u)%s", message, number, advice);
-    db->error_number = number;
-    db->broken |= code == ERROR_CONNECTION || mysql_query(db->mysql, "ROLLBACK") != 0;
-    /* Nothing more is read, and the server drops our locks at once. */
-    if (db->broken && db->canceller_handle >= 0)
-        shutdown(db->canceller_handle, SHUT_RDWR);
-    return false;
 }
 
 static bool fail_last(Db *db, GError **error)
@@ -91,6 +50,20 @@ int64_t rows_integer(const Rows *rows, size_t row, size_t column)
     return text ? g_ascii_strtoll(text, NULL, 10) : 0;
 }
 
+bool rows_read_integer(const Rows *rows, size_t row, size_t column, int64_t *value, GError **error)
+{
+    const char *text =
+        row < rows->count && column < rows->columns ? rows_text(rows, row, column) : NULL;
+    gint64 number;
+    if (!text || !g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &number, NULL))
+        return fail(error, ERROR_FAILED,
+                    "MySQL answered \"%.40s\" where a whole number was expected; docs/servers.md "
+                    "lists the servers that mutuald knows",
+                    text ? text : "");
+    *value = number;
+    return true;
+}
+
 /* For each wanted column its place in the result, or -1. */
 static int *column_places(MYSQL_RES *result, const char *const *names, size_t count)
 {
@@ -127,6 +100,7 @@ static bool db_finish(Db *db, GArray *changed, GError **error)
 {
     for (int status; (status = mysql_next_result(db->mysql)) >= 0;) {
         statements_run++;
+        db->answered_at = clock_monotonic();
         if (status > 0)
             return fail_last(db, error);
         mysql_free_result(mysql_store_result(db->mysql));
@@ -178,6 +152,26 @@ Rows *db_queryf(Db *db, GError **error, const char *format, ...)
     return db_query(db, sql, error);
 }
 
+bool db_query_integer(Db *db, int64_t *value, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *sql = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autoptr(Rows) rows = db_query(db, sql, error);
+    return rows && rows_read_integer(rows, 0, 0, value, error);
+}
+
+Rows *db_query_catalog(Db *db, GError **error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *sql = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autoptr(Rows) rows = db_query(db, sql, error);
+    return rows && db_check_warnings(db, error) ? g_steal_pointer(&rows) : NULL;
+}
+
 static bool db_execute_now(Db *db, const char *sql, GArray *changed, GError **error)
 {
     if (!db_send(db, sql, error))
@@ -206,6 +200,7 @@ typedef struct {
     Field row[DB_MAX_FIELDS];
     MYSQL_BIND binds[DB_MAX_FIELDS];
     MysqlBool nulls[DB_MAX_FIELDS];
+    bool decimal[DB_MAX_FIELDS];
     unsigned long lengths[DB_MAX_FIELDS];
     char buffers[DB_MAX_FIELDS][DB_MAX_FIELD_LENGTH];
 } Stream;
@@ -222,6 +217,7 @@ static bool stream_bind(Stream *stream, MYSQL_STMT *statement)
         bool integer = field->type == MYSQL_TYPE_LONGLONG || field->type == MYSQL_TYPE_LONG ||
                        field->type == MYSQL_TYPE_INT24 || field->type == MYSQL_TYPE_SHORT ||
                        field->type == MYSQL_TYPE_TINY;
+        stream->decimal[i] = field->type == MYSQL_TYPE_NEWDECIMAL;
         stream->binds[i] = (MYSQL_BIND){
             .buffer_type = integer ? MYSQL_TYPE_LONGLONG : MYSQL_TYPE_STRING,
             .buffer = integer ? (void *)&stream->row[i].value : stream->buffers[i],
@@ -240,11 +236,14 @@ static void stream_decode(Stream *stream)
     for (unsigned i = 0; i < stream->count; i++) {
         Field *field = &stream->row[i];
         field->null = stream->nulls[i];
-        if (stream->binds[i].buffer_type == MYSQL_TYPE_LONGLONG)
+        if (stream->binds[i].buffer_type == MYSQL_TYPE_LONGLONG) {
             field->negative = !stream->binds[i].is_unsigned && (int64_t)field->value < 0;
-        else
-            field->text = (Bytes){field->null ? NULL : stream->buffers[i],
-                                  MIN(stream->lengths[i], DB_MAX_FIELD_LENGTH)};
+            continue;
+        }
+        field->text = (Bytes){field->null ? NULL : stream->buffers[i],
+                              MIN(stream->lengths[i], DB_MAX_FIELD_LENGTH)};
+        if (stream->decimal[i])
+            field->text = sql_without_zerofill(field->text);
     }
 }
 

@@ -32,6 +32,10 @@ const char *db_share_lock(const Db *db);
  * of a process that was stopped or cut off in the middle of a transaction. */
 bool db_limit_silence(Db *db, bool on, GError **error);
 
+/* The same for one that stops reading a result, until db_limit_silence is next turned off. A
+ * locking read keeps its locks until its last row has been sent. */
+bool db_limit_stalls(Db *db, GError **error);
+
 /* How many statements this process has run on any connection, as the server counts Questions. While
  * some are under way it may be too high, but never too low. */
 uint64_t db_statements_run(void);
@@ -59,12 +63,24 @@ static inline const char *rows_text(const Rows *rows, size_t row, size_t column)
 /* NULL reads as 0. */
 int64_t rows_integer(const Rows *rows, size_t row, size_t column);
 
+/* Anything but a whole number is an error: NULL too, and a row that is not there. */
+bool rows_read_integer(const Rows *rows, size_t row, size_t column, int64_t *value, GError **error);
+
 /* In what follows, a failure rolls back any open transaction, and its ErrorCode says what may cure
  * it. A read that was cut short always fails. */
 Rows *db_query(Db *db, const char *sql, GError **error);
 Rows *db_queryf(Db *db, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* The same, keeping only the named columns (NULL-ended); one that the server lacks reads as NULL.
+/* For a result that is one whole number. */
+bool db_query_integer(Db *db, int64_t *value, GError **error, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);
+
+/* For information_schema, which leaves out a table that it cannot open, and only warns. Here that
+ * is an error. */
+Rows *db_query_catalog(Db *db, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* As db_query, keeping only the named columns (NULL-ended); one that the server lacks reads as
+ * NULL.
  */
 Rows *db_query_columns(Db *db, const char *sql, const char *const *names, GError **error);
 

@@ -8,7 +8,8 @@
 enum { CONNECT_SECONDS = 3, PACKET_MARGIN = 64 };
 
 #define LONG_SILENCE "wait_timeout = 86400, net_write_timeout = 60"
-#define SHORT_SILENCE "wait_timeout = 3, net_write_timeout = 3"
+#define SHORT_STALL "net_write_timeout = 3"
+#define SHORT_SILENCE "wait_timeout = 3, " SHORT_STALL
 
 static void library_start(void)
 {
@@ -108,14 +109,22 @@ static bool db_prepare_session(Db *db, GError **error)
         ", %s; SET SESSION TRANSACTION ISOLATION LEVEL %s",
         db->mariadb ? "innodb_lock_wait_timeout = 0, max_statement_time = 0, query_cache_type = 0, "
                       "in_predicate_conversion_threshold = 0"
-                    : "innodb_lock_wait_timeout = 1, max_execution_time = 0",
+                    : "innodb_lock_wait_timeout = 1, max_execution_time = 0, "
+                      "range_optimizer_max_mem_size = 0",
         rows_integer(server, 0, 1) ? "REPEATABLE READ" : "READ COMMITTED");
     return db_execute(db, sql, NULL, error);
 }
 
 bool db_limit_silence(Db *db, bool on, GError **error)
 {
+    db->stalls_limited = on;
     return db_execute(db, on ? "SET " SHORT_SILENCE : "SET " LONG_SILENCE, NULL, error);
+}
+
+bool db_limit_stalls(Db *db, GError **error)
+{
+    db->stalls_limited = db->stalls_limited || db_execute(db, "SET " SHORT_STALL, NULL, error);
+    return db->stalls_limited;
 }
 
 Db *db_connect(const Server *server, SocketCanceller *canceller, GError **error)

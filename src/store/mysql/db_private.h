@@ -3,7 +3,7 @@
 
 #include <mysql.h>
 
-#include "store/mysql/db.h"
+#include "store/mysql/wait_killer.h"
 
 #ifdef LIBMARIADB
 typedef my_bool MysqlBool;
@@ -18,7 +18,20 @@ struct Db {
     bool mariadb, broken;
     unsigned error_number;
     size_t max_statement;
+    bool stalls_limited;
+
+    /* For db_write. */
+    bool writing, killed;
+    WaitKiller *killer;
+    int64_t id, server; /* its number there, and a hash of the server's; 0 until they are needed */
+    _Atomic double answered_at;
 };
 
 /* Turns the library's error into ours, rolls back, and returns false. */
 bool db_fail(Db *db, unsigned number, const char *message, GError **error);
+
+/* Fails if the last statement gave a warning that may mean that its result lacks something. */
+bool db_check_warnings(Db *db, GError **error);
+
+/* Returns whether the killer may have ended the write. It leaves later statements alone. */
+bool db_end_write(Db *db);

@@ -13,6 +13,14 @@ char *sql_text(const char *text);
 /* A binary string, or NULL. */
 void sql_append_binary(GString *sql, Bytes bytes);
 
+/* A number as the server gives it, less the zeros that ZEROFILL puts in front. */
+static inline Bytes sql_without_zerofill(Bytes number)
+{
+    while (number.data && number.length > 1 && number.data[0] == '0' && number.data[1] != '.')
+        number = (Bytes){number.data + 1, number.length - 1};
+    return number;
+}
+
 /* Appends `separator` unless `sql` still has the length `start`. */
 static inline void sql_separate(GString *sql, size_t start, const char *separator)
 {

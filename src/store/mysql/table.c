@@ -32,6 +32,15 @@ static void reference_free(void *data)
     g_free(reference);
 }
 
+static void trigger_free(void *data)
+{
+    Trigger *trigger = data;
+    g_free(trigger->name);
+    g_free(trigger->event);
+    g_free(trigger->body);
+    g_free(trigger);
+}
+
 void table_free(Table *table)
 {
     if (!table)
@@ -44,6 +53,7 @@ void table_free(Table *table)
     g_ptr_array_unref(table->columns);
     g_clear_pointer(&table->parents, g_ptr_array_unref);
     g_clear_pointer(&table->children, g_ptr_array_unref);
+    g_clear_pointer(&table->triggers, g_ptr_array_unref);
     g_free(table);
 }
 
@@ -71,18 +81,18 @@ static Rows *table_ask(const Table *table, Db *db, const char *select, const cha
 {
     g_autofree char *database = table->database ? sql_text(table->database) : NULL;
     g_autofree char *name = sql_text(table->name);
-    return db_queryf(db, error, "SELECT %s WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s %s", select,
-                     database ? database : "DATABASE()", name, rest);
+    return db_query_catalog(db, error, "SELECT %s WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s %s",
+                            select, database ? database : "DATABASE()", name, rest);
 }
 
 static bool fail_no_table(const Table *table, Db *db, GError **error)
 {
     g_autofree char *database = sql_text(table->database);
     g_autoptr(Rows) rows =
-        db_queryf(db, error,
-                  "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = "
-                  "COALESCE(%s, DATABASE())",
-                  database);
+        db_query_catalog(db, error,
+                         "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = "
+                         "COALESCE(%s, DATABASE())",
+                         database);
     if (!rows)
         return false;
     g_autofree const char **names = g_new0(const char *, rows->count + 1);
@@ -95,18 +105,23 @@ static bool fail_no_table(const Table *table, Db *db, GError **error)
 
 static bool table_read_header(Table *table, Db *db, GError **error)
 {
-    g_autoptr(Rows) rows =
-        table_ask(table, db,
-                  "TABLE_SCHEMA, ENGINE, TABLE_ROWS, AVG_ROW_LENGTH FROM information_schema.TABLES",
-                  "", error);
+    g_autoptr(Rows) rows = table_ask(
+        table, db,
+        "TABLE_SCHEMA, ENGINE, COALESCE(TABLE_ROWS, 0), COALESCE(AVG_ROW_LENGTH, 0), TABLE_TYPE, "
+        "TABLE_COMMENT FROM information_schema.TABLES",
+        "", error);
     if (!rows || rows->count == 0)
         return rows && fail_no_table(table, db, error);
     g_free(table->database);
     table->database = g_strdup(rows_text(rows, 0, 0));
     table->quoted = qualified(table->database, table->name);
     table->engine = g_strdup(rows_text(rows, 0, 1));
-    table->estimated_rows = (uint64_t)rows_integer(rows, 0, 2);
-    table->estimated_row_bytes = (uint64_t)rows_integer(rows, 0, 3);
+    if (!table->engine && g_strcmp0(rows_text(rows, 0, 4), "VIEW") != 0)
+        return fail(error, ERROR_FAILED, "the server cannot open `%s`: %s", table->name,
+                    rows_text(rows, 0, 5));
+    if (!rows_read_integer(rows, 0, 2, (int64_t *)&table->estimated_rows, error) ||
+        !rows_read_integer(rows, 0, 3, (int64_t *)&table->estimated_row_bytes, error))
+        return false;
     static const char *const table_locking[] = {"MyISAM",     "Aria", "MEMORY",  "MRG_MyISAM",
                                                 "MRG_MYISAM", "CSV",  "ARCHIVE", NULL};
     table->row_locks = table->engine && !g_strv_contains(table_locking, table->engine);
@@ -158,11 +173,16 @@ static bool table_read_columns(Table *table, Db *db, GError **error)
     g_autoptr(Rows) rows = table_ask(
         table, db,
         "COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, "
-        "CHARACTER_MAXIMUM_LENGTH, IS_NULLABLE = 'YES', EXTRA, COLUMN_DEFAULT, NUMERIC_SCALE, "
-        "COLUMN_COMMENT FROM information_schema.COLUMNS",
+        "COALESCE(CHARACTER_MAXIMUM_LENGTH, 0), IS_NULLABLE = 'YES', EXTRA, COLUMN_DEFAULT, "
+        "COALESCE(NUMERIC_SCALE, 0), COLUMN_COMMENT FROM information_schema.COLUMNS",
         "ORDER BY ORDINAL_POSITION", error);
     for (size_t i = 0; rows && i < rows->count; i++) {
         const char *extra = rows_text(rows, i, 7) ? rows_text(rows, i, 7) : "";
+        int64_t length, nullable, scale;
+        if (!rows_read_integer(rows, i, 5, &length, error) ||
+            !rows_read_integer(rows, i, 6, &nullable, error) ||
+            !rows_read_integer(rows, i, 9, &scale, error))
+            return false;
         Column *column = g_new(Column, 1);
         *column = (Column){
             .name = g_strdup(rows_text(rows, i, 0)),
@@ -171,18 +191,22 @@ static bool table_read_columns(Table *table, Db *db, GError **error)
             .full_type = g_strdup(rows_text(rows, i, 2)),
             .charset = g_strdup(rows_text(rows, i, 3)),
             .collation = g_strdup(rows_text(rows, i, 4)),
-            .length = (uint64_t)rows_integer(rows, i, 5),
-            .nullable = rows_integer(rows, i, 6),
+            .length = (uint64_t)length,
+            .nullable = nullable,
             .auto_increment = strstr(extra, "auto_increment") != NULL,
             .generated = strstr(extra, "VIRTUAL GENERATED") || strstr(extra, "STORED GENERATED"),
             .self_updating = strcasestr(extra, "on update") != NULL,
             .comment = g_strdup(rows_text(rows, i, 10)),
         };
-        column_classify(column, rows_integer(rows, i, 9));
+        column_classify(column, scale);
         column->default_sql = default_sql(column, rows_text(rows, i, 8), extra, db_is_mariadb(db));
         g_ptr_array_add(table->columns, column);
     }
-    return rows != NULL;
+    return rows &&
+           (rows->count > 0 || fail(error, ERROR_CONFLICT,
+                                    "the server lists no column of `%s`; if it is not being "
+                                    "altered, mutuald doctor lists the rights needed",
+                                    table->name));
 }
 
 static bool index_identifies_rows(const Index *index)
@@ -208,11 +232,14 @@ static bool table_read_indexes(Table *table, Db *db, GError **error)
             g_strcmp0(rows_text(rows, i, 5), "NO") == 0 ||
             g_strcmp0(rows_text(rows, i, 6), "YES") == 0)
             continue;
+        int64_t repeats;
+        if (!rows_read_integer(rows, i, 1, &repeats, error))
+            return false;
         if (!index || !g_str_equal(index->name, name)) {
             index = g_new(Index, 1);
             *index = (Index){.name = g_strdup(name),
                              .quoted = sql_name(name),
-                             .unique = !rows_integer(rows, i, 1),
+                             .unique = !repeats,
                              .primary = g_str_equal(name, "PRIMARY"),
                              .columns = g_ptr_array_new(),
                              .whole = true};
@@ -254,8 +281,9 @@ Table *table_read(Db *db, const char *name, GError **error)
                : NULL;
 }
 
-static void references_add(GPtrArray *references, const Rows *rows)
+static GPtrArray *references_of(const Rows *rows)
 {
+    GPtrArray *references = g_ptr_array_new_with_free_func(reference_free);
     for (size_t i = 0; i < rows->count; i++) {
         Reference *reference = g_new(Reference, 1);
         *reference = (Reference){
@@ -263,40 +291,75 @@ static void references_add(GPtrArray *references, const Rows *rows)
             .table = g_strdup(rows_text(rows, i, 2)),
             .quoted = qualified(rows_text(rows, i, 1), rows_text(rows, i, 2)),
             .other_column = g_strdup(rows_text(rows, i, 3)),
-            .cascades = rows_integer(rows, i, 4),
+            .continues = g_strcmp0(rows_text(rows, i, 4), "1") != 0,
+            .cascades = g_strcmp0(rows_text(rows, i, 5), "RESTRICT") != 0 &&
+                        g_strcmp0(rows_text(rows, i, 5), "NO ACTION") != 0,
         };
         g_ptr_array_add(references, reference);
     }
+    return references;
+}
+
+static GPtrArray *triggers_of(const Rows *rows)
+{
+    GPtrArray *triggers = g_ptr_array_new_with_free_func(trigger_free);
+    for (size_t i = 0; i < rows->count; i++) {
+        Trigger *trigger = g_new(Trigger, 1);
+        *trigger = (Trigger){g_strdup(rows_text(rows, i, 0)), g_strdup(rows_text(rows, i, 1)),
+                             g_strdup(rows_text(rows, i, 2))};
+        g_ptr_array_add(triggers, trigger);
+    }
+    return triggers;
+}
+
+/* MariaDB opens every table for this, and again for the columns, which only MySQL needs. The
+ * system's schemas have no such keys. */
+static Rows *ask_children(Db *db, const char *database, const char *name, GError **error)
+{
+    if (db_is_mariadb(db))
+        return db_query_catalog(
+            db, error,
+            "SELECT NULL, CONSTRAINT_SCHEMA, TABLE_NAME, NULL, 1, DELETE_RULE "
+            "FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA NOT IN "
+            "('mysql', 'sys', 'information_schema', 'performance_schema') "
+            "AND UNIQUE_CONSTRAINT_SCHEMA = %s AND REFERENCED_TABLE_NAME = %s",
+            database, name);
+    return db_query_catalog(
+        db, error,
+        "SELECT k.REFERENCED_COLUMN_NAME, r.CONSTRAINT_SCHEMA, r.TABLE_NAME, k.COLUMN_NAME, "
+        "COALESCE(k.ORDINAL_POSITION, 1), DELETE_RULE "
+        "FROM information_schema.REFERENTIAL_CONSTRAINTS r "
+        "LEFT JOIN information_schema.KEY_COLUMN_USAGE k "
+        "USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME, TABLE_NAME, REFERENCED_TABLE_NAME) "
+        "WHERE UNIQUE_CONSTRAINT_SCHEMA = %s AND r.REFERENCED_TABLE_NAME = %s "
+        "ORDER BY 2, 3, r.CONSTRAINT_NAME, 5",
+        database, name);
 }
 
 bool table_read_references(Table *table, Db *db, GError **error)
 {
     if (table->parents)
         return true;
-    g_autoptr(Rows) parents =
-        table_ask(table, db,
-                  "COLUMN_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, "
-                  "REFERENCED_COLUMN_NAME, 0 FROM information_schema.KEY_COLUMN_USAGE",
-                  "AND REFERENCED_TABLE_NAME IS NOT NULL", error);
-    if (!parents)
-        return false;
     g_autofree char *database = sql_text(table->database);
     g_autofree char *name = sql_text(table->name);
-    /* The system's schemas have no such keys, and opening their tables takes long. */
-    g_autoptr(Rows) children =
-        db_queryf(db, error,
-                  "SELECT NULL, CONSTRAINT_SCHEMA, TABLE_NAME, NULL, "
-                  "DELETE_RULE NOT IN ('RESTRICT', 'NO ACTION') "
-                  "FROM information_schema.REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA NOT IN "
-                  "('mysql', 'sys', 'information_schema', 'performance_schema') "
-                  "AND UNIQUE_CONSTRAINT_SCHEMA = %s AND REFERENCED_TABLE_NAME = %s",
-                  database, name);
+    g_autoptr(Rows) parents = table_ask(
+        table, db,
+        "COLUMN_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME, "
+        "ORDINAL_POSITION, 'RESTRICT' FROM information_schema.KEY_COLUMN_USAGE",
+        "AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY CONSTRAINT_NAME, ORDINAL_POSITION", error);
+    g_autoptr(Rows) children = parents ? ask_children(db, database, name, error) : NULL;
     if (!children)
         return false;
-    table->parents = g_ptr_array_new_with_free_func(reference_free);
-    table->children = g_ptr_array_new_with_free_func(reference_free);
-    references_add(table->parents, parents);
-    references_add(table->children, children);
+    g_autoptr(Rows) triggers = db_query_catalog(
+        db, error,
+        "SELECT TRIGGER_NAME, EVENT_MANIPULATION, COALESCE(ACTION_STATEMENT, '') FROM "
+        "information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %s AND EVENT_OBJECT_TABLE = %s",
+        database, name);
+    if (!triggers)
+        return false;
+    table->parents = references_of(parents);
+    table->children = references_of(children);
+    table->triggers = triggers_of(triggers);
     return true;
 }
 
@@ -333,6 +396,11 @@ const Index *table_index(const Table *table, const Column *first, const Column *
             best = index;
     }
     return best;
+}
+
+bool column_may_hide_null(const Column *column)
+{
+    return !column->nullable && g_str_has_prefix(column->data_type, "date");
 }
 
 bool column_looks_like_status(const Column *column)

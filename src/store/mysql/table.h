@@ -33,11 +33,18 @@ typedef struct {
     bool by_prefix;     /* its last listed column is indexed by a prefix only */
 } Index;
 
+/* One column of a foreign key. */
 typedef struct {
-    char *column;                        /* in the child */
+    char *column;
+    bool continues;                      /* the key of the one before */
     char *table, *quoted, *other_column; /* the table at the other end */
     bool cascades;                       /* deleting the parent changes the child */
 } Reference;
+
+typedef struct {
+    char *name, *event; /* INSERT, UPDATE or DELETE */
+    char *body;         /* empty if the account may not read it */
+} Trigger;
 
 typedef struct {
     char *database, *name;
@@ -47,7 +54,10 @@ typedef struct {
     uint64_t estimated_rows, estimated_row_bytes;
     GPtrArray *columns, *indexes;
     const Index *identity; /* the primary key, or a unique index without NULLs; may be NULL */
-    GPtrArray *parents, *children; /* of Reference; NULL until table_read_references */
+
+    /* NULL until table_read_references. */
+    GPtrArray *parents, *children; /* of Reference; a child's columns may be NULL */
+    GPtrArray *triggers;
 } Table;
 
 /* `name` is "table" or "database.table", either part optionally in backquotes. A missing table is
@@ -56,7 +66,8 @@ Table *table_read(Db *db, const char *name, GError **error);
 void table_free(Table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 
-/* Foreign keys from and to the table, as far as the account can see them. Slower than the rest. */
+/* Triggers, and foreign keys from and to the table, as far as the account can see them. Slower than
+ * the rest. */
 bool table_read_references(Table *table, Db *db, GError **error);
 
 /* By name, in any letter case. A missing column is ERROR_CONFIG, naming the nearest. */
@@ -67,6 +78,9 @@ bool table_key_has(const Table *table, const Column *column);
 
 /* An index that begins with `first`, then `second` if that is given; NULL if there is none. */
 const Index *table_index(const Table *table, const Column *first, const Column *second);
+
+/* In a WHERE clause, and only there, the zero date of such a column IS NULL. */
+bool column_may_hide_null(const Column *column);
 
 /* Whether a column's name and type suggest a status or a soft delete. */
 bool column_looks_like_status(const Column *column);

@@ -37,22 +37,28 @@ static void counter_scan(Target *target, Reading *reading)
     reading_start_table(reading, target->source, ((Counter *)target)->column);
 }
 
-static int64_t counter_value(const Counter *counter, const Row *row)
+/* One too great to hold is as wrong as the greatest that can be held. */
+static bool counter_value(const Counter *counter, const Row *row, int64_t *value)
 {
-    Id value = {0};
-    id_from_bytes(ID_INTEGER, row_value(&counter->rows, row->values, counter->column), &value);
-    return (int64_t)(value.negative ? value.value : MIN(value.value, INT64_MAX));
+    Bytes digits = row_value(&counter->rows, row->values, counter->column);
+    g_autofree char *text = digits.data ? g_strndup(digits.data, digits.length) : g_strdup("0");
+    char *end;
+    *value = g_ascii_strtoll(text, &end, 10);
+    return end > text && !*end;
 }
 
 static bool counter_observe(Target *target, Connections *connections, const Batch *batch,
                             GError **error)
 {
     Db *db = connections->db;
+    /* A snapshot that was left open would hold up the next ALTER TABLE, and all behind that. */
     bool ok =
+        db_limit_silence(db, true, error) &&
         db_execute(db, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN", NULL, error) &&
         batch_read_counts(connections, batch, error) &&
         rows_observe(target, connections, batch, error);
-    if (!db_execute(db, "ROLLBACK", NULL, ok ? error : NULL) || !ok)
+    ok = db_execute(db, "ROLLBACK", NULL, ok ? error : NULL) && ok;
+    if (!db_limit_silence(db, false, ok ? error : NULL) || !ok)
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -61,8 +67,10 @@ static bool counter_observe(Target *target, Connections *connections, const Batc
             entry->problem = "the user has several rows; set `where` to the one with this count";
         Bytes image = entry->image;
         for (Row row; image_next(&image, &row);)
-            if (row.state & ROW_LIVE)
-                entry->have = counter_value((Counter *)target, &row);
+            if ((row.state & ROW_LIVE) && !counter_value((Counter *)target, &row, &entry->have))
+                return fail(error, ERROR_FAILED,
+                            "`%s` no longer holds whole numbers; check its type",
+                            ((Counter *)target)->column->name);
     }
     return true;
 }
@@ -74,10 +82,10 @@ static void counter_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
     const Counter *counter = (const Counter *)rows;
     Bytes image = edit_locked_image(edit);
     for (Row row; image_next(&image, &row);) {
-        int64_t moved;
-        if (!(row.state & ROW_LIVE) ||
-            __builtin_sub_overflow(counter_value(counter, &row), entry->have, &moved) ||
-            moved > entry->slack || moved < -entry->slack)
+        int64_t now, moved;
+        if (!(row.state & ROW_LIVE) || !counter_value(counter, &row, &now) ||
+            __builtin_sub_overflow(now, entry->have, &moved) || moved > entry->slack ||
+            moved < -entry->slack)
             continue;
         g_autofree char *value = g_strdup_printf("%" PRId64, entry->want + moved);
         g_autoptr(GString) wanted = g_string_new(NULL);
@@ -100,6 +108,7 @@ const TargetKind COUNTER_TARGET = {
     .size = sizeof(Counter),
     .open = counter_open,
     .close = rows_close,
+    .prepare = rows_prepare,
     .adopt = rows_adopt,
     .scan = counter_scan,
     .observe = counter_observe,

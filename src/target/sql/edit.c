@@ -20,9 +20,10 @@ typedef struct {
 
 struct Edit {
     const RowTarget *rows;
+    const Db *db;
     const Entry *entry; /* the one being planned */
     Bytes image;
-    GString *sql;
+    GString *locking, *sql; /* all is locked before anything is changed */
     GArray *groups;
     bool planned;
 };
@@ -124,18 +125,38 @@ static char *keys_condition(const GString *keys, const RowTarget *rows)
     return key ? g_strdup_printf("%s IN (%s)", key->quoted, keys->str) : g_strdup(keys->str);
 }
 
+/* Only the many-table form takes FORCE INDEX, and only the other takes a LIMIT. MySQL may scan a
+ * small table in spite of FORCE INDEX, and wait for rows that are not ours; it keeps to a hint. */
+static void append_delete(Edit *edit, const Index *index)
+{
+    const PairTable *source = edit->rows->target.source;
+    g_autofree char *name = sql_name(source->table->name);
+    if (index && db_is_mariadb(edit->db))
+        g_string_append_printf(edit->sql, "DELETE %s FROM %s FORCE INDEX (%s)",
+                               source->table->quoted, source->table->quoted, index->quoted);
+    else if (index)
+        g_string_append_printf(edit->sql, "DELETE /*+ INDEX(%s %s) */ FROM %s", name, index->quoted,
+                               source->table->quoted);
+    else
+        g_string_append_printf(edit->sql, "DELETE FROM %s", source->table->quoted);
+}
+
 static void append_statement(Edit *edit, const char *assignments, const Index *index,
                              const char *condition, const char *ending)
 {
     const PairTable *source = edit->rows->target.source;
-    /* Only the many-table form of DELETE takes an index, and only the other takes a LIMIT. */
-    if (assignments)
-        g_string_append(edit->sql, "UPDATE ");
-    else
-        g_string_append_printf(edit->sql, "DELETE %s FROM ", index ? source->table->quoted : "");
-    lookup_append_table(edit->sql, source, index);
-    if (assignments)
+    const Locks *locks = edit->rows->locks;
+    if (locks && locks->for_edit) {
+        g_string_append_printf(edit->locking, "SELECT SUM(%s) FROM ", locks->for_edit);
+        lookup_append_table(edit->locking, source, index);
+        g_string_append_printf(edit->locking, " WHERE %s;", condition);
+    }
+    if (assignments) {
+        lookup_append_table(g_string_append(edit->sql, "UPDATE "), source, index);
         g_string_append_printf(edit->sql, " SET %s", assignments);
+    } else {
+        append_delete(edit, index);
+    }
     g_string_append_printf(edit->sql, " WHERE %s%s;", condition, ending);
 }
 
@@ -210,9 +231,12 @@ void edit_row(Edit *edit, const Row *row, const char *assignments)
 
 void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const char *assignments)
 {
+    /* A text column may take another user's id for this one's. */
+    const PairTable *source = edit->rows->target.source;
+    bool by_row = edit->rows->key->len || !source->compares_alike;
     Bytes image = edit->image;
     for (Row row; image_next(&image, &row);) {
-        if ((row.state & state) && edit->rows->key->len)
+        if ((row.state & state) && by_row)
             edit_row(edit, &row, assignments);
         else if (row.state & state)
             edit_group(edit, assignments, condition);
@@ -332,10 +356,12 @@ static bool edit_transaction(const RowTarget *rows, Connections *connections, co
     Bytes *images = g_new0(Bytes, batch->count);
     rows_collect_images(rows, batch, found, images);
 
+    g_autoptr(GString) locking = g_string_new(NULL);
     g_autoptr(GString) sql = g_string_new(NULL);
     g_autoptr(GArray) groups = g_array_new(FALSE, FALSE, sizeof(Group));
     g_array_set_clear_func(groups, group_clear);
-    Edit edit = {.rows = rows, .sql = sql, .groups = groups};
+    Edit edit = {
+        .rows = rows, .db = connections->db, .locking = locking, .sql = sql, .groups = groups};
     bool *planned = g_new0(bool, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
         /* A row that differs from the journal's copy could not be brought back as it is. */
@@ -348,7 +374,10 @@ static bool edit_transaction(const RowTarget *rows, Connections *connections, co
     }
     for (size_t i = 0; i < groups->len; i++)
         edit_append_group(&edit, &g_array_index(groups, Group, i));
-    bool ok = db_execute(connections->db, g_string_append(sql, "COMMIT")->str, NULL, error);
+    g_string_append(g_string_prepend(sql, locking->str), "COMMIT");
+    /* A scan is slow without waiting for anything. */
+    WaitKiller *killer = takes_scans(rows) ? NULL : connections->schema->wait_killer;
+    bool ok = db_write(connections->db, killer, sql->str, NULL, error);
     for (size_t i = 0; ok && i < batch->count; i++)
         batch->entries[i]->made = planned[i];
     g_free(images);
@@ -365,12 +394,22 @@ Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows)
     return chosen;
 }
 
+bool edit_begin(Connections *connections, GError **error)
+{
+    return wait_killer_prepare(connections->schema->wait_killer, connections->db, error) &&
+           db_limit_silence(connections->db, true, error);
+}
+
 bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                   EditPlan plan, GError **error)
 {
     Batch batch = batch_choose(all, choice, rows);
-    size_t step = takes_scans(rows) ? batch.count : EDITS_A_TRANSACTION;
-    bool ok = batch.count == 0 || db_limit_silence(connections->db, true, error);
+    /* Where it may wait, it holds as little as it can: InnoDB fails the lighter side of a deadlock.
+     */
+    const Locks *locks = rows->locks;
+    bool may_wait = locks ? !locks->complete : !db_is_mariadb(connections->db);
+    size_t step = takes_scans(rows) ? batch.count : may_wait ? 1 : EDITS_A_TRANSACTION;
+    bool ok = batch.count == 0 || edit_begin(connections, error);
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
         ok = edit_transaction(rows, connections, &part, plan, error);

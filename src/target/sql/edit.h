@@ -25,6 +25,9 @@ typedef bool (*Choice)(const RowTarget *rows, const Entry *entry);
 /* The caller frees `entries`. */
 Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows);
 
+/* Comes before the locks of any writes; db_limit_silence undoes it. */
+bool edit_begin(Connections *connections, GError **error);
+
 /* Says what to do for one entry. */
 typedef void (*EditPlan)(Edit *edit, const RowTarget *rows, const Entry *entry);
 

@@ -113,6 +113,7 @@ const TargetKind FLAG_TARGET = {
     .open = flag_open,
     .close = flag_close,
     .survey = flag_survey,
+    .prepare = rows_prepare,
     .adopt = rows_adopt,
     .scan = rows_scan,
     .gather = rows_gather,

@@ -21,31 +21,26 @@ static void inserts_add(Inserts *inserts, const char *first, const char *second)
     inserts->statements++;
 }
 
-/* On MySQL, a foreign key's check would wait for the parent row while we hold the new one. */
-static GPtrArray *parent_locks(const Inserts *inserts, const Entry *entry)
+/* Both ways round where the row may be stored either way. NULL if there is nothing to lock. */
+static char *locking_sql(const Inserts *inserts, const Entry *entry)
 {
-    const PairTable *source = inserts->rows->target.source;
-    const GPtrArray *parents = db_is_mariadb(inserts->db) ? NULL : source->table->parents;
-    GPtrArray *locks = g_ptr_array_new_with_free_func(g_free);
-    for (size_t i = 0; parents && i < parents->len; i++) {
-        const Reference *parent = parents->pdata[i];
-        const Column *column = table_column(source->table, parent->column, NULL);
-        if (column != source->owner && column != source->member)
-            continue;
-        g_autofree char *name = sql_name(parent->other_column);
-        GString *sql = g_string_new(NULL);
-        g_string_printf(sql, "SELECT 1 FROM %s WHERE %s IN (NULL", parent->quoted, name);
-        const User ends[] = {entry->pair.owner, entry->pair.member};
-        for (size_t end = 0; end < G_N_ELEMENTS(ends); end++) {
-            g_string_append_c(sql, ',');
-            if (!column_append_comparand(sql, column,
-                                         ids_get(entry->target->schema->ids, ends[end])))
-                g_string_append(sql, "NULL");
-        }
-        g_string_append_printf(sql, ")%s", db_share_lock(inserts->db));
-        g_ptr_array_add(locks, g_string_free(sql, FALSE));
+    const Target *target = entry->target;
+    const Locks *locks = inserts->rows->locks;
+    if (!locks || !locks->for_insert)
+        return NULL;
+    GString *sql = g_string_new(NULL);
+    for (int swap = 0; swap <= (target->shape == SHAPE_UNORDERED); swap++) {
+        Pair pair = swap ? pair_reversed(entry->pair) : entry->pair;
+        g_autoptr(GString) owner = g_string_new(NULL);
+        g_autoptr(GString) member = g_string_new(NULL);
+        column_append_comparand(owner, target->source->owner,
+                                ids_get(target->schema->ids, pair.owner));
+        column_append_comparand(member, target->source->member,
+                                ids_get(target->schema->ids, pair.member));
+        sql_append_filled(g_string_append(sql, swap ? ", " : "SELECT "), locks->for_insert,
+                          owner->len ? owner->str : "NULL", member->len ? member->str : "NULL");
     }
-    return locks;
+    return g_string_free(sql, FALSE);
 }
 
 /* A statement that fails unless the entries have live rows: no round trip is made under our locks.
@@ -83,16 +78,16 @@ static void inserts_add_rows(Inserts *inserts, const Batch *batch)
     }
     if (planned.count == 0)
         return;
-    g_autoptr(GPtrArray) locks = parent_locks(inserts, entries[0]);
+    g_autofree char *locks = locking_sql(inserts, entries[0]);
     g_autofree char *check = inserts->must_be_live ? liveness_check(inserts, &planned) : NULL;
-    if (check || locks->len)
+    if (check || locks)
         inserts_add(inserts, "BEGIN", "");
-    for (size_t i = 0; i < locks->len; i++)
-        inserts_add(inserts, locks->pdata[i], "");
+    if (locks)
+        inserts_add(inserts, locks, "");
     inserts_add(inserts, inserts->head, values->str);
     if (check)
         inserts_add(inserts, check, "");
-    if (check || locks->len)
+    if (check || locks)
         inserts_add(inserts, "COMMIT", "");
 }
 
@@ -109,7 +104,11 @@ static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_state
     }
     g_autoptr(GArray) done = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GError) cause = NULL;
-    bool ok = inserts.statements == 0 || db_execute(inserts.db, sql->str, done, &cause);
+    const Target *target = &inserts.rows->target;
+    /* A scan is slow without waiting for anything. */
+    bool scans = inserts.must_be_live && !target->source->pair_index;
+    WaitKiller *killer = scans ? NULL : target->schema->wait_killer;
+    bool ok = inserts.statements == 0 || db_write(inserts.db, killer, sql->str, done, &cause);
     for (size_t i = 0; i < batch->count; i++)
         batch->entries[i]->made = !batch->entries[i]->problem && last_statement[i] <= done->len;
     if (inserts.must_be_live && error_is(cause, ERROR_REJECTED) &&
@@ -133,14 +132,12 @@ bool edit_insert(RowTarget *rows, Connections *connections, const Batch *all, Ch
      * a part. */
     bool together = db_is_mariadb(db) && table->row_locks;
     size_t step = together ? ROWS_AN_INSERT : INSERTS_A_ROUND_TRIP;
-    /* A failed check holds its locks until we roll back. */
-    bool limits = must_be_live && batch.count > 0;
-    bool ok = !limits || db_limit_silence(db, true, error);
+    bool ok = batch.count == 0 || edit_begin(connections, error);
     for (size_t first = 0; ok && first < batch.count; first += step) {
         Batch part = batch_part(&batch, first, step);
         ok = insert_part((Inserts){rows, db, head, plan, must_be_live, NULL, 0}, &part,
                          together ? step : 1, error);
     }
     g_free(batch.entries);
-    return (!limits || db_limit_silence(db, false, ok ? error : NULL)) && ok;
+    return (batch.count == 0 || db_limit_silence(db, false, ok ? error : NULL)) && ok;
 }

@@ -61,6 +61,9 @@ void rows_open(RowTarget *rows, const Column *only)
     rows->whole = !only;
     rows->columns = g_ptr_array_new();
     rows->key = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    rows->updated = g_ptr_array_new();
+    if (only)
+        g_ptr_array_add(rows->updated, (Column *)only);
     GString *keep_times = g_string_new(NULL);
     for (size_t i = 0; i < source->table->columns->len; i++) {
         Column *column = source->table->columns->pdata[i];
@@ -82,6 +85,19 @@ void rows_close(Target *target)
     g_clear_pointer(&rows->key, g_array_unref);
     g_free(rows->select);
     g_free(rows->keep_times);
+    g_clear_pointer(&rows->updated, g_ptr_array_unref);
+    if (rows->locks)
+        locks_free(rows->locks);
+}
+
+bool rows_prepare(Target *target, Connections *connections, Intent intent G_GNUC_UNUSED,
+                  GError **error)
+{
+    RowTarget *rows = (RowTarget *)target;
+    Db *db = connections_db(connections, error);
+    if (db && !rows->locks)
+        rows->locks = locks_plan(target->source, rows->updated, rows->whole, db, error);
+    return db && rows->locks;
 }
 
 bool rows_adopt(Target *target, Bytes layout, GError **error)

@@ -5,6 +5,7 @@
  * then its packed values. The layout is the packed names of the columns. */
 #pragma once
 
+#include "target/sql/locks.h"
 #include "target/target.h"
 #include "truth/lookup.h"
 
@@ -16,6 +17,8 @@ typedef struct {
     int age;          /* the place of a column that orders rows by age, or -1 */
     bool whole;       /* the image is the whole row, so rows may be removed and brought back */
     char *keep_times; /* assignments, each after a comma, that hold self-updating columns still */
+    GPtrArray *updated;   /* of Column: those that a repair or an undo may change in a row */
+    Locks *_Atomic locks; /* from rows_prepare */
 } RowTarget;
 
 /* Images hold whole rows or, given `only`, that column and what finds the row. */
@@ -23,6 +26,7 @@ void rows_open(RowTarget *rows, const Column *only);
 
 /* These fit TargetKind. `have` is the number of live rows. */
 void rows_close(Target *target);
+bool rows_prepare(Target *target, Connections *connections, Intent intent, GError **error);
 bool rows_adopt(Target *target, Bytes layout, GError **error);
 void rows_scan(Target *target, Reading *reading);
 bool rows_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,

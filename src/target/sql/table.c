@@ -154,6 +154,12 @@ static bool table_open(Target *target, Db *db, GError **error)
     table->remove = update_sql(source, section->remove);
     table->revive = update_sql(source, section->revive);
     rows_open(&table->rows, NULL);
+    for (size_t i = 0; (table->remove || table->revive) && i < source->table->columns->len; i++) {
+        Column *column = source->table->columns->pdata[i];
+        if (column->self_updating || assigned_value(table->removes, column) ||
+            assigned_value(table->revives, column))
+            g_ptr_array_add(table->rows.updated, column);
+    }
     return table_define_state(table, db, error);
 }
 
@@ -218,6 +224,12 @@ static bool pair_is_unique(const PairTable *source)
            g_ptr_array_find(index->columns, source->member, NULL);
 }
 
+static bool loses_space(const Column *column, Id id)
+{
+    return id.text.length > 0 && id.text.data[id.text.length - 1] == ' ' &&
+           g_str_equal(column->data_type, "char");
+}
+
 static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
 {
     const TableTarget *table = (TableTarget *)rows;
@@ -235,6 +247,11 @@ static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
     size_t member_start = g_string_append_c(sql, ',')->len;
     if (!fits || !column_append_id(sql, source->member, ends[!swap])) {
         entry->problem = "an id does not fit its column; widen the column";
+        return;
+    }
+    if (!collation_pads(rows->target.schema->collation) &&
+        (loses_space(source->owner, ends[swap]) || loses_space(source->member, ends[!swap]))) {
+        entry->problem = "an id ends in a space, which a CHAR column would drop; make it VARCHAR";
         return;
     }
     bool needs_ids = table->inserts->len > 0;

@@ -13,6 +13,9 @@ typedef struct {
     bool checks_new_rows; /* from `prepare`: the server is asked whether each is live */
 } TableTarget;
 
+/* NULL if none of `assignments` is to that column. */
+const char *assigned_value(const GArray *assignments, const Column *column);
+
 /* TargetKind's `survey` and `prepare`. */
 bool table_survey(Target *target, Connections *connections, bool thorough, GError **error);
 bool table_vet(Target *target, Connections *connections, Intent intent, GError **error);

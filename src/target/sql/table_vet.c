@@ -3,7 +3,7 @@
 #include "target/sql/table.h"
 #include "truth/reciprocity.h"
 
-static const char *assigned_value(const GArray *assignments, const Column *column)
+const char *assigned_value(const GArray *assignments, const Column *column)
 {
     for (size_t i = 0; i < assignments->len; i++) {
         const Assignment *assignment = &g_array_index(assignments, Assignment, i);
@@ -66,7 +66,8 @@ static bool where_is_predictable(const TableTarget *table)
     for (size_t i = 0; i < source->table->columns->len; i++) {
         const Column *column = source->table->columns->pdata[i];
         const char *value = assigned_value(table->inserts, column);
-        bool varies = column->generated || column == source->owner || column == source->member ||
+        bool varies = column->generated || column_may_hide_null(column) ||
+                      column == source->owner || column == source->member ||
                       (value && (sql_mentions(value, "SELECT") || strchr(value, '{')));
         if (varies && sql_mentions(source->live, column->name))
             return false;
@@ -79,13 +80,13 @@ static bool check_row(const TableTarget *table, Db *db, const char *setting, con
 {
     const PairTable *source = table->rows.target.source;
     g_autofree char *name = sql_name(source->table->name);
-    g_autoptr(Rows) rows =
-        db_queryf(db, error, "SELECT %s FROM (%s) AS %s", source->live, row, name);
-    if (!rows) {
+    int64_t is_live;
+    if (!db_query_integer(db, &is_live, error, "SELECT %s FROM (%s) AS %s", source->live, row,
+                          name)) {
         g_prefix_error(error, "%s %s: ", source->section->title, setting);
         return false;
     }
-    return rows_integer(rows, 0, 0) == live || !where_is_predictable(table) ||
+    return is_live == live || !where_is_predictable(table) ||
            fail(error, ERROR_CONFIG, "%s: %s by `where = %s`; change `%s`", source->section->title,
                 complaint, source->section->where, setting);
 }
@@ -107,15 +108,34 @@ static bool check_life_of_a_row(const TableTarget *table, Db *db, GError **error
                                         "a revived row would not be live", error));
 }
 
-static bool check_cascades(const PairTable *source, GError **error)
+static bool refuse_deletion(const PairTable *source, const char *effect, const char *name,
+                            GError **error)
 {
-    for (size_t i = 0; !source->section->cascade && i < source->table->children->len; i++) {
-        const Reference *child = source->table->children->pdata[i];
+    return fail(error, ERROR_GUARD,
+                "%s: deleting from `%s` %s `%s`, and undo could not bring back what is lost there; "
+                "set `cascade = yes` to allow it, or retire rows with `remove`",
+                source->section->title, source->table->name, effect, name);
+}
+
+static bool check_cascades(const PairTable *source, Db *db, GError **error)
+{
+    Table *table = source->table;
+    if (source->section->cascade)
+        return true;
+    if (!table->engine)
+        return refuse_deletion(source, "may cascade from the table behind the view", table->name,
+                               error);
+    if (!table_read_references(table, db, error))
+        return false;
+    for (size_t i = 0; i < table->children->len; i++) {
+        const Reference *child = table->children->pdata[i];
         if (child->cascades)
-            return fail(error, ERROR_GUARD,
-                        "%s: deleting from `%s` would cascade to `%s`, which undo cannot bring "
-                        "back; set `cascade = yes` to allow it, or retire rows with `remove`",
-                        source->section->title, source->table->name, child->table);
+            return refuse_deletion(source, "would cascade to", child->table, error);
+    }
+    for (size_t i = 0; i < table->triggers->len; i++) {
+        const Trigger *trigger = table->triggers->pdata[i];
+        if (strstr(trigger->event, "DELETE"))
+            return refuse_deletion(source, "would fire the trigger", trigger->name, error);
     }
     return true;
 }
@@ -135,10 +155,8 @@ bool table_vet(Target *target, Connections *connections, Intent intent, GError *
         table->vetted = true;
     }
     bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);
-    if (!deletes && db_is_mariadb(db))
-        return true;
-    return table_read_references(target->source->table, db, error) &&
-           (!deletes || check_cascades(target->source, error));
+    return (!deletes || check_cascades(target->source, db, error)) &&
+           rows_prepare(target, connections, intent, error);
 }
 
 /* With `rows = pair`, half of a table that has a row each way would pass for repeats. */
