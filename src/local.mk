@@ -17,7 +17,9 @@ libmutuald_a_SOURCES = \
 	src/base/thread.c src/base/thread.h \
 	src/config/config.c src/config/config.h \
 	src/config/cron.c src/config/cron.h \
+	src/config/defaults.c src/config/defaults.h \
 	src/config/ini.c src/config/ini.h \
+	src/config/option_file.c src/config/option_file.h \
 	src/config/options.c src/config/options.h \
 	src/config/server.c \
 	src/config/types.h \
@@ -113,7 +115,9 @@ libmutuald_a_SOURCES = \
 	src/store/mysql/db_connect.c \
 	src/store/mysql/db_errors.c \
 	src/store/mysql/db_private.h \
+	src/store/mysql/db_tls.c src/store/mysql/db_tls.h \
 	src/store/mysql/sql.c src/store/mysql/sql.h \
+	src/store/mysql/status.c src/store/mysql/status.h \
 	src/store/mysql/table.c src/store/mysql/table.h \
 	src/store/mysql/wait_killer.c src/store/mysql/wait_killer.h \
 	src/store/redis/cluster.c src/store/redis/cluster.h \

@@ -93,6 +93,7 @@ void config_unref(Config *config)
     for (SectionKind kind = 0; kind < SECTION_KINDS; kind++)
         if (!kind_is_data(kind))
             options_clear(kind, settings_of(config, kind));
+    g_clear_pointer(&config->mysql.defaults, g_hash_table_unref);
     section_free(config->follow);
     section_free(config->users);
     g_ptr_array_unref(config->excludes);
@@ -242,7 +243,7 @@ Config *config_parse(const char *text, size_t length, const char *path, GError *
     g_autoptr(Config) config = config_new(path);
     g_autoptr(GHashTable) given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Parser parser = {.config = config, .given = given};
-    if (!ini_read(text, length, path, false, parser_take, &parser, error))
+    if (!ini_read(text, length, path, parser_take, &parser, error))
         return NULL;
     if (check_required(&parser, config->excludes, error) &&
         check_required(&parser, config->targets, error) && config_validate(config, error))
@@ -308,5 +309,7 @@ Config *config_with_data(const Config *config, const char *data, GError **error)
         for (const Option *option = OPTIONS; !kind_is_data(kind) && option->name; option++)
             if (option_belongs(option, kind))
                 option_copy(option, settings_of(copy, kind), settings_of((Config *)config, kind));
+    if (copy && config->mysql.defaults)
+        copy->mysql.defaults = g_hash_table_ref(config->mysql.defaults);
     return copy;
 }

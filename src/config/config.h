@@ -15,6 +15,9 @@ Config *config_load_public(const char *path, GError **error);
 /* Fills in passwords from `password_file` and `defaults_file`. */
 bool config_read_secrets(Config *config, GError **error);
 
+/* A relative name is a systemd credential, or lies beside the configuration. */
+char *config_secret_path(const Config *config, const char *name);
+
 /* A Config is immutable once loaded, and shared by counting references. */
 Config *config_ref(Config *config);
 void config_unref(Config *config);

@@ -9,7 +9,7 @@ enum { MAX_HEADER = 48 }; /* inih cuts longer section names short */
 typedef struct {
     const char *at, *end;
     int line;
-    bool after_header, lenient;
+    bool after_header;
     IniVisit visit;
     void *data;
     GError *error;
@@ -28,6 +28,8 @@ static bool line_check(const char *line, GError **error)
 {
     if (!*line || strchr(";#", *line))
         return true;
+    if (*line == '=')
+        return fail(error, ERROR_CONFIG, "the name before = is missing");
     if (!g_utf8_validate(line, -1, NULL))
         return fail(error, ERROR_CONFIG, "this line is not UTF-8; save the file as UTF-8");
     size_t header = strcspn(line, "]");
@@ -75,11 +77,8 @@ static char *reader_next_line(char *line, int size, void *data)
     reader->at += reader->at < reader->end;
     reader->line++;
     line_tidy(line);
-    if (*line == '=' || !line_check(line, reader->lenient ? NULL : &reader->error)) {
-        if (!reader->lenient && !reader->error)
-            fail(&reader->error, ERROR_CONFIG, "the name before = is missing");
+    if (!line_check(line, &reader->error))
         *line = '\0';
-    }
     reader->after_header = *line == '[';
     return line;
 }
@@ -91,19 +90,28 @@ static int reader_take(void *data, const char *section, const char *key, const c
     return reader->visit(section, *key ? key : NULL, copy, reader->data, &reader->error);
 }
 
-bool ini_read(const char *text, size_t length, const char *path, bool lenient, IniVisit visit,
-              void *data, GError **error)
+/* Where the text begins after any byte order mark, or NULL if it is no text. */
+static const char *text_start(const char *text, size_t length, const char *path, GError **error)
+{
+    if (!memchr(text, '\0', length))
+        return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+    fail(error, ERROR_CONFIG, "%s is UTF-16 or binary; save it as UTF-8", path);
+    return NULL;
+}
+
+bool ini_read(const char *text, size_t length, const char *path, IniVisit visit, void *data,
+              GError **error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, inih_configure);
     if (length > INI_MAX_BYTES)
         return fail(error, ERROR_CONFIG, "%s is larger than 1 MiB; is it the right file?", path);
-    if (memchr(text, '\0', length))
-        return fail(error, ERROR_CONFIG, "%s is UTF-16 or binary; save it as UTF-8", path);
-    Reader reader = {
-        .at = text, .end = text + length, .lenient = lenient, .visit = visit, .data = data};
-    if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0)
-        reader.at += 3;
+    Reader reader = {.at = text_start(text, length, path, error),
+                     .end = text + length,
+                     .visit = visit,
+                     .data = data};
+    if (!reader.at)
+        return false;
     ini_parse_stream(reader_next_line, &reader, reader_take, &reader);
     if (!reader.error)
         return true;
@@ -124,6 +132,13 @@ GString *ini_load(const char *path, GError **error)
         return g_steal_pointer(&text);
     fail(error, ERROR_CONFIG, "cannot read %s: %s", path, g_strerror(cause));
     return NULL;
+}
+
+GString *ini_load_text(const char *path, GError **error)
+{
+    g_autoptr(GString) file = ini_load(path, error);
+    const char *start = file ? text_start(file->str, file->len, path, error) : NULL;
+    return start ? g_string_new(start) : NULL;
 }
 
 static bool starts_comment(const char *text)

@@ -19,6 +19,7 @@ typedef struct {
     TlsMode tls;
     char *tls_ca, *tls_cert, *tls_key;
     char *defaults_file, *database, *primary_check;                        /* MySQL only */
+    GHashTable *defaults;                                                  /* see defaults.h */
     char *sentinels, *master, *sentinel_password, *sentinel_password_file; /* Redis only */
 } Server;
 

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "config/cron.h"
+#include "config/defaults.h"
 #include "doctor/parts.h"
 #include "store/state/state.h"
 
@@ -66,22 +67,31 @@ static void examine_state(Findings *findings, const char *folder)
                      nearest, LOW_SPACE_MEGABYTES);
 }
 
+static void examine_secret(Findings *findings, const char *path)
+{
+    struct stat status;
+    if (!path || stat(path, &status) != 0 || !(status.st_mode & S_IROTH))
+        return;
+    g_autofree char *quoted = g_shell_quote(path);
+    g_autofree char *fix = g_strconcat("chmod o-rwx ", quoted, NULL);
+    findings_add(findings, LEVEL_WARNING, "passwords", fix, "in %s can be read by every user",
+                 path);
+}
+
 static void examine_privacy(Findings *findings, const Config *config)
 {
     const Server *mysql = &config->mysql, *redis = &config->redis;
-    bool holds_password = (mysql->password && !mysql->password_file && !mysql->defaults_file) ||
-                          (redis->password && !redis->password_file);
-    const char *paths[] = {holds_password ? config->path : NULL, mysql->password_file,
-                           mysql->password ? mysql->defaults_file : NULL, redis->password_file};
-    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
-        struct stat status;
-        if (!paths[i] || (i > 0 && !g_path_is_absolute(paths[i])) || stat(paths[i], &status) != 0 ||
-            !(status.st_mode & S_IROTH))
-            continue;
-        g_autofree char *quoted = g_shell_quote(paths[i]);
-        g_autofree char *fix = g_strconcat("chmod o-rwx ", quoted, NULL);
-        findings_add(findings, LEVEL_WARNING, "passwords", fix, "in %s can be read by every user",
-                     paths[i]);
+    bool from_defaults = g_strcmp0(mysql->password, defaults_value(mysql, "password")) == 0;
+    if ((mysql->password && !mysql->password_file && !from_defaults) ||
+        (redis->password && !redis->password_file) ||
+        (redis->sentinel_password && !redis->sentinel_password_file))
+        examine_secret(findings, config->path);
+    examine_secret(findings, defaults_path(mysql, "password"));
+    const char *names[] = {mysql->password_file, redis->password_file,
+                           redis->sentinel_password_file};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *path = names[i] ? config_secret_path(config, names[i]) : NULL;
+        examine_secret(findings, path);
     }
 }
 

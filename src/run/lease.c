@@ -9,6 +9,7 @@
 #include "run/recover.h"
 #include "store/mysql/db.h"
 #include "store/mysql/sql.h"
+#include "store/mysql/status.h"
 
 struct Lease {
     pthread_mutex_t mutex;
@@ -88,12 +89,15 @@ static bool lease_take(Lease *lease, Config *config, State *state, GError **erro
     g_autofree char *random = g_uuid_string_random();
     lease->token = g_strdup_printf("'mutuald.%s'", random);
     /* A short wait, since the last holder's server thread may still be on its way out. */
-    g_autoptr(Rows) locks = db_queryf(
-        lease->db, error, "SELECT GET_LOCK(CONCAT('mutuald:', LEFT(%s, 48)), 1), GET_LOCK(%s, 0)",
-        database, lease->token);
-    if (!locks)
+    g_autofree char *sql =
+        g_strdup_printf("SELECT GET_LOCK(CONCAT('mutuald:', LEFT(%s, 48)), 1), GET_LOCK(%s, 0)",
+                        database, lease->token);
+    g_autoptr(Rows) locks = status_query_row(lease->db, sql, error);
+    bool shared, own;
+    if (!locks || !status_switch("GET_LOCK", rows_text(locks, 0, 0), &shared, error) ||
+        !status_switch("GET_LOCK", rows_text(locks, 0, 1), &own, error))
         return false;
-    if (rows_integer(locks, 0, 0) && rows_integer(locks, 0, 1))
+    if (shared && own)
         lease->directory = directory_lock(config->state_dir, 25);
     if (lease->directory < 0)
         return fail(error, ERROR_REFUSED,
@@ -123,14 +127,16 @@ void lease_release(Lease *lease)
 
 bool lease_verify(Lease *lease, Db *db, GError **error)
 {
-    g_autoptr(Rows) holder = db_queryf(db, error, "SELECT IS_USED_LOCK(%s)", lease->token);
+    g_autofree char *sql = g_strdup_printf("SELECT IS_USED_LOCK(%s)", lease->token);
+    g_autoptr(Rows) holder = status_query_row(db, sql, error);
     if (!holder)
         return false;
     if (!rows_text(holder, 0, 0))
         return fail(error, ERROR_REFUSED,
                     "the repair lock was lost: the server restarted or was replaced, or our "
                     "connection was killed; run again");
-    return primary_confirm(lease->config, db, error);
+    return status_number("IS_USED_LOCK", rows_text(holder, 0, 0), &(int64_t){0}, error) &&
+           primary_confirm(lease->config, db, error);
 }
 
 void lease_begin_turn(Lease *lease, const void *run)

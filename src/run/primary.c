@@ -1,31 +1,68 @@
 #include "run/primary.h"
 
+#include "store/mysql/status.h"
 #include "store/mysql/table.h"
 
-static bool verify_by_query(const char *check, Db *db, GError **error)
+#define ONE_WRITER_ADVICE                                                                          \
+    ", where a repair would overlook, and could abort, the application's transactions on other "   \
+    "nodes; if the application writes to one node only, set primary_check to SQL that is true on " \
+    "that node alone"
+
+/* NULL is false, as it is in a WHERE clause. */
+static bool read_truth(const char *text, bool *truth, GError **error)
+{
+    if (text && !g_regex_match_simple("^-?[0-9]+(\\.[0-9]+)?$", text, 0, 0))
+        return fail(error, ERROR_FAILED,
+                    "its result is neither true nor false; write a comparison, such as "
+                    "role = 'primary'");
+    *truth = text && strpbrk(text, "123456789");
+    return true;
+}
+
+static bool ask_primary_check(const char *check, Db *db, bool *primary, GError **error)
 {
     bool whole = g_regex_match_simple("^(SELECT|WITH)\\b", check, G_REGEX_CASELESS, 0);
     g_autoptr(Rows) rows = db_queryf(db, error, "%s%s", whole ? "" : "SELECT ", check);
-    if (!rows) {
+    if (!rows || !status_check_conversions(db, error))
+        return false;
+    *primary = false;
+    for (size_t i = 0; i < rows->count; i++) {
+        bool before = *primary;
+        if (!read_truth(rows_text(rows, i, 0), primary, error))
+            return false;
+        if (i > 0 && *primary != before)
+            return fail(error, ERROR_FAILED,
+                        "some of its rows are true and some false; select one");
+    }
+    return true;
+}
+
+static bool verify_by_query(const char *check, Db *db, GError **error)
+{
+    bool primary;
+    if (!ask_primary_check(check, db, &primary, error)) {
         g_prefix_error(error, "[mysql] primary_check: ");
         return false;
     }
-    return (rows->count > 0 && rows_integer(rows, 0, 0) != 0) ||
+    return primary ||
            fail(error, ERROR_REFUSED, "primary_check says that this server is not the primary");
 }
 
-bool primary_confirm(const Config *config, Db *db, GError **error)
+static bool verify_writable(Db *db, GError **error)
 {
-    if (config->mysql.primary_check)
-        return verify_by_query(config->mysql.primary_check, db, error);
-    g_autoptr(Rows) mode = db_query(db, "SELECT @@read_only OR @@innodb_read_only", error);
-    if (!mode)
+    g_autoptr(Rows) mode = status_query_row(db, "SELECT @@read_only, @@innodb_read_only", error);
+    bool server, engine;
+    if (!mode || !status_switch("read_only", rows_text(mode, 0, 0), &server, error) ||
+        !status_switch("innodb_read_only", rows_text(mode, 0, 1), &engine, error))
         return false;
-    if (rows_integer(mode, 0, 0))
-        return fail(error, ERROR_REFUSED,
-                    "this server is read-only, so it is not the primary; repair on the primary");
-    g_autoptr(Rows) sources =
-        db_query(db, db_is_mariadb(db) ? "SHOW ALL REPLICAS STATUS" : "SHOW REPLICA STATUS", error);
+    return !(server || engine) ||
+           fail(error, ERROR_REFUSED,
+                "this server is read-only, so it is not the primary; repair on the primary");
+}
+
+static bool verify_no_source(Db *db, GError **error)
+{
+    g_autoptr(Rows) sources = status_of_replication(db, NULL, error);
     return sources &&
            (sources->count == 0 ||
             fail(error, ERROR_REFUSED,
@@ -33,31 +70,70 @@ bool primary_confirm(const Config *config, Db *db, GError **error)
                  "promoted, run RESET REPLICA ALL, or set primary_check"));
 }
 
-/* Whether `variables`, rows of name and value, has `name` with a value other than `unlike`. */
-static bool variable_differs(const Rows *variables, const char *name, const char *unlike)
+/* With several primaries, a group has Galera's hazards. It can change its mode while it runs. */
+static bool verify_single_primary(Db *db, GError **error)
 {
-    for (size_t i = 0; i < variables->count; i++)
-        if (g_strcmp0(rows_text(variables, i, 0), name) == 0)
-            return g_strcmp0(rows_text(variables, i, 1), unlike) != 0;
-    return false;
+    static const char mode[] = "group_replication_single_primary_mode";
+    if (db_is_mariadb(db))
+        return true;
+    g_autoptr(Rows) variables = db_queryf(
+        db, error,
+        "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('group_replication_group_name', '%s')",
+        mode);
+    if (!variables)
+        return false;
+    const char *group = status_find(variables, "group_replication_group_name");
+    bool single = true;
+    if (group && *group && !status_switch(mode, status_find(variables, mode), &single, error))
+        return false;
+    return single || fail(error, ERROR_REFUSED,
+                          "this is a node of multi-primary Group Replication" ONE_WRITER_ADVICE);
+}
+
+bool primary_confirm(const Config *config, Db *db, GError **error)
+{
+    if (config->mysql.primary_check)
+        return verify_by_query(config->mysql.primary_check, db, error);
+    return verify_writable(db, error) && verify_no_source(db, error) &&
+           verify_single_primary(db, error);
+}
+
+/* Turning wsrep_on off on a running node does not take it out of its cluster. */
+static bool galera_verify_absent(Db *db, GError **error)
+{
+    g_autoptr(Rows) status = db_query(db, "SHOW GLOBAL STATUS LIKE 'wsrep_connected'", error);
+    bool connected;
+    return status &&
+           status_switch("wsrep_connected", status_find(status, "wsrep_connected"), &connected,
+                         error) &&
+           (!connected ||
+            fail(error, ERROR_REFUSED,
+                 "this Galera node has wsrep_on off, so a repair would not reach the other nodes; "
+                 "turn that on"));
 }
 
 /* Locks are a node's own: a locking read overlooks other nodes' open transactions, and a write
  * aborts those that it meets. On the one node that takes all writes, neither can happen. */
-static bool galera_admit(const Config *config, const Rows *variables, GError **error)
+static bool galera_admit(const Config *config, const Rows *variables, Db *db, GError **error)
 {
-    if (!variable_differs(variables, "wsrep_on", "OFF") ||
-        !variable_differs(variables, "wsrep_provider", "none"))
+    const char *provider = status_find(variables, "wsrep_provider");
+    if (!provider || !*provider || g_ascii_strcasecmp(provider, "none") == 0)
         return true;
+    /* Percona XtraDB Cluster has no global wsrep_on: it is on wherever there is a provider. */
+    const char *wsrep_on = status_find(variables, "wsrep_on");
+    bool on = true, dirty;
+    if (wsrep_on && !status_switch("wsrep_on", wsrep_on, &on, error))
+        return false;
+    if (!on)
+        return galera_verify_absent(db, error);
     if (!config->mysql.primary_check)
-        return fail(error, ERROR_REFUSED,
-                    "this is a Galera node, where a repair would overlook, and could abort, the "
-                    "application's transactions on other nodes; if the application writes to one "
-                    "node only, set primary_check to SQL that is true on that node alone");
-    return !variable_differs(variables, "wsrep_dirty_reads", "OFF") ||
-           fail(error, ERROR_REFUSED,
-                "with wsrep_dirty_reads, this Galera node would serve stale follows once cut off "
-                "from its cluster; turn that off");
+        return fail(error, ERROR_REFUSED, "this is a Galera node" ONE_WRITER_ADVICE);
+    return status_switch("wsrep_dirty_reads", status_find(variables, "wsrep_dirty_reads"), &dirty,
+                         error) &&
+           (!dirty ||
+            fail(error, ERROR_REFUSED,
+                 "with wsrep_dirty_reads, this Galera node would serve stale follows once cut off "
+                 "from its cluster; turn that off"));
 }
 
 static bool spider_admit_table(const Section *section, Db *db, GError **error)
@@ -79,7 +155,7 @@ static bool spider_admit_table(const Section *section, Db *db, GError **error)
 
 static bool spider_admit(const Config *config, const Rows *variables, Db *db, GError **error)
 {
-    if (config->mysql.primary_check || !variable_differs(variables, "spider_support_xa", NULL))
+    if (config->mysql.primary_check || !status_find(variables, "spider_support_xa"))
         return true;
     const GPtrArray *lists[] = {config->excludes, config->targets};
     for (size_t list = 0; list < G_N_ELEMENTS(lists); list++)
@@ -97,7 +173,7 @@ bool primary_verify(const Config *config, Db *db, GError **error)
                  "SHOW GLOBAL VARIABLES WHERE Variable_name IN "
                  "('wsrep_on', 'wsrep_provider', 'wsrep_dirty_reads', 'spider_support_xa')",
                  error);
-    return variables && galera_admit(config, variables, error) &&
+    return variables && galera_admit(config, variables, db, error) &&
            spider_admit(config, variables, db, error) && primary_confirm(config, db, error);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "store/mysql/status.h"
 
 #define POLL_SECONDS 0.2
 #define BUSY_SECONDS 3.0
@@ -78,12 +79,7 @@ char *replica_objection(Replica *replica, SocketCanceller *canceller)
     g_autoptr(GError) error = NULL;
     if (!replica->db)
         replica->db = db_connect(&replica->server, canceller, &error);
-    g_autoptr(Rows) rows =
-        replica->db ? db_query_columns(replica->db,
-                                       db_is_mariadb(replica->db) ? "SHOW ALL REPLICAS STATUS"
-                                                                  : "SHOW REPLICA STATUS",
-                                       columns, &error)
-                    : NULL;
+    g_autoptr(Rows) rows = replica->db ? status_of_replication(replica->db, columns, &error) : NULL;
     if (!rows) {
         g_clear_pointer(&replica->db, db_close);
         return g_strdup_printf("replica %s gives no lag: %s", replica->address, error->message);
@@ -95,8 +91,11 @@ char *replica_objection(Replica *replica, SocketCanceller *canceller)
         if (g_strcmp0(either(rows, i, 0), "Yes") != 0 ||
             g_strcmp0(either(rows, i, 1), "Yes") != 0 || !either(rows, i, 2))
             return g_strdup_printf("replica %s has stopped replicating", replica->address);
-        if (g_ascii_strtod(either(rows, i, 2), NULL) > replica->max_lag)
-            return g_strdup_printf("replica %s lags by %s s", replica->address, either(rows, i, 2));
+        int64_t lag;
+        if (!status_number("its lag", either(rows, i, 2), &lag, &error))
+            return g_strdup_printf("replica %s gives no lag: %s", replica->address, error->message);
+        if ((double)lag > replica->max_lag)
+            return g_strdup_printf("replica %s lags by %" PRId64 " s", replica->address, lag);
     }
     return NULL;
 }
@@ -130,26 +129,40 @@ static void throttle_note_statements(Throttle *throttle, int64_t questions)
     throttle->polled = true;
 }
 
-/* A server that cannot be asked holds nobody back: the run will meet the failure itself. */
-static char *server_objection(Throttle *throttle, Connections *connections)
+static bool read_load(Throttle *throttle, Db *db, int64_t *running, GError **error)
+{
+    g_autoptr(Rows) status = db_query(
+        db, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')", error);
+    int64_t questions;
+    if (!status || !status_number("Questions", status_find(status, "Questions"), &questions, error))
+        return false;
+    throttle_note_statements(throttle, questions);
+    return status_number("Threads_running", status_find(status, "Threads_running"), running, error);
+}
+
+/* A server that cannot be reached holds nobody back: the run will meet that failure itself. */
+static bool server_objection(Throttle *throttle, Connections *connections, char **objection,
+                             GError **error)
 {
     unsigned limit = throttle->config->threads_running;
     Db *db = connections_db(connections, NULL);
-    g_autoptr(Rows) rows =
-        db ? db_query(db,
-                      "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')",
-                      NULL)
-           : NULL;
-    int64_t others = 0;
-    for (size_t i = 0; rows && i < rows->count; i++) {
-        if (g_ascii_strcasecmp(rows_text(rows, i, 0), "Questions") == 0)
-            throttle_note_statements(throttle, rows_integer(rows, i, 1));
-        else
-            others = rows_integer(rows, i, 1) - 1;
+    g_autoptr(GError) cause = NULL;
+    int64_t running = 0;
+    if (db && read_load(throttle, db, &running, &cause)) {
+        if (limit && running - 1 > limit)
+            *objection =
+                g_strdup_printf("Threads_running is %" PRId64 ", over %u", running - 1, limit);
+        return true;
     }
-    return limit && others > limit
-               ? g_strdup_printf("Threads_running is %" PRId64 ", over %u", others, limit)
-               : NULL;
+    if (!db || !limit || db_is_broken(db))
+        return true;
+    if (!error_is(cause, ERROR_CONFLICT))
+        return fail(error, ERROR_FAILED,
+                    "cannot tell how busy the server is: %s; to run regardless, set "
+                    "threads_running = 0 in [throttle]",
+                    cause->message);
+    *objection = g_strdup(cause->message);
+    return true;
 }
 
 bool throttle_server_is_quiet(Throttle *throttle)
@@ -158,19 +171,23 @@ bool throttle_server_is_quiet(Throttle *throttle)
     return clock_monotonic() >= throttle->quiet_from;
 }
 
-static bool throttle_holds(Throttle *throttle, Connections *connections)
+static bool throttle_poll(Throttle *throttle, Connections *connections, bool *holds, GError **error)
 {
     WITH_LOCK(&throttle->mutex);
+    *holds = throttle->holding;
     if (clock_monotonic() < throttle->next_poll)
-        return throttle->holding;
-    g_autofree char *objection = server_objection(throttle, connections);
+        return true;
+    g_autofree char *objection = NULL;
+    if (!server_objection(throttle, connections, &objection, error))
+        return false;
     for (size_t i = 0; !objection && i < throttle->replicas->len; i++)
         objection =
             replica_objection(throttle->replicas->pdata[i], control_canceller(throttle->control));
     if (objection || throttle->holding)
         control_set_throttled(throttle->control, objection ? objection : "");
     throttle->next_poll = clock_monotonic() + POLL_SECONDS;
-    return throttle->holding = objection != NULL;
+    *holds = throttle->holding = objection != NULL;
+    return true;
 }
 
 static double throttle_reserve(Throttle *throttle, size_t writes)
@@ -193,9 +210,10 @@ bool throttle_wait(Throttle *throttle, Connections *connections, size_t writes, 
             return false;
         control_set_throttled(throttle->control, "");
     }
-    for (bool again = false; control_wait(throttle->control, again ? POLL_SECONDS : 0, error);
-         again = true)
-        if (!throttle_holds(throttle, connections))
+    bool holds = false;
+    while (control_wait(throttle->control, holds ? POLL_SECONDS : 0, error) &&
+           throttle_poll(throttle, connections, &holds, error))
+        if (!holds)
             return true;
     return false;
 }

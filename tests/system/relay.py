@@ -131,7 +131,18 @@ class SqlRelay(Relay):
     def __init__(self, path: Path, server: Path) -> None:
         self.cuts = 0
         self._cut: Optional[tuple[str, Optional[int], int]] = None
+        self._rewrites: dict[str, str] = {}
         super().__init__(path, server)
+
+    def rewrite(self, pattern: str, replacement: str) -> None:
+        """From now on, replace `pattern` in each statement that is not a prepared one."""
+        self._rewrites = {**self._rewrites, pattern: replacement}
+
+    def _rewritten(self, packet: bytes) -> bytes:
+        body = packet[4:]
+        for pattern, replacement in self._rewrites.items():
+            body = re.sub(pattern.encode(), replacement.encode(), body)
+        return struct.pack("<I", len(body)) + body
 
     def cut_replies(self, pattern: str, error: Optional[int], times: int) -> None:
         """End long replies to `pattern` among their rows: with this error, or else by hanging up."""
@@ -154,6 +165,8 @@ class SqlRelay(Relay):
                         except ServerError as error:
                             client.sendall(error.packet(1))
                             continue
+                        if command == _QUERY:
+                            packet = self._rewritten(packet)
                     server.sendall(packet)
 
         def replies() -> None:

@@ -1,4 +1,6 @@
-"""Replicas, Galera and Spider: one repairer at a time, and only where the protocol holds."""
+"""Replicas, Galera, Group Replication and Spider: one repairer at a time, and only where the protocol holds."""
+
+import uuid
 
 import pymysql
 import pytest
@@ -6,7 +8,7 @@ import pytest
 from application import report_of
 from relay import TABLE_WRITE
 from servers import is_mariadb
-from support import wait_until
+from support import free_port, wait_until
 from topologies import GALERA_LIBRARY, SPIDER_PLUGIN, GaleraNode
 from writer import Writer
 
@@ -149,6 +151,8 @@ def test_galera_is_checked_but_not_repaired_by_default_because_it_hides_other_no
     here.configure({"mysql": {"primary_check": "TRUE"}})
     here.sql("SET GLOBAL wsrep_dirty_reads = ON")
     assert "wsrep_dirty_reads" in here.repair(outcome="refused")["reason"]
+    here.sql("SET GLOBAL wsrep_dirty_reads = OFF, GLOBAL wsrep_on = OFF")
+    assert "wsrep_on" in here.repair(outcome="refused")["reason"]
 
 
 @needs_galera
@@ -174,6 +178,35 @@ def test_on_galera_only_the_daemon_on_the_node_that_takes_the_writes_repairs(gal
         for other in galera:
             wait_for_copy(node, other)
             other.assert_right()
+
+
+@pytest.mark.quick
+@pytest.mark.skipif(is_mariadb(), reason="Group Replication is MySQL's")
+def test_group_replication_is_repaired_only_while_it_has_a_single_primary(new_app, new_mysql, new_relay):
+    server = new_mysql("--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--report-host=127.0.0.1",
+                       "--plugin-load-add=group_replication.so", f"--group-replication-group-name={uuid.uuid4()}",
+                       f"--group-replication-local-address=127.0.0.1:{free_port()}",
+                       "--group-replication-communication-stack=XCOM", "--group-replication-ip-allowlist=127.0.0.1",
+                       "--group-replication-start-on-boot=OFF", "--group-replication-bootstrap-group=ON",
+                       "--performance-schema=ON", tcp=True, binlog=True)
+    server.sql("START GROUP_REPLICATION")
+    wait_until(lambda: server.sql("SELECT @@read_only") == [(0,)], "the member to be elected")
+    app = new_app(mysql=server)
+    app.fill()
+    app.damage()
+    app.repair()
+    app.assert_right()
+
+    app.damage(seed=2)
+    before = app.snapshot()
+    new_relay(app).before("GET_LOCK", lambda: server.sql("SELECT group_replication_switch_to_multi_primary_mode()"))
+    for _ in ("switched in mid-run", "from the start"):
+        assert "multi-primary" in app.repair(outcome="refused")["reason"]
+    app.check(outcome="drift")
+    assert app.snapshot() == before
+    app.configure({"mysql": {"primary_check": "TRUE"}})
+    app.repair()
+    app.assert_right()
 
 
 @pytest.fixture

@@ -73,6 +73,27 @@ def test_a_certificate_for_another_name_or_from_another_authority_is_refused(app
 
 
 @pytest.mark.quick
+def test_a_loopback_address_is_verified_like_any_other_host(new_app, new_mysql, authority):
+    app = new_app(mysql=new_mysql(*authority.mysql_options("IP:127.0.0.1"), tcp=True))
+    app.befriend((1, 2))
+    add_account(app, "REQUIRE SSL")
+    app.configure({"mysql": {"host": "127.0.0.1", "tls": "yes", "tls_ca": authority.ca}})
+    app.check()
+    app.configure({"mysql": {"tls_ca": None}})
+    app.run("check", env={"SSL_CERT_FILE": str(authority.ca)}).expect(0)
+    app.configure({"mysql": {"tls_ca": Authority().ca, "password": "wrong"}})
+    assert "tls_ca" in failure(app)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("host, trusted", [("127.0.0.1", True), ("127.0.0.1", False), ("localhost", False)])
+def test_a_certificate_is_judged_by_the_systems_authorities_before_the_password_is_sent(app, authority, host, trusted):
+    app.configure({"mysql": {"host": host, "tls_ca": None, "password": "wrong"}})
+    result = app.run("check", env={"SSL_CERT_FILE": str(authority.ca)} if trusted else {}).expect(4)
+    assert "tls_ca" in result.err and "denied" not in result.err
+
+
+@pytest.mark.quick
 def test_mysql_without_tls_is_refused_until_the_configuration_allows_it(new_app, new_mysql, authority):
     app = new_app(mysql=new_mysql("--skip-ssl" if is_mariadb() else "--tls-version=", tcp=True))
     app.befriend((1, 2))

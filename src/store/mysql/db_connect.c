@@ -3,7 +3,10 @@
 #include <mysqld_error.h>
 #include <pthread.h>
 
+#include "config/defaults.h"
 #include "store/mysql/db_private.h"
+#include "store/mysql/db_tls.h"
+#include "store/mysql/status.h"
 
 enum { CONNECT_SECONDS = 3, PACKET_MARGIN = 64 };
 
@@ -16,26 +19,21 @@ static void library_start(void)
     mysql_library_init(0, NULL, NULL);
 }
 
-static void set_tls(MYSQL *mysql, const Server *server, bool wanted)
+/* The options of a my.cnf that have no place in our own file. */
+static void set_defaults(MYSQL *mysql, const Server *server)
 {
-#ifdef LIBMARIADB
-    /* Without verification, Connector/C would fall back to plain text. */
-    MysqlBool on = (MysqlBool)wanted;
-    mysql_options(mysql, MYSQL_OPT_SSL_ENFORCE, &on);
-    mysql_options(mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &on);
-#else
-    unsigned mode = wanted ? SSL_MODE_VERIFY_IDENTITY : SSL_MODE_DISABLED;
-    mysql_options(mysql, MYSQL_OPT_SSL_MODE, &mode);
-    mysql_options(mysql, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){true});
-    if (wanted && !server->tls_ca)
-        mysql_options(mysql, MYSQL_OPT_SSL_CAPATH, "/etc/ssl/certs");
-#endif
-    if (wanted && server->tls_ca)
-        mysql_options(mysql, MYSQL_OPT_SSL_CA, server->tls_ca);
-    if (wanted && server->tls_cert) {
-        mysql_options(mysql, MYSQL_OPT_SSL_CERT, server->tls_cert);
-        mysql_options(mysql, MYSQL_OPT_SSL_KEY, server->tls_key);
-    }
+    static const struct {
+        const char *name;
+        enum mysql_option option;
+    } options[] = {
+        {"bind-address", MYSQL_OPT_BIND},
+        {"default-auth", MYSQL_DEFAULT_AUTH},
+        {"plugin-dir", MYSQL_PLUGIN_DIR},
+        {"server-public-key-path", MYSQL_SERVER_PUBLIC_KEY},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+        if (defaults_value(server, options[i].name))
+            mysql_options(mysql, options[i].option, defaults_value(server, options[i].name));
 }
 
 static bool fail_connect(MYSQL *mysql, const Server *server, const char *host, GError **error)
@@ -46,7 +44,8 @@ static bool fail_connect(MYSQL *mysql, const Server *server, const char *host, G
     if (number == ER_ACCESS_DENIED_ERROR || number == 1698 /* denied, by another plugin */) {
         code = ERROR_FAILED;
         advice =
-            server->password && !server->password_file && strpbrk(server->password, ";#")
+            server->defaults ? "check user and password in [mysql] and in its defaults_file"
+            : server->password && !server->password_file && strpbrk(server->password, ";#")
                 ? "check user and password in [mysql]; a comment after a password is part of it"
                 : "check user and password in [mysql]";
     } else if (number == ER_BAD_DB_ERROR || number == ER_DBACCESS_DENIED_ERROR) {
@@ -79,7 +78,9 @@ static bool db_open(Db *db, const Server *server, GError **error)
     mysql_options(db->mysql, MYSQL_OPT_MAX_ALLOWED_PACKET, &packet);
     mysql_options(db->mysql, MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_options4(db->mysql, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "mutuald");
-    set_tls(db->mysql, server, server_needs_tls(server, host));
+    set_defaults(db->mysql, server);
+    if (!db_tls_configure(db->mysql, server, host, error))
+        return false;
     if (!mysql_real_connect(db->mysql, host, server->user, server->password ? server->password : "",
                             server->database, server->port ? server->port : 3306, server->socket,
                             CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS))
@@ -89,18 +90,39 @@ static bool db_open(Db *db, const Server *server, GError **error)
 #else
     db->canceller_handle = canceller_add(db->canceller, db->mysql->net.fd);
 #endif
-    db->mariadb = strstr(mysql_get_server_info(db->mysql), "MariaDB") != NULL;
     return true;
+}
+
+/* A proxy greets with a version of its own, so `version` is the server's answer to a query. */
+static bool db_check_version(Db *db, const char *version, GError **error)
+{
+    /* The first with SHOW REPLICA STATUS, and with a right for it that is less than SUPER. */
+    static const struct {
+        const char *name, *oldest;
+    } products[] = {{"MySQL", "8.0.22"}, {"MariaDB", "10.5.9"}};
+    if (!version || !g_regex_match_simple("^\\d+\\.\\d+\\.\\d", version, 0, 0))
+        return fail(error, ERROR_FAILED, "cannot tell which MySQL or MariaDB \"%s\" is",
+                    version ? version : "");
+    db->mariadb = strstr(version, "MariaDB") != NULL;
+    const char *name = products[db->mariadb].name, *oldest = products[db->mariadb].oldest;
+    g_autofree char *number = g_strndup(version, strspn(version, "0123456789."));
+    return strverscmp(number, oldest) >= 0 ||
+           fail(error, ERROR_FAILED,
+                "%s %s is too old: mutuald needs %s %s or newer; upgrade the server", name, number,
+                name, oldest);
 }
 
 static bool db_prepare_session(Db *db, GError **error)
 {
-    g_autoptr(Rows) server = db_query(
-        db, "SELECT @@max_allowed_packet, @@log_bin AND @@binlog_format = 'STATEMENT' LIMIT 1",
-        error);
-    if (!server)
+    g_autoptr(Rows) server = status_query_row(db,
+                                              "SELECT @@max_allowed_packet, @@log_bin AND "
+                                              "@@binlog_format = 'STATEMENT', VERSION() LIMIT 1",
+                                              error);
+    int64_t packet;
+    if (!server || !db_check_version(db, rows_text(server, 0, 2), error) ||
+        !status_number("max_allowed_packet", rows_text(server, 0, 0), &packet, error))
         return false;
-    db->max_statement = (size_t)rows_integer(server, 0, 0) - PACKET_MARGIN;
+    db->max_statement = (size_t)packet - PACKET_MARGIN;
     g_autofree char *sql = g_strdup_printf(
         "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, lock_wait_timeout = 1, "
         "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', "
