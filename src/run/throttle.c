@@ -92,7 +92,7 @@ char *replica_objection(Replica *replica, SocketCanceller *canceller)
             g_strcmp0(either(rows, i, 1), "Yes") != 0 || !either(rows, i, 2))
             return g_strdup_printf("replica %s has stopped replicating", replica->address);
         int64_t lag;
-        if (!status_number("its lag", either(rows, i, 2), &lag, &error))
+        if (!db_read_integer("its lag", either(rows, i, 2), &lag, &error))
             return g_strdup_printf("replica %s gives no lag: %s", replica->address, error->message);
         if ((double)lag > replica->max_lag)
             return g_strdup_printf("replica %s lags by %" PRId64 " s", replica->address, lag);
@@ -134,10 +134,12 @@ static bool read_load(Throttle *throttle, Db *db, int64_t *running, GError **err
     g_autoptr(Rows) status = db_query(
         db, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')", error);
     int64_t questions;
-    if (!status || !status_number("Questions", status_find(status, "Questions"), &questions, error))
+    if (!status ||
+        !db_read_integer("Questions", status_find(status, "Questions"), &questions, error))
         return false;
     throttle_note_statements(throttle, questions);
-    return status_number("Threads_running", status_find(status, "Threads_running"), running, error);
+    return db_read_integer("Threads_running", status_find(status, "Threads_running"), running,
+                           error);
 }
 
 /* A server that cannot be reached holds nobody back: the run will meet that failure itself. */

@@ -50,18 +50,18 @@ int64_t rows_integer(const Rows *rows, size_t row, size_t column)
     return text ? g_ascii_strtoll(text, NULL, 10) : 0;
 }
 
+bool db_read_integer(const char *name, const char *text, int64_t *number, GError **error)
+{
+    if (text && g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, number, NULL))
+        return true;
+    db_fail_unexpected(name, text, "a whole number", error);
+    return false;
+}
+
 bool rows_read_integer(const Rows *rows, size_t row, size_t column, int64_t *value, GError **error)
 {
-    const char *text =
-        row < rows->count && column < rows->columns ? rows_text(rows, row, column) : NULL;
-    gint64 number;
-    if (!text || !g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &number, NULL))
-        return fail(error, ERROR_FAILED,
-                    "MySQL answered \"%.40s\" where a whole number was expected; docs/servers.md "
-                    "lists the servers that mutuald knows",
-                    text ? text : "");
-    *value = number;
-    return true;
+    bool there = row < rows->count && column < rows->columns;
+    return db_read_integer("a query", there ? rows_text(rows, row, column) : NULL, value, error);
 }
 
 /* For each wanted column its place in the result, or -1. */

@@ -63,7 +63,9 @@ static inline const char *rows_text(const Rows *rows, size_t row, size_t column)
 /* NULL reads as 0. */
 int64_t rows_integer(const Rows *rows, size_t row, size_t column);
 
-/* Anything but a whole number is an error: NULL too, and a row that is not there. */
+/* Anything but a whole number is an error: NULL too, and a row that is not there. `name` says in
+ * the message what was asked for. */
+bool db_read_integer(const char *name, const char *text, int64_t *number, GError **error);
 bool rows_read_integer(const Rows *rows, size_t row, size_t column, int64_t *value, GError **error);
 
 /* In what follows, a failure rolls back any open transaction, and its ErrorCode says what may cure

@@ -118,9 +118,10 @@ static bool db_prepare_session(Db *db, GError **error)
                                               "SELECT @@max_allowed_packet, @@log_bin AND "
                                               "@@binlog_format = 'STATEMENT', VERSION() LIMIT 1",
                                               error);
-    int64_t packet;
+    int64_t packet, logs_statements;
     if (!server || !db_check_version(db, rows_text(server, 0, 2), error) ||
-        !status_number("max_allowed_packet", rows_text(server, 0, 0), &packet, error))
+        !db_read_integer("max_allowed_packet", rows_text(server, 0, 0), &packet, error) ||
+        !db_read_integer("binlog_format", rows_text(server, 0, 1), &logs_statements, error))
         return false;
     db->max_statement = (size_t)packet - PACKET_MARGIN;
     g_autofree char *sql = g_strdup_printf(
@@ -133,7 +134,7 @@ static bool db_prepare_session(Db *db, GError **error)
                       "in_predicate_conversion_threshold = 0"
                     : "innodb_lock_wait_timeout = 1, max_execution_time = 0, "
                       "range_optimizer_max_mem_size = 0",
-        rows_integer(server, 0, 1) ? "REPEATABLE READ" : "READ COMMITTED");
+        logs_statements ? "REPEATABLE READ" : "READ COMMITTED");
     return db_execute(db, sql, NULL, error);
 }
 

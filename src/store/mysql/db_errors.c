@@ -2,6 +2,7 @@
 #include <mysqld_error.h>
 #include <sys/socket.h>
 
+#include "base/text.h"
 #include "store/mysql/db_private.h"
 
 /* Connector/C turns a server's error into this if its number lies among the client's own. */
@@ -63,6 +64,15 @@ bool db_fail(Db *db, unsigned number, const char *message, GError **error)
         shutdown(db->canceller_handle, SHUT_RDWR);
     return fail(error, db->broken && number == MALFORMED_PACKET ? ERROR_CONNECTION : code, "%s",
                 text);
+}
+
+bool db_fail_unexpected(const char *name, const char *text, const char *expected, GError **error)
+{
+    g_autofree char *shown = text ? text_printable(text, strlen(text)) : NULL;
+    if (!shown)
+        return fail(error, ERROR_FAILED, "MySQL gave no value for %s", name);
+    return fail(error, ERROR_FAILED, "MySQL gave \"%s\" for %s, where %s was expected", shown, name,
+                expected);
 }
 
 /* A table whose engine is missing, or a view that no longer works, has no keys to hide. */

@@ -30,6 +30,9 @@ struct Db {
 /* Turns the library's error into ours, rolls back, and returns false. */
 bool db_fail(Db *db, unsigned number, const char *message, GError **error);
 
+/* For an answer, perhaps NULL, that is not of the `expected` form. */
+bool db_fail_unexpected(const char *name, const char *text, const char *expected, GError **error);
+
 /* Fails if the last statement gave a warning that may mean that its result lacks something. */
 bool db_check_warnings(Db *db, GError **error);
 

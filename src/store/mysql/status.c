@@ -2,7 +2,6 @@
 
 #include <mysqld_error.h>
 
-#include "base/text.h"
 #include "store/mysql/db_private.h"
 
 Rows *status_query_row(Db *db, const char *sql, GError **error)
@@ -24,22 +23,6 @@ const char *status_find(const Rows *shown, const char *name)
     return NULL;
 }
 
-static bool fail_unexpected(const char *name, const char *text, const char *expected,
-                            GError **error)
-{
-    g_autofree char *shown = text ? text_printable(text, strlen(text)) : NULL;
-    if (!shown)
-        return fail(error, ERROR_FAILED, "MySQL gave no value for %s", name);
-    return fail(error, ERROR_FAILED, "MySQL gave \"%s\" for %s, where %s was expected", shown, name,
-                expected);
-}
-
-bool status_number(const char *name, const char *text, int64_t *number, GError **error)
-{
-    return (text && g_ascii_string_to_signed(text, 10, 0, INT64_MAX, number, NULL)) ||
-           fail_unexpected(name, text, "a whole number", error);
-}
-
 bool status_switch(const char *name, const char *text, bool *on, GError **error)
 {
     /* The last two are stricter forms of read_only, from MariaDB 12. */
@@ -50,7 +33,7 @@ bool status_switch(const char *name, const char *text, bool *on, GError **error)
             return true;
         }
     }
-    return fail_unexpected(name, text, "ON or OFF", error);
+    return db_fail_unexpected(name, text, "ON or OFF", error);
 }
 
 bool status_check_conversions(Db *db, GError **error)
@@ -59,7 +42,7 @@ bool status_check_conversions(Db *db, GError **error)
         return true;
     g_autoptr(Rows) warnings = db_query(db, "SHOW WARNINGS", error);
     for (size_t i = 0; warnings && i < warnings->count; i++)
-        if (rows_integer(warnings, i, 1) == ER_TRUNCATED_WRONG_VALUE)
+        if (g_strcmp0(rows_text(warnings, i, 1), G_STRINGIFY(ER_TRUNCATED_WRONG_VALUE)) == 0)
             return fail(error, ERROR_FAILED, "MySQL: %s; compare text with text",
                         rows_text(warnings, i, 2));
     return warnings != NULL;

@@ -9,8 +9,7 @@ Rows *status_query_row(Db *db, const char *sql, GError **error);
 /* Of SHOW VARIABLES or SHOW STATUS. NULL if the server lacks that name. */
 const char *status_find(const Rows *shown, const char *name);
 
-/* These read `text`, which may be NULL. `name` is for the message. */
-bool status_number(const char *name, const char *text, int64_t *number, GError **error);
+/* As db_read_integer, for ON or OFF. */
 bool status_switch(const char *name, const char *text, bool *on, GError **error);
 
 /* Fails if the last statement took text for a number, as `NOT 'ON'` does with a mere warning. */
