@@ -121,11 +121,15 @@ libmutuald_a_SOURCES = \
 	src/store/mysql/table.c src/store/mysql/table.h \
 	src/store/mysql/wait_killer.c src/store/mysql/wait_killer.h \
 	src/store/redis/cluster.c src/store/redis/cluster.h \
+	src/store/redis/info.c src/store/redis/info.h \
 	src/store/redis/link.c src/store/redis/link.h \
+	src/store/redis/memory.c src/store/redis/memory.h \
 	src/store/redis/nodes.c src/store/redis/nodes.h \
+	src/store/redis/pipeline.c src/store/redis/pipeline.h \
 	src/store/redis/redis.c src/store/redis/redis.h \
+	src/store/redis/replica.c src/store/redis/replica.h \
 	src/store/redis/socket.c src/store/redis/socket.h \
-	src/store/redis/value.h \
+	src/store/redis/value.c src/store/redis/value.h \
 	src/store/redis/walk.c \
 	src/store/state/journal.c src/store/state/journal.h \
 	src/store/state/profile.c src/store/state/profile.h \
@@ -145,6 +149,7 @@ libmutuald_a_SOURCES = \
 	src/target/kinds.c src/target/kinds.h \
 	src/target/redis/cache.c src/target/redis/cache.h \
 	src/target/redis/cache_gather.c \
+	src/target/redis/cache_read.c \
 	src/target/redis/cache_scan.c \
 	src/target/redis/cache_survey.c \
 	src/target/redis/cache_write.c \

@@ -42,6 +42,8 @@ const Option OPTIONS[] = {
     {SERVER(IN(REDIS), master, TEXT)},
     {SERVER(IN(REDIS), sentinel_password, SECRET)},
     {SERVER(IN(REDIS), sentinel_password_file, TEXT)},
+    {SERVER(IN(REDIS), replicas, TEXT)},
+    {SERVER(IN(REDIS), touch_keys, BOOLEAN), .initial = "no"},
 
     {DATA(IN(FOLLOW), table, TEXT), .initial = "follow"},
     {OPTION(IN(FOLLOW), "from", TEXT, Section, owner), .initial = "my_user_id"},

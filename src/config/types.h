@@ -21,6 +21,8 @@ typedef struct {
     char *defaults_file, *database, *primary_check;                        /* MySQL only */
     GHashTable *defaults;                                                  /* see defaults.h */
     char *sentinels, *master, *sentinel_password, *sentinel_password_file; /* Redis only */
+    char *replicas;                                                        /* Redis only */
+    bool touch_keys;                                                       /* Redis only */
 } Server;
 
 typedef enum { HOLDS_FRIENDS, HOLDS_FOLLOWING, HOLDS_FOLLOWERS } Holds;

@@ -126,12 +126,14 @@ static Bytes family_key(const Family *family, IdKind kind, const GString *owner,
     return bytes_in(key);
 }
 
-static void queue_read(Redis *redis, bool sorted, Bytes key, const char *count)
+static void queue_read(Redis *redis, bool sorted, Bytes key, unsigned count)
 {
-    const Bytes set[] = {bytes_of("SRANDMEMBER"), key, bytes_of(count)};
-    const Bytes zset[] = {bytes_of("ZRANGE"), key, bytes_of("0"), bytes_of(count),
+    g_autofree char *number = g_strdup_printf("%u", count - sorted);
+    const Bytes set[] = {bytes_of("SRANDMEMBER"), key, bytes_of(number)};
+    const Bytes zset[] = {bytes_of("ZRANGE"), key, bytes_of("0"), bytes_of(number),
                           bytes_of("WITHSCORES")};
-    redis_queue(redis, sorted ? zset : set, sorted ? G_N_ELEMENTS(zset) : G_N_ELEMENTS(set), 1);
+    redis_queue(redis, sorted ? zset : set, sorted ? G_N_ELEMENTS(zset) : G_N_ELEMENTS(set), 1,
+                (RedisReply){sorted ? REPLY_SCORED : REPLY_MEMBERS, count});
 }
 
 static void count_answer(const RedisValue *value, void *data)
@@ -146,16 +148,14 @@ static bool family_try(Study *study, Family *family, Redis *redis, GError **erro
     size_t answers[2] = {0};
     for (size_t i = 0; i < 2 * family->owners->len; i++)
         queue_read(redis, i % 2, family_key(family, study->kind, family->owners->pdata[i / 2], key),
-                   "1");
-    g_autoptr(GError) cause = NULL;
-    bool answered = redis_flush(redis, count_answer, answers, &cause);
+                   1);
+    bool answered = redis_flush(redis, REDIS_ANY_KEYS, count_answer, answers, error);
     family->sorted = answers[1] > answers[0];
     if (answered && answers[family->sorted] * 2 > family->owners->len)
         g_ptr_array_add(study->families, family);
     else
         family_free(family);
-    /* An ACL may keep us from other applications' keys. */
-    return answered || strstr(cause->message, "NOPERM") || fail_with(error, &cause);
+    return answered;
 }
 
 static int family_compare(const void *a, const void *b)
@@ -198,42 +198,60 @@ static bool families_find_in(Study *study, const Server *server, unsigned db, GE
             g_ptr_array_add(found, family);
     }
     g_ptr_array_sort(found, family_compare);
+    unsigned denied = 0;
     for (size_t i = 0; i < found->len; i++) {
         Family *family = found->pdata[i];
-        if (ok && i < PATTERNS_TO_TRY && family->seen > 1)
-            ok = family_try(study, family, redis, error);
-        else
+        g_autoptr(GError) cause = NULL;
+        if (!ok || i >= PATTERNS_TO_TRY || family->seen <= 1)
             family_free(family);
+        else if (family_try(study, family, redis, &cause))
+            continue;
+        else if (strstr(cause->message, "NOPERM")) /* they may be another application's */
+            denied++;
+        else
+            ok = fail_with(error, &cause);
     }
+    if (denied > 0)
+        draft_remark(study->draft,
+                     "Not examined: keys in Redis database %u that the user's ACL does not let it "
+                     "read (patterns: %u).",
+                     db, denied);
     return ok;
 }
 
-static void take_databases(const RedisValue *value, void *data)
+static int number_compare(const void *a, const void *b)
 {
-    g_autofree char *text =
-        value->type == REDIS_TEXT ? g_strndup(value->text.data, value->text.length) : NULL;
-    for (const char *at = text; at && (at = strstr(at, "\ndb")); at++) {
-        unsigned db = (unsigned)g_ascii_strtoull(at + 3, NULL, 10);
-        if (db > 0)
-            g_array_append_val((GArray *)data, db);
-    }
+    unsigned first = *(const unsigned *)a, second = *(const unsigned *)b;
+    return (first > second) - (first < second);
+}
+
+/* The first is always 0. Without the right to ask, they are those that Redis has by default. */
+static bool databases_list(const Server *server, GArray *numbers, GError **error)
+{
+    g_autoptr(Redis) redis = redis_new(server, 0, NULL);
+    g_autoptr(GError) cause = NULL;
+    if (!redis_list_databases(redis, numbers, &cause) && !redis_is_denial(cause))
+        return fail_with(error, &cause);
+    for (unsigned db = 0; cause && db < DEFAULT_DATABASES; db++)
+        g_array_append_val(numbers, db);
+    g_array_sort(numbers, number_compare);
+    if (numbers->len == 0 || g_array_index(numbers, unsigned, 0) != 0)
+        g_array_prepend_vals(numbers, &(unsigned){0}, 1);
+    return true;
 }
 
 bool families_find(Study *study, const Server *server, GError **error)
 {
-    if (!families_find_in(study, server, 0, error))
+    g_autoptr(GArray) databases = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    if (!databases_list(server, databases, error))
         return false;
-    g_autoptr(Redis) redis = redis_new(server, 0, NULL);
-    g_autoptr(GArray) others = g_array_new(FALSE, FALSE, sizeof(unsigned));
-    redis_queue(redis, (Bytes[]){bytes_of("INFO"), bytes_of("keyspace")}, 2, 0);
-    bool listed = redis_flush(redis, take_databases, others, NULL);
-    for (unsigned db = 1; !listed && db < DEFAULT_DATABASES; db++)
-        g_array_append_val(others, db);
-    for (size_t i = 0; i < others->len; i++) {
-        unsigned db = g_array_index(others, unsigned, i);
+    for (size_t i = 0; i < databases->len; i++) {
+        unsigned db = g_array_index(databases, unsigned, i);
         g_autoptr(GError) cause = NULL;
         if (families_find_in(study, server, db, &cause))
             continue;
+        if (db == 0 && !error_is(cause, ERROR_REFUSED))
+            return fail_with(error, &cause);
         draft_remark(study->draft, "Not examined: Redis database %u and above. %s.", db,
                      cause->message);
         break;
@@ -360,19 +378,19 @@ static bool family_load(Study *study, Family *family, const Server *server, GErr
 {
     g_autoptr(Redis) redis = redis_new(server, family->db, NULL);
     g_autoptr(GString) key = g_string_new(NULL);
-    g_autofree char *count = g_strdup_printf("%d", MOST_LINKS + 1);
     family->members = links_new(study);
     family->present = g_new0(bool, study->panel->len);
     for (size_t i = 0; i < study->panel->len; i++) {
         const Person *owner = study->panel->pdata[i];
         family->members.skipped[i] = true;
         queue_read(redis, family->sorted, family_key(family, study->kind, owner->spelling, key),
-                   count);
-        redis_queue(redis, (Bytes[]){bytes_of("PTTL"), bytes_in(key)}, 2, 1);
+                   MOST_LINKS + 1);
+        redis_queue_lifetime(redis, bytes_in(key));
     }
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(Member));
     g_autoptr(GStringChunk) storage = g_string_chunk_new(8192);
-    if (!redis_flush(redis, take_answer, &(Answers){family, members, storage}, error))
+    if (!redis_flush(redis, REDIS_ANY_KEYS, take_answer, &(Answers){family, members, storage},
+                     error))
         return false;
     family_interpret(study, family, members);
     return true;

@@ -1,5 +1,6 @@
 """Several servers working together, and certificates for them. All listen on loopback only."""
 
+import itertools
 import os
 import shutil
 import socket
@@ -8,7 +9,7 @@ import threading
 import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Optional, Sequence
+from typing import Any, Callable, Optional, Sequence
 
 import redis
 
@@ -34,6 +35,10 @@ def ask(server: RedisServer, *words: object) -> Any:
 
 def is_redis_master(server: RedisServer) -> bool:
     return bool(ask(server, "ROLE")[0] == "master")
+
+
+def redis_version(server: RedisServer) -> tuple[int, ...]:
+    return tuple(map(int, str(server.connect().info("server")["redis_version"]).split(".")))
 
 
 def wait_for_copy(master: RedisServer, replica: RedisServer) -> None:
@@ -92,6 +97,31 @@ class TcpRelay(Relay):
     def close(self) -> None:
         self._tcp.shutdown(socket.SHUT_RDWR)
         super().close()
+
+
+class RewritingRelay(Relay):
+    """Passes each Redis command through `rewrite`, so that the real server gives another answer."""
+
+    def __init__(self, server: RedisServer) -> None:
+        self.rewrite: Callable[[list[bytes]], list[bytes]] = lambda words: words
+        super().__init__(server.folder / "rewriting.sock", server.socket)
+
+    def answer(self, command: str, lua: str, skip: int = 0) -> None:
+        """Answer the commands that begin so, but for the first `skip`, with the value of a Lua expression."""
+        start, seen = command.encode().split(), itertools.count()
+        self.rewrite = lambda words: ([b"EVAL", f"return {lua}".encode(), b"0"]
+                                      if [word.upper() for word in words[:len(start)]] == start and next(seen) >= skip
+                                      else words)
+
+    def _directions(self, client: socket.socket, server: socket.socket) -> tuple[Callable[[], None], ...]:
+        def requests() -> None:
+            with client.makefile("rb") as source:
+                while header := source.readline():
+                    words = self.rewrite([source.read(int(source.readline()[1:]) + 2)[:-2]
+                                          for _ in range(int(header[1:]))])
+                    server.sendall(b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in words))
+
+        return requests, super()._directions(client, server)[1]
 
 
 class RedisCluster:

@@ -43,10 +43,27 @@ static void nodes_are_read_with_their_names_and_moving_slots(G_GNUC_UNUSED void 
     assert_int_equal(g_array_index(a->importing, SlotRange, 0).first, 20);
     assert_true(b->failing && !b->myself && !b->hostname);
     assert_false(d->master);
+    assert_string_equal(d->master_id, a->id);
 
     assert_null(cluster_members_parse("a 10.0.0.1:7000 master - 0 0 1 connected 0-16384\n"));
     assert_null(cluster_members_parse("a 10.0.0.1 master - 0 0 1 connected\n"));
     assert_null(cluster_members_parse("OK"));
+}
+
+static void slots_that_would_be_lost_make_the_list_unreadable(G_GNUC_UNUSED void **state)
+{
+    static const char *const lines[] = {
+        "b 10.0.0.2:7001 master - 0 0 1 connected 9-5",
+        "b 10.0.0.2:7001 master - 0 0 1 connected [7-?-a]",
+        "b 10.0.0.2:7001 master - 0 0 1 connected [7]",
+        "b 10.0.0.2:7001 primary - 0 0 1 connected 5-9",
+        "b :0@0 master,noaddr - 0 0 1 disconnected 5-9",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(lines); i++) {
+        g_autofree char *text =
+            g_strconcat("a 10.0.0.1:7000 myself,master - 0 0 1 connected 0-4\n", lines[i], NULL);
+        assert_null(cluster_members_parse(text));
+    }
 }
 
 static void only_whole_redirections_are_followed(G_GNUC_UNUSED void **state)
@@ -69,6 +86,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slots_are_those_of_cluster_keyslot),
         cmocka_unit_test(nodes_are_read_with_their_names_and_moving_slots),
+        cmocka_unit_test(slots_that_would_be_lost_make_the_list_unreadable),
         cmocka_unit_test(only_whole_redirections_are_followed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

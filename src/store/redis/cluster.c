@@ -51,11 +51,12 @@ static bool member_add_slots(ClusterMember *member, char *word)
         return false;
     range.last = range.first;
     if (moving) {
-        if (rest && rest[0] == '<')
+        bool importing = rest && g_str_has_prefix(rest, "<-");
+        if (importing)
             g_array_append_val(member->importing, range);
-        return true;
+        return importing || (rest && g_str_has_prefix(rest, ">-"));
     }
-    if (rest && !number_parse(rest, CLUSTER_SLOTS - 1, &range.last))
+    if (rest && (!number_parse(rest, CLUSTER_SLOTS - 1, &range.last) || range.last < range.first))
         return false;
     g_array_append_val(member->owned, range);
     return true;
@@ -64,6 +65,8 @@ static bool member_add_slots(ClusterMember *member, char *word)
 static void member_free(void *data)
 {
     ClusterMember *member = data;
+    g_free(member->id);
+    g_free(member->master_id);
     g_free(member->ip);
     g_free(member->hostname);
     g_array_unref(member->owned);
@@ -73,7 +76,7 @@ static void member_free(void *data)
 
 static bool members_add_line(GPtrArray *members, const char *line)
 {
-    enum { ADDRESS = 1, FLAGS = 2, FIRST_SLOT = 8 };
+    enum { ID, ADDRESS, FLAGS, MASTER_ID, FIRST_SLOT = 8 };
     g_auto(GStrv) words = g_strsplit(line, " ", -1);
     if (g_strv_length(words) < FIRST_SLOT)
         return false;
@@ -88,11 +91,14 @@ static bool members_add_line(GPtrArray *members, const char *line)
         return false;
     g_auto(GStrv) split = g_strsplit(words[FLAGS], ",", -1);
     const char *const *flags = (const char *const *)split;
+    /* The keys of a node without an address cannot be walked, which must not pass for no keys. */
     if (port == 0 || g_strv_contains(flags, "handshake"))
-        return true;
+        return !words[FIRST_SLOT];
 
     ClusterMember *member = g_new(ClusterMember, 1);
     *member = (ClusterMember){
+        .id = g_strdup(words[ID]),
+        .master_id = g_strdup(words[MASTER_ID]),
         .ip = g_strdup(address),
         .hostname = hostname && *hostname ? g_strdup(hostname) : NULL,
         .port = port,
@@ -106,7 +112,7 @@ static bool members_add_line(GPtrArray *members, const char *line)
     for (char **word = words + FIRST_SLOT; *word; word++)
         if (!member_add_slots(member, *word))
             return false;
-    return true;
+    return member->master || member->owned->len == 0;
 }
 
 GPtrArray *cluster_members_parse(const char *text)

@@ -13,8 +13,9 @@ typedef struct {
 
 /* One line of CLUSTER NODES. */
 typedef struct {
-    char *ip;       /* empty until the node has met another */
-    char *hostname; /* NULL unless one is announced */
+    char *id, *master_id; /* the second is "-" in a master */
+    char *ip;             /* empty until the node has met another */
+    char *hostname;       /* NULL unless one is announced */
     unsigned port;
     bool myself, master, failing;
     GArray *owned, *importing; /* of SlotRange; only a node's own line tells what it imports */

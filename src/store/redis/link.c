@@ -15,15 +15,18 @@ struct RedisLink {
     redisReader *reader;
 
     RedisValue value; /* the reply being read */
-    RedisVisit visit;
-    void *data;
+    const RedisReceipt *receipt;
     GError *trouble;
+    bool broken; /* replies can no longer be matched to commands */
+    size_t longest;
 
     Bytes unfed;
     char input[READ_SIZE];
 };
 
-/* Error replies that are about the server, whatever the command. */
+#define UNKNOWN_COMMAND "unknown command: was it renamed or switched off?"
+
+/* Error replies that may pass, or that have a known cure. */
 static const struct {
     const char *code;
     ErrorCode kind;
@@ -40,14 +43,12 @@ static const struct {
     {"NOAUTH", ERROR_FAILED, " (set the password in [redis])"},
     {"WRONGPASS", ERROR_FAILED, " (check the user and the password in [redis])"},
     {"NOPERM", ERROR_FAILED, " (mutuald doctor prints the ACL that is needed)"},
-    {"DENIED", ERROR_FAILED, ""},
 };
 
-bool redis_error_has_code(Bytes text, const char *code)
+bool redis_is_denial(const GError *error)
 {
-    size_t length = strlen(code);
-    return text.length >= length && memcmp(text.data, code, length) == 0 &&
-           (text.length == length || text.data[length] == ' ');
+    return error_is(error, ERROR_FAILED) &&
+           (strstr(error->message, "NOPERM") || strstr(error->message, UNKNOWN_COMMAND));
 }
 
 bool redis_link_fail(const RedisLink *link, GError **error, ErrorCode code, const char *format, ...)
@@ -64,57 +65,133 @@ static bool link_fail_with(const RedisLink *link, GError **error, const GError *
     return redis_link_fail(link, error, (ErrorCode)cause->code, "%s", cause->message);
 }
 
-static void link_note_trouble(RedisLink *link, ErrorCode kind, Bytes reply, const char *advice)
+bool redis_link_reject(const RedisLink *link, GError **error, const char *command)
 {
-    g_autofree char *text = text_printable(reply.data, MIN(reply.length, 300));
-    if (!link->trouble)
-        redis_link_fail(link, &link->trouble, kind, "%s%s", text, advice);
+    return redis_link_fail(link, error, ERROR_FAILED,
+                           "its answer to %s was not understood: is this Redis or Valkey, with no "
+                           "proxy in between?",
+                           command);
+}
+
+/* The first word, which is on the third line: "*2", "$4", "PTTL". */
+static char *command_name(Bytes sent)
+{
+    g_autofree char *start = g_strndup(sent.data, MIN(sent.length, 64));
+    g_auto(GStrv) lines = g_strsplit(start, "\r\n", 4);
+    return g_ascii_strup(lines[2], -1);
+}
+
+static void link_note_error(RedisLink *link, Bytes reply, const char *command)
+{
+    /* This reply repeats the arguments, which may be a password. */
+    bool unknown = redis_error_has_code(reply, "ERR unknown command") ||
+                   redis_error_has_code(reply, "ERR unknown subcommand");
+    /* HELLO and user names came with Redis 6. */
+    if (g_str_equal(command, "HELLO")
+            ? unknown
+            : g_str_equal(command, "AUTH") && redis_error_has_code(reply, "ERR wrong number")) {
+        redis_link_fail(link, &link->trouble, ERROR_FAILED,
+                        "a version before 6, by its answer to %s, " REDIS_TOO_OLD, command);
+        return;
+    }
+    g_autofree char *text =
+        unknown ? g_strdup(UNKNOWN_COMMAND) : text_printable(reply.data, MIN(reply.length, 300));
+    for (size_t i = 0; i < G_N_ELEMENTS(TROUBLES); i++)
+        if (redis_error_has_code(reply, TROUBLES[i].code)) {
+            redis_link_fail(link, &link->trouble, TROUBLES[i].kind, "%s%s", text,
+                            TROUBLES[i].advice);
+            return;
+        }
+    redis_link_fail(link, &link->trouble, ERROR_FAILED, "%s (in answer to %s)", text, command);
+}
+
+/* `error_reply` is NULL for a value that does not belong in the reply. */
+static void link_note_trouble(RedisLink *link, const Bytes *error_reply)
+{
+    if (link->trouble)
+        return;
+    g_autofree char *command = command_name(link->receipt->sent);
+    if (error_reply) {
+        link_note_error(link, *error_reply, command);
+    } else {
+        redis_link_reject(link, &link->trouble, command);
+        link->broken = true;
+    }
 }
 
 /* The reader wants an object for each value. The link stands for all of them. */
-static void *link_emit(RedisLink *link, RedisType type, Bytes text, int64_t integer)
+static void *link_emit(const redisReadTask *task, RedisType type, Bytes text, int64_t integer)
 {
+    RedisLink *link = task->privdata;
+    const RedisReceipt *receipt = link->receipt;
+    unsigned depth = 0;
+    for (const redisReadTask *outer = task->parent; outer; outer = outer->parent)
+        depth++;
     link->value.type = type;
     link->value.text = text;
     link->value.integer = integer;
-    link->visit(&link->value, link->data);
-    link->value.position++;
+    if (link->trouble)
+        return link;
+    if (!redis_reply_allows(receipt->reply, &link->value, depth, depth ? (size_t)task->idx : 0)) {
+        if (type != REDIS_ERROR)
+            link_note_trouble(link, NULL);
+        else if (depth > 0 || !receipt->intercept ||
+                 !receipt->intercept(text, receipt->intercept_data))
+            link_note_trouble(link, &text);
+    } else if (type != REDIS_ARRAY && receipt->visit) {
+        if (type == REDIS_TEXT && redis_reply_members(receipt->reply))
+            link->longest = MAX(link->longest, text.length);
+        receipt->visit(&link->value, receipt->data);
+        link->value.position++;
+    }
     return link;
+}
+
+size_t redis_link_take_longest(RedisLink *link)
+{
+    size_t longest = link->longest;
+    link->longest = 0;
+    return longest;
 }
 
 static void *on_string(const redisReadTask *task, char *string, size_t length)
 {
-    RedisLink *link = task->privdata;
-    Bytes text = {string, length};
-    if (task->type != REDIS_REPLY_ERROR)
-        return link_emit(link, REDIS_TEXT, text, 0);
-    for (size_t i = 0; i < G_N_ELEMENTS(TROUBLES); i++)
-        if (redis_error_has_code(text, TROUBLES[i].code)) {
-            link_note_trouble(link, TROUBLES[i].kind, text, TROUBLES[i].advice);
-            return link;
-        }
-    return link_emit(link, REDIS_ERROR, text, 0);
+    return link_emit(task, task->type == REDIS_REPLY_ERROR ? REDIS_ERROR : REDIS_TEXT,
+                     (Bytes){string, length}, 0);
 }
 
 #if HIREDIS_MAJOR >= 1
 typedef size_t ArrayLength;
+
+/* These belong to a protocol that was not asked for. Without a callback they would be skipped. */
+static void *on_bool(const redisReadTask *task, G_GNUC_UNUSED int value)
+{
+    link_note_trouble(task->privdata, NULL);
+    return task->privdata;
+}
+
+static void *on_double(const redisReadTask *task, G_GNUC_UNUSED double value,
+                       G_GNUC_UNUSED char *text, G_GNUC_UNUSED size_t length)
+{
+    return on_bool(task, 0);
+}
 #else
 typedef int ArrayLength;
 #endif
 
-static void *on_array(const redisReadTask *task, G_GNUC_UNUSED ArrayLength length)
+static void *on_array(const redisReadTask *task, ArrayLength length)
 {
-    return task->privdata;
+    return link_emit(task, REDIS_ARRAY, (Bytes){NULL, 0}, (int64_t)length);
 }
 
 static void *on_integer(const redisReadTask *task, long long integer)
 {
-    return link_emit(task->privdata, REDIS_INTEGER, (Bytes){NULL, 0}, integer);
+    return link_emit(task, REDIS_INTEGER, (Bytes){NULL, 0}, integer);
 }
 
 static void *on_nil(const redisReadTask *task)
 {
-    return link_emit(task->privdata, REDIS_NIL, (Bytes){NULL, 0}, 0);
+    return link_emit(task, REDIS_NIL, (Bytes){NULL, 0}, 0);
 }
 
 static redisReplyObjectFunctions READER_CALLBACKS = {
@@ -122,6 +199,10 @@ static redisReplyObjectFunctions READER_CALLBACKS = {
     .createArray = on_array,
     .createInteger = on_integer,
     .createNil = on_nil,
+#if HIREDIS_MAJOR >= 1
+    .createBool = on_bool,
+    .createDouble = on_double,
+#endif
 };
 
 static char *address_display(RedisAddress address)
@@ -147,13 +228,9 @@ RedisLink *redis_link_open(const Server *server, RedisAddress address, const cha
         link_fail_with(link, error, cause);
         return NULL;
     }
-    if (user || password) {
-        g_auto(GStrv) reply =
-            user ? redis_link_ask(link, error, "AUTH", user, password ? password : "", NULL)
-                 : redis_link_ask(link, error, "AUTH", password, NULL);
-        if (!reply)
-            return NULL;
-    }
+    if (user ? !redis_link_order(link, error, "AUTH", user, password ? password : "", NULL)
+             : password && !redis_link_order(link, error, "AUTH", password, NULL))
+        return NULL;
     return g_steal_pointer(&link);
 }
 
@@ -209,10 +286,18 @@ size_t redis_command_append(GString *out, const Bytes *words, size_t count, size
     return key_offset;
 }
 
+static bool link_fail_broken(const RedisLink *link, GError **error)
+{
+    return redis_link_fail(link, error, ERROR_CONNECTION, "the connection has failed");
+}
+
 bool redis_link_send(RedisLink *link, Bytes commands, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    return redis_socket_write(link->socket, commands, &cause) || link_fail_with(link, error, cause);
+    if (link->broken)
+        return link_fail_broken(link, error);
+    link->broken = !redis_socket_write(link->socket, commands, &cause);
+    return !link->broken || link_fail_with(link, error, cause);
 }
 
 static bool link_feed(RedisLink *link, GError **error)
@@ -230,69 +315,65 @@ static bool link_feed(RedisLink *link, GError **error)
     return true;
 }
 
-bool redis_link_receive(RedisLink *link, size_t command, RedisVisit visit, void *data,
-                        GError **error)
+bool redis_link_receive(RedisLink *link, const RedisReceipt *receipt, GError **error)
 {
-    link->value = (RedisValue){.command = command};
-    link->visit = visit;
-    link->data = data;
-    for (;;) {
+    link->value = (RedisValue){.command = receipt->command};
+    link->receipt = receipt;
+    while (!link->broken) {
         void *reply = NULL;
-        if (redisReaderGetReply(link->reader, &reply) != REDIS_OK)
-            return redis_link_fail(link, error, ERROR_FAILED,
-                                   "the answer is not Redis's (%s): check the address in [redis]",
-                                   link->reader->errstr);
-        if (link->trouble)
-            return fail_with(error, &link->trouble);
+        bool parsed = redisReaderGetReply(link->reader, &reply) == REDIS_OK;
+        if (!parsed && !link->trouble)
+            redis_link_fail(link, &link->trouble, ERROR_FAILED,
+                            "the answer is not Redis's (%s): check the address in [redis]",
+                            link->reader->errstr);
         if (reply)
-            return true;
-        if (!link_feed(link, error))
-            return false;
+            return !link->trouble || fail_with(error, &link->trouble);
+        if (!parsed || link->broken || !link_feed(link, link->trouble ? NULL : &link->trouble))
+            link->broken = true;
     }
+    return link->trouble ? fail_with(error, &link->trouble) : link_fail_broken(link, error);
 }
-
-typedef struct {
-    RedisLink *link;
-    const char *command;
-    GStrvBuilder *values;
-} Answer;
 
 static void answer_collect(const RedisValue *value, void *data)
 {
-    Answer *answer = data;
-    g_autofree char *text = NULL;
-    if (value->type == REDIS_ERROR) {
-        /* "unknown command" repeats the arguments, which may be a password. */
-        bool unknown = redis_error_has_code(value->text, "ERR unknown command");
-        text = g_strdup_printf(" (in answer to %s)", answer->command);
-        link_note_trouble(
-            answer->link, ERROR_FAILED,
-            unknown ? bytes_of("unknown command: Redis 6 or later is needed") : value->text, text);
-    } else if (value->type != REDIS_NIL) {
-        text = value->type == REDIS_TEXT ? g_strndup(value->text.data, value->text.length)
-                                         : g_strdup_printf("%" G_GINT64_FORMAT, value->integer);
-        g_strv_builder_add(answer->values, text);
-    }
+    if (value->type == REDIS_NIL)
+        return;
+    g_autofree char *text = value->type == REDIS_TEXT
+                                ? g_strndup(value->text.data, value->text.length)
+                                : g_strdup_printf("%" G_GINT64_FORMAT, value->integer);
+    g_strv_builder_add(data, text);
 }
 
-GStrv redis_link_ask(RedisLink *link, GError **error, ...)
+static bool link_run(RedisLink *link, RedisReceipt receipt, va_list arguments, GError **error)
 {
     Bytes words[4] = {0};
     size_t count = 0;
-    va_list arguments;
-    va_start(arguments, error);
     for (const char *word; (word = va_arg(arguments, const char *));) {
         g_assert(count < G_N_ELEMENTS(words));
         words[count++] = bytes_of(word);
     }
-    va_end(arguments);
-
     g_autoptr(GString) command = g_string_new(NULL);
     redis_command_append(command, words, count, 0);
+    receipt.sent = bytes_in(command);
+    return redis_link_send(link, receipt.sent, error) && redis_link_receive(link, &receipt, error);
+}
+
+GStrv redis_link_ask(RedisLink *link, GError **error, ...)
+{
     g_autoptr(GStrvBuilder) values = g_strv_builder_new();
-    Answer answer = {link, words[0].data, values};
-    if (!redis_link_send(link, bytes_in(command), error) ||
-        !redis_link_receive(link, 0, answer_collect, &answer, error))
-        return NULL;
-    return g_strv_builder_end(values);
+    va_list arguments;
+    va_start(arguments, error);
+    bool ran =
+        link_run(link, (RedisReceipt){.visit = answer_collect, .data = values}, arguments, error);
+    va_end(arguments);
+    return ran ? g_strv_builder_end(values) : NULL;
+}
+
+bool redis_link_order(RedisLink *link, GError **error, ...)
+{
+    va_list arguments;
+    va_start(arguments, error);
+    bool ran = link_run(link, (RedisReceipt){.reply = {REPLY_OK, 0}}, arguments, error);
+    va_end(arguments);
+    return ran;
 }

@@ -1,25 +1,57 @@
 #include "store/redis/nodes.h"
 
-#define REDIS_PORT 6379
+#include "base/text.h"
+
 #define SENTINEL_PORT 26379
 
 typedef struct {
     bool master, cluster, sentinel, has_no_touch;
 } Greeting;
 
-static void node_free(void *data)
+RedisNode *redis_node_new(const char *host, unsigned port)
 {
-    RedisNode *node = data;
-    redis_link_free(node->link);
+    RedisNode *node = g_new(RedisNode, 1);
+    *node = (RedisNode){.address = {g_strdup(host), port}};
+    return node;
+}
+
+static void node_disconnect(RedisNode *node)
+{
+    g_clear_pointer(&node->link, redis_link_free);
+    g_clear_pointer(&node->replica, redis_node_free);
+    g_clear_error(&node->no_replica);
+    node->memory = (RedisMemory){0};
+}
+
+void redis_node_free(RedisNode *node)
+{
+    if (!node)
+        return;
+    node_disconnect(node);
     g_free(node->address.host);
     g_free(node->ip);
     g_free(node);
 }
 
+GPtrArray *redis_node_list(const char *list, unsigned default_port)
+{
+    GPtrArray *nodes = g_ptr_array_new_with_free_func((GDestroyNotify)redis_node_free);
+    g_auto(GStrv) entries = g_strsplit_set(list ? list : "", ", ", -1);
+    for (char **entry = entries; *entry; entry++) {
+        if (!**entry)
+            continue;
+        unsigned port = default_port;
+        g_autofree char *host = server_split_address(*entry, &port);
+        g_ptr_array_add(nodes,
+                        **entry == '/' ? redis_node_new(*entry, 0) : redis_node_new(host, port));
+    }
+    return nodes;
+}
+
 RedisNodes *redis_nodes_new(const Server *server, unsigned db, SocketCanceller *canceller)
 {
     RedisNodes *nodes = g_new(RedisNodes, 1);
-    *nodes = (RedisNodes){server, db, canceller, .all = g_ptr_array_new_with_free_func(node_free)};
+    *nodes = (RedisNodes){server, db, canceller, .all = redis_node_list(NULL, 0)};
     return nodes;
 }
 
@@ -46,7 +78,7 @@ void redis_nodes_forget(RedisNodes *nodes)
 {
     for (unsigned i = 0; i < nodes->all->len; i++) {
         RedisNode *node = nodes->all->pdata[i];
-        g_clear_pointer(&node->link, redis_link_free);
+        node_disconnect(node);
         node->master = false;
     }
     nodes->first = NULL;
@@ -62,10 +94,19 @@ RedisNode *redis_nodes_at(RedisNodes *nodes, const char *host, unsigned port)
             (g_str_equal(node->address.host, host) || g_strcmp0(node->ip, host) == 0))
             return node;
     }
-    RedisNode *node = g_new(RedisNode, 1);
-    *node = (RedisNode){.address = {g_strdup(host), port}, .number = nodes->all->len};
+    RedisNode *node = redis_node_new(host, port);
+    node->number = nodes->all->len;
     g_ptr_array_add(nodes->all, node);
     return node;
+}
+
+/* "" if there is none. The pairs end at `modules`, whose list was flattened. */
+static const char *hello_field(char **fields, const char *name)
+{
+    for (; fields[0] && fields[1] && !g_str_equal(*fields, "modules"); fields += 2)
+        if (g_str_equal(*fields, name))
+            return fields[1];
+    return "";
 }
 
 /* HELLO tells what ROLE and INFO would, and no ACL forbids it. */
@@ -73,18 +114,22 @@ static bool link_greet(RedisLink *link, Greeting *greeting, GError **error)
 {
     g_auto(GStrv) fields = redis_link_ask(link, error, "HELLO", "2", NULL);
     *greeting = (Greeting){0};
-    for (char **field = fields; field && field[0] && field[1]; field += 2) {
-        const char *value = field[1];
-        if (g_str_equal(*field, "role")) {
-            greeting->master = g_str_equal(value, "master");
-        } else if (g_str_equal(*field, "mode")) {
-            greeting->cluster = g_str_equal(value, "cluster");
-            greeting->sentinel = g_str_equal(value, "sentinel");
-        } else if (g_str_equal(*field, "version")) {
-            greeting->has_no_touch = strverscmp(value, "7.2") >= 0;
-        }
-    }
-    return fields != NULL;
+    if (!fields)
+        return false;
+    const char *role = hello_field(fields, "role"), *mode = hello_field(fields, "mode");
+    const char *version = hello_field(fields, "version");
+    *greeting = (Greeting){.master = g_str_equal(role, "master"),
+                           .cluster = g_str_equal(mode, "cluster"),
+                           .sentinel = g_str_equal(mode, "sentinel"),
+                           .has_no_touch = strverscmp(version, "7.2") >= 0};
+    if (greeting->sentinel)
+        return true;
+    if (!g_ascii_isdigit(*version) || !(greeting->master || g_str_equal(role, "replica")) ||
+        !(greeting->cluster || g_str_equal(mode, "standalone")))
+        return redis_link_reject(link, error, "HELLO");
+    g_autofree char *shown = text_printable(version, strlen(version));
+    return strverscmp(version, REDIS_LEAST_VERSION) >= 0 ||
+           redis_link_fail(link, error, ERROR_FAILED, "version %s " REDIS_TOO_OLD, shown);
 }
 
 static bool link_require_master(const RedisLink *link, const Greeting *greeting, GError **error)
@@ -106,49 +151,76 @@ bool redis_link_confirm_master(RedisLink *link, GError **error)
 GPtrArray *redis_link_members(RedisLink *link, GError **error)
 {
     g_auto(GStrv) reply = redis_link_ask(link, error, "CLUSTER", "NODES", NULL);
-    GPtrArray *members = reply && reply[0] ? cluster_members_parse(reply[0]) : NULL;
-    if (reply && !members)
-        redis_link_fail(link, error, ERROR_FAILED, "cannot read its answer to CLUSTER NODES");
-    return members;
+    if (!reply)
+        return NULL;
+    g_autoptr(GPtrArray) members = reply[0] && !reply[1] ? cluster_members_parse(reply[0]) : NULL;
+    for (unsigned i = 0; members && i < members->len; i++)
+        if (((const ClusterMember *)members->pdata[i])->myself)
+            return g_steal_pointer(&members);
+    redis_link_reject(link, error, "CLUSTER NODES");
+    return NULL;
 }
 
-static RedisLink *node_open(const RedisNodes *nodes, const RedisNode *node, Greeting *greeting,
+static RedisLink *node_open(RedisNodes *nodes, const RedisNode *node, Greeting *greeting,
                             GError **error)
 {
     const Server *server = nodes->server;
     g_autoptr(RedisLink) link = redis_link_open(server, node->address, server->user,
                                                 server->password, nodes->canceller, error);
-    return link && link_greet(link, greeting, error) ? g_steal_pointer(&link) : NULL;
+    if (!link || !link_greet(link, greeting, error))
+        return NULL;
+    nodes->offers_no_touch |= greeting->has_no_touch;
+    nodes->cluster_met |= greeting->cluster;
+    return g_steal_pointer(&link);
 }
 
-/* Readies a new connection for data. */
-static bool link_prepare(RedisLink *link, const Greeting *greeting, unsigned db, GError **error)
+/* Readies a new connection for data, and gives it to the node. */
+static bool node_adopt(RedisNodes *nodes, RedisNode *node, RedisLink **link,
+                       const Greeting *greeting, GError **error)
 {
-    if (!link_require_master(link, greeting, error))
+    g_autoptr(GError) cause = NULL;
+    node->no_touch =
+        greeting->has_no_touch && redis_link_order(*link, &cause, "CLIENT", "NO-TOUCH", "ON", NULL);
+    if (cause && !redis_is_denial(cause))
+        return fail_with(error, &cause);
+    g_autofree char *number = g_strdup_printf("%u", nodes->db);
+    if (nodes->db > 0 && !redis_link_order(*link, error, "SELECT", number, NULL))
         return false;
-    if (greeting->has_no_touch) {
-        /* Our reads should not keep cold keys from eviction. An ACL that forbids it is no fault. */
-        g_autoptr(GError) cause = NULL;
-        g_strfreev(redis_link_ask(link, &cause, "CLIENT", "NO-TOUCH", "ON", NULL));
-        if (error_is(cause, ERROR_CONNECTION))
-            return fail_with(error, &cause);
-    }
-    if (db == 0)
-        return true;
-    g_autofree char *number = g_strdup_printf("%u", db);
-    g_auto(GStrv) reply = redis_link_ask(link, error, "SELECT", number, NULL);
-    return reply != NULL;
+    node->link = g_steal_pointer(link);
+    node->connection = ++nodes->connections;
+    return true;
 }
 
 RedisLink *redis_nodes_link(RedisNodes *nodes, RedisNode *node, GError **error)
 {
-    if (!node->link) {
-        Greeting greeting;
-        g_autoptr(RedisLink) link = node_open(nodes, node, &greeting, error);
-        if (link && link_prepare(link, &greeting, nodes->db, error))
-            node->link = g_steal_pointer(&link);
-    }
-    return node->link;
+    if (node->link)
+        return node->link;
+    Greeting greeting;
+    g_autoptr(RedisLink) link = node_open(nodes, node, &greeting, error);
+    return link && link_require_master(link, &greeting, error) &&
+                   node_adopt(nodes, node, &link, &greeting, error)
+               ? node->link
+               : NULL;
+}
+
+bool redis_nodes_open_replica(RedisNodes *nodes, RedisNode *node, GError **error)
+{
+    Greeting greeting;
+    g_autoptr(RedisLink) link = node_open(nodes, node, &greeting, error);
+    return link && (!greeting.cluster || redis_link_order(link, error, "READONLY", NULL)) &&
+           node_adopt(nodes, node, &link, &greeting, error);
+}
+
+bool redis_nodes_measure(RedisNodes *nodes, RedisNode *node, double since, GError **error)
+{
+    RedisLink *link = redis_nodes_link(nodes, node, error);
+    return link && redis_memory_measure(&node->memory, link, since, error);
+}
+
+const char *redis_member_host(const Server *server, const ClusterMember *member)
+{
+    /* Certificates are mostly made out to names. */
+    return member->hostname && server_needs_tls(server, member->ip) ? member->hostname : member->ip;
 }
 
 static RedisNode *nodes_add_member(RedisNodes *nodes, const ClusterMember *member,
@@ -156,9 +228,7 @@ static RedisNode *nodes_add_member(RedisNodes *nodes, const ClusterMember *membe
 {
     if (!*member->ip)
         return redis_nodes_at(nodes, seed->address.host, seed->address.port ? member->port : 0);
-    /* Certificates are mostly made out to names. */
-    bool by_name = member->hostname && server_needs_tls(nodes->server, member->ip);
-    RedisNode *node = redis_nodes_at(nodes, by_name ? member->hostname : member->ip, member->port);
+    RedisNode *node = redis_nodes_at(nodes, redis_member_host(nodes->server, member), member->port);
     g_free(node->ip);
     node->ip = g_strdup(member->ip);
     return node;
@@ -195,9 +265,9 @@ static bool nodes_ask_server(RedisNodes *nodes, RedisNode *node, GError **error)
         return false;
     if (greeting.cluster)
         return nodes_map_cluster(nodes, node, link, error);
-    if (!link_prepare(link, &greeting, nodes->db, error))
+    if (!link_require_master(link, &greeting, error) ||
+        !node_adopt(nodes, node, &link, &greeting, error))
         return false;
-    node->link = g_steal_pointer(&link);
     node->master = true;
     nodes->first = node;
     return true;
@@ -215,13 +285,15 @@ static bool nodes_ask_sentinel(RedisNodes *nodes, RedisNode *sentinel, GError **
         g_prefix_error(error, "asking a sentinel, with sentinel_password if that is set: ");
         return false;
     }
-    guint64 port;
-    if (!reply[0] || !reply[1] ||
-        !g_ascii_string_to_unsigned(reply[1], 10, 1, UINT16_MAX, &port, NULL))
+    if (!reply[0])
         return redis_link_fail(link, error, ERROR_FAILED,
                                "this sentinel watches no master named \"%s\": check master in "
                                "[redis]",
                                server->master);
+    guint64 port;
+    if (g_strv_length(reply) != 2 || !*reply[0] ||
+        !g_ascii_string_to_unsigned(reply[1], 10, 1, UINT16_MAX, &port, NULL))
+        return redis_link_reject(link, error, "SENTINEL");
     return nodes_ask_server(nodes, redis_nodes_at(nodes, reply[0], (unsigned)port), error);
 }
 
@@ -231,18 +303,14 @@ static unsigned nodes_add_configured(RedisNodes *nodes)
     const Server *server = nodes->server;
     if (server->socket && !server->sentinels)
         return redis_nodes_at(nodes, server->socket, 0)->number + 1;
-    const char *list = server->sentinels ? server->sentinels : server->host;
-    g_auto(GStrv) entries = g_strsplit_set(list ? list : "127.0.0.1", ", ", -1);
+    g_autoptr(GPtrArray) listed = server->sentinels
+                                      ? redis_node_list(server->sentinels, SENTINEL_PORT)
+                                      : redis_node_list(server->host ? server->host : "127.0.0.1",
+                                                        server->port ? server->port : REDIS_PORT);
     unsigned count = 0;
-    for (char **entry = entries; *entry; entry++) {
-        if (!**entry)
-            continue;
-        unsigned port = server->sentinels ? SENTINEL_PORT
-                        : server->port    ? server->port
-                                          : REDIS_PORT;
-        g_autofree char *host = server_split_address(*entry, &port);
-        const RedisNode *node =
-            **entry == '/' ? redis_nodes_at(nodes, *entry, 0) : redis_nodes_at(nodes, host, port);
+    for (unsigned i = 0; i < listed->len; i++) {
+        RedisAddress address = ((const RedisNode *)listed->pdata[i])->address;
+        const RedisNode *node = redis_nodes_at(nodes, address.host, address.port);
         count = MAX(count, node->number + 1);
     }
     return count;

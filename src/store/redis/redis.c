@@ -1,42 +1,12 @@
-/* The queue, and its pipelines: one for each master, all in flight together. */
+/* The queue, and whether its reads go to masters or to their replicas. */
 #include "store/redis/redis.h"
 
-#include "store/redis/nodes.h"
+#include "store/redis/info.h"
+#include "store/redis/pipeline.h"
+#include "store/redis/replica.h"
 
-/* What one server is sent before its replies are read. */
-#define PIECE_COMMANDS 2048
-#define PIECE_BYTES (256 * 1024)
-
-/* How often a command is redirected. Nodes disagree for a moment when a slot changes hands. */
-#define MAX_ROUNDS 16
-#define ROUND_PAUSE_MICROSECONDS 10000
-
-typedef struct {
-    size_t start, length;   /* in the queue's text */
-    size_t key, key_length; /* likewise; `key` is 0 if it has none */
-    RedisNode *importer;    /* where an ASK sent it */
-    bool done;
-} Command;
-
-struct Redis {
-    RedisNodes *nodes;
-    GString *text, *piece;
-    GArray *commands;
-};
-
-/* The commands for one server in one round. */
-typedef struct {
-    GArray *commands; /* of size_t */
-    unsigned sent, received;
-} NodeQueue;
-
-typedef struct {
-    Redis *redis;
-    RedisVisit visit;
-    void *data;
-    RedisNode *node;        /* whose reply is being read */
-    GHashTable *redirected; /* the keys, as GBytes, of the commands left for the next round */
-} RoundTrip;
+/* Members are taken for the longest ids until some have been seen. */
+#define FIRST_MEMBER_SIZE 1024
 
 Redis *redis_new(const Server *server, unsigned db, SocketCanceller *canceller)
 {
@@ -46,6 +16,7 @@ Redis *redis_new(const Server *server, unsigned db, SocketCanceller *canceller)
         .text = g_string_new(NULL),
         .piece = g_string_new(NULL),
         .commands = g_array_new(FALSE, FALSE, sizeof(Command)),
+        .member_size = FIRST_MEMBER_SIZE,
     };
     return redis;
 }
@@ -66,179 +37,163 @@ const RedisNodes *redis_nodes_of(const Redis *redis)
     return redis->nodes;
 }
 
-void redis_queue(Redis *redis, const Bytes *words, size_t count, size_t key)
+uint64_t redis_last_answerer(const Redis *redis)
 {
-    Command command = {.start = redis->text->len, .key_length = words[key].length};
+    return redis->answerer;
+}
+
+void redis_queue(Redis *redis, const Bytes *words, size_t count, size_t key, RedisReply reply)
+{
+    Command command = {.start = redis->text->len, .key_length = words[key].length, .reply = reply};
     size_t key_offset = redis_command_append(redis->text, words, count, key);
     command.key = key ? key_offset : 0;
     command.length = redis->text->len - command.start;
     g_array_append_val(redis->commands, command);
 }
 
-static Command *command_at(const Redis *redis, size_t index)
+static bool master_minds_reads(const RedisNodes *nodes, const RedisNode *master)
 {
-    return &g_array_index(redis->commands, Command, index);
+    return !master->no_touch && !nodes->server->touch_keys &&
+           redis_memory_minds_use(&master->memory);
 }
 
-static Bytes command_key(const Redis *redis, const Command *command)
+static bool master_refuse(const RedisNodes *nodes, const RedisNode *master, const GError *cause,
+                          GError **error)
 {
-    return (Bytes){redis->text->str + command->key, command->key_length};
+    return redis_link_fail(
+        master->link, error, (ErrorCode)cause->code,
+        "left unread: it is nearly full and evicts by use, so a read would keep cold keys in place "
+        "of the application's, and %s. %s, give it a read-only replica (replicas in [redis]), keep "
+        "a quarter of maxmemory free, or accept that with touch_keys = yes in [redis]",
+        cause->message,
+        nodes->offers_no_touch ? "Allow +client|no-touch in the user's ACL"
+                               : "Upgrade to Redis 7.2 or later");
 }
 
-static GBytes *command_key_boxed(const Redis *redis, const Command *command)
+static void take_lifetime(const RedisValue *value, void *data)
 {
-    Bytes key = command_key(redis, command);
-    return g_bytes_new_static(key.data, key.length);
+    ((int64_t *)data)[value->command] = value->integer;
 }
 
-static RedisNode *command_route(const Redis *redis, const Command *command)
+/* Marks the commands whose key a master could evict. PTTL tells that without touching the key, and
+ * also follows a key that is being moved to another master, of which a replica knows nothing. */
+static bool queue_mark_evictable(Redis *redis, GError **error)
 {
-    const RedisNodes *nodes = redis->nodes;
-    if (command->importer)
-        return command->importer;
-    RedisNode *owner = nodes->owners && command->key
-                           ? nodes->owners[cluster_slot_of(command_key(redis, command))]
-                           : NULL;
-    return owner ? owner : nodes->first;
-}
-
-static void visit_nothing(G_GNUC_UNUSED const RedisValue *value, G_GNUC_UNUSED void *data)
-{
-}
-
-/* Whether `reply` sends the command elsewhere or asks for patience; if so, notes where it goes. */
-static bool round_redirect(const RoundTrip *round, Command *command, Bytes reply)
-{
-    RedisNodes *nodes = round->redis->nodes;
-    command->importer = NULL;
-    Redirection to;
-    if (!cluster_redirection_parse(reply, &to))
-        return redis_error_has_code(reply, "TRYAGAIN");
-    RedisNode *node =
-        redis_nodes_at(nodes, *to.host ? to.host : round->node->address.host, to.port);
-    g_free(to.host);
-    if (to.once)
-        command->importer = node;
-    else
-        nodes->owners[to.slot] = node;
-    return true;
-}
-
-static void round_visit_in_cluster(const RedisValue *value, void *data)
-{
-    RoundTrip *round = data;
-    Command *command = command_at(round->redis, value->command);
-    if (value->type == REDIS_ERROR && value->position == 0 &&
-        round_redirect(round, command, value->text)) {
-        command->done = false;
-        g_hash_table_add(round->redirected, command_key_boxed(round->redis, command));
-    } else {
-        round->visit(value, round->data);
-    }
-}
-
-static bool round_receive(RoundTrip *round, size_t index, GError **error)
-{
-    Command *command = command_at(round->redis, index);
-    RedisLink *link = round->node->link;
-    command->done = true;
-    if (!round->redis->nodes->owners)
-        return redis_link_receive(link, index, round->visit, round->data, error);
-    if ((command->importer && !redis_link_receive(link, index, visit_nothing, NULL, error)) ||
-        !redis_link_receive(link, index, round_visit_in_cluster, round, error))
-        return false;
-    if (!command->done || g_hash_table_size(round->redirected) == 0)
-        return true;
-    /* The slot arrived between two commands for one key: the first must not run after the second.
-     */
-    g_autoptr(GBytes) key = command_key_boxed(round->redis, command);
-    return !g_hash_table_contains(round->redirected, key) ||
-           redis_link_fail(link, error, ERROR_CONNECTION, "a key moved between two commands");
-}
-
-static bool lane_send(NodeQueue *lane, Redis *redis, RedisNode *node, GError **error)
-{
-    if (lane->sent == lane->commands->len)
-        return true;
-    GString *piece = g_string_truncate(redis->piece, 0);
-    unsigned end = MIN(lane->commands->len, lane->sent + PIECE_COMMANDS);
-    for (; lane->sent < end && piece->len < PIECE_BYTES; lane->sent++) {
-        const Command *command =
-            command_at(redis, g_array_index(lane->commands, size_t, lane->sent));
-        if (command->importer)
-            redis_command_append(piece, (Bytes[]){bytes_of("ASKING")}, 1, 0);
-        bytes_append(piece, (Bytes){redis->text->str + command->start, command->length});
-    }
-    RedisLink *link = redis_nodes_link(redis->nodes, node, error);
-    return link && redis_link_send(link, bytes_in(piece), error);
-}
-
-static void lane_clear(void *lane)
-{
-    g_array_unref(((NodeQueue *)lane)->commands);
-}
-
-/* Sends each command that is not done to the server that should have its key. */
-static bool round_run(RoundTrip *round, GError **error)
-{
-    Redis *redis = round->redis;
-    const GPtrArray *nodes = redis->nodes->all;
-    g_autoptr(GArray) array = g_array_new(FALSE, FALSE, sizeof(NodeQueue));
-    g_array_set_clear_func(array, lane_clear);
-    for (unsigned i = 0; i < nodes->len; i++)
-        g_array_append_vals(array,
-                            &(NodeQueue){.commands = g_array_new(FALSE, FALSE, sizeof(size_t))}, 1);
-    NodeQueue *lanes = &g_array_index(array, NodeQueue, 0);
-
-    size_t waiting = 0;
-    for (size_t i = 0; i < redis->commands->len; i++)
-        if (!command_at(redis, i)->done) {
-            g_array_append_val(lanes[command_route(redis, command_at(redis, i))->number].commands,
-                               i);
-            waiting++;
-        }
-
-    while (waiting > 0) {
-        for (unsigned i = 0; i < array->len; i++)
-            if (!lane_send(&lanes[i], redis, nodes->pdata[i], error))
-                return false;
-        for (unsigned i = 0; i < array->len; i++) {
-            round->node = nodes->pdata[i];
-            for (NodeQueue *lane = &lanes[i]; lane->received < lane->sent;
-                 lane->received++, waiting--)
-                if (!round_receive(round, g_array_index(lane->commands, size_t, lane->received),
-                                   error))
-                    return false;
-        }
-    }
-    return true;
-}
-
-static bool queue_run(Redis *redis, RedisVisit visit, void *data, GError **error)
-{
-    if (!redis_nodes_discover(redis->nodes, error))
-        return false;
-    for (unsigned number = 0; number < MAX_ROUNDS; number++) {
-        g_autoptr(GHashTable) redirected =
-            g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-        if (!round_run(&(RoundTrip){redis, visit, data, .redirected = redirected}, error))
+    RedisNodes *nodes = redis->nodes;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GArray) commands = g_array_new(FALSE, FALSE, sizeof(Command));
+    g_autoptr(GPtrArray) asked = g_ptr_array_new();
+    Redis probe = {nodes, text, redis->piece, commands, 0, 0};
+    double since = redis_recently();
+    for (size_t i = 0; i < redis->commands->len; i++) {
+        Command *command = command_at(redis, i);
+        RedisNode *master = command_master(redis, command);
+        if (!redis_nodes_measure(nodes, master, since, error))
             return false;
-        if (g_hash_table_size(redirected) == 0)
-            return true;
-        if (number > 1)
-            g_usleep(number * ROUND_PAUSE_MICROSECONDS);
+        if (!master_minds_reads(nodes, master))
+            continue;
+        redis_queue_lifetime(&probe, command_key(redis, command));
+        g_ptr_array_add(asked, command);
     }
-    return fail(error, ERROR_CONNECTION,
-                "Redis Cluster's nodes disagree on where a key is: see redis-cli --cluster check");
+    g_autofree int64_t *lifetimes = g_new0(int64_t, asked->len + 1);
+    if (asked->len > 0 && !pipelines_run(&probe, take_lifetime, lifetimes, error))
+        return false;
+    for (unsigned i = 0; i < asked->len; i++) {
+        Command *command = asked->pdata[i];
+        RedisNode *master = command_master(redis, command);
+        bool kept = lifetimes[i] == LIFETIME_FOR_EVER && master->memory.evicts_only_expiring;
+        /* A key that has just been moved is fresh anyway. */
+        if (lifetimes[i] != LIFETIME_NO_KEY && !kept && !command_at(&probe, i)->importer &&
+            master_minds_reads(nodes, master))
+            command->copied = master;
+    }
+    return true;
 }
 
-bool redis_flush(Redis *redis, RedisVisit visit, void *data, GError **error)
+/* Sends the reads that a master would mind to its replica. */
+static bool queue_spare_masters(Redis *redis, RedisAccess access, GError **error)
 {
-    bool ran =
-        redis->commands->len == 0 || queue_run(redis, visit ? visit : visit_nothing, data, error);
-    if (!ran)
+    if (!queue_mark_evictable(redis, error))
+        return false;
+    g_autofree bool *prepared = g_new0(bool, redis->nodes->all->len);
+    for (size_t i = 0; i < redis->commands->len; i++) {
+        Command *command = command_at(redis, i);
+        RedisNode *master = command->copied;
+        if (!master)
+            continue;
+        g_autoptr(GError) cause = NULL;
+        if (!prepared[master->number] && !redis_replica_prepare(redis->nodes, master, &cause) &&
+            access == REDIS_ANY_KEYS)
+            return master_refuse(redis->nodes, master, cause, error);
+        prepared[master->number] = true;
+        if (!master->replica)
+            command->copied = NULL;
+    }
+    return true;
+}
+
+/* After a failure the servers may have changed roles. */
+static bool redis_conclude(Redis *redis, bool succeeded)
+{
+    if (!succeeded)
         redis_nodes_forget(redis->nodes);
+    return succeeded;
+}
+
+bool redis_flush(Redis *redis, RedisAccess access, RedisVisit visit, void *data, GError **error)
+{
+    bool ran = redis->commands->len == 0 ||
+               (redis_nodes_discover(redis->nodes, error) &&
+                (access == REDIS_MASTER || queue_spare_masters(redis, access, error)) &&
+                pipelines_run(redis, visit, data, error));
     g_string_truncate(redis->text, 0);
     g_array_set_size(redis->commands, 0);
-    return ran;
+    return redis_conclude(redis, ran);
+}
+
+bool redis_members_that_fit(Redis *redis, size_t *members, GError **error)
+{
+    RedisNodes *nodes = redis->nodes;
+    bool known = redis_nodes_discover(nodes, error);
+    size_t share = SIZE_MAX;
+    for (unsigned i = 0; known && i < nodes->all->len; i++) {
+        RedisNode *node = nodes->all->pdata[i];
+        if (!node->master)
+            continue;
+        known = redis_nodes_measure(nodes, node, redis_recently(), error);
+        share = MIN(share, redis_memory_share(&node->memory));
+    }
+    *members = share / (redis->member_size + REDIS_VALUE_OVERHEAD);
+    return redis_conclude(redis, known);
+}
+
+RedisMemory *redis_memory_for(Redis *redis, Bytes key, double since, GError **error)
+{
+    RedisNodes *nodes = redis->nodes;
+    RedisNode *master = redis_nodes_discover(nodes, error) ? key_master(nodes, key) : NULL;
+    if (master && redis_nodes_measure(nodes, master, since, error))
+        return &master->memory;
+    redis_nodes_forget(nodes);
+    return NULL;
+}
+
+bool redis_list_databases(Redis *redis, GArray *numbers, GError **error)
+{
+    RedisNodes *nodes = redis->nodes;
+    RedisLink *link =
+        redis_nodes_discover(nodes, error) ? redis_nodes_link(nodes, nodes->first, error) : NULL;
+    g_autoptr(RedisInfo) info = link ? redis_info_ask(link, "keyspace", error) : NULL;
+    if (!info)
+        return redis_conclude(redis, false);
+    GHashTableIter fields;
+    void *name;
+    for (g_hash_table_iter_init(&fields, info->fields);
+         g_hash_table_iter_next(&fields, &name, NULL);) {
+        guint64 number;
+        if (!g_str_has_prefix(name, "db") ||
+            !g_ascii_string_to_unsigned((char *)name + 2, 10, 0, INT_MAX, &number, NULL))
+            return redis_info_reject(info, "keyspace", error);
+        g_array_append_vals(numbers, &(unsigned){(unsigned)number}, 1);
+    }
+    return true;
 }

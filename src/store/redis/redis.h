@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/socket_canceller.h"
 #include "config/config.h"
-#include "store/redis/value.h"
+#include "store/redis/memory.h"
 
 typedef struct Redis Redis;
 
@@ -19,15 +19,41 @@ const struct RedisNodes *redis_nodes_of(const Redis *redis);
 
 /* Queues a command, copying its words. `words[key]` routes it in a cluster; with `key` 0 it goes to
  * any one master. Commands for one key run in order. */
-void redis_queue(Redis *redis, const Bytes *words, size_t count, size_t key);
+void redis_queue(Redis *redis, const Bytes *words, size_t count, size_t key, RedisReply reply);
 
-/* Sends the queue in bounded pieces, visits every value without allocating for it, and empties the
- * queue. A command's values come together, but commands may come in any order. Cluster redirections
- * are followed. An error that concerns one command (WRONGTYPE, OOM, a script's) is a value. Trouble
- * with the server itself fails the call, perhaps after some visits: ERROR_CONNECTION if it may pass
- * (cut, timeout, LOADING, READONLY, CLUSTERDOWN, BUSY), else ERROR_FAILED (password, NOPERM, TLS).
- */
-bool redis_flush(Redis *redis, RedisVisit visit, void *data, GError **error);
+static inline void redis_queue_lifetime(Redis *redis, Bytes key)
+{
+    redis_queue(redis, (Bytes[]){bytes_of("PTTL"), key}, 2, 1, (RedisReply){REPLY_LIFETIME, 0});
+}
+
+/* What to do on a master where a read would make a cold key look fresh, and so push others out. */
+typedef enum {
+    REDIS_MASTER,   /* ask it all the same: for writes, and commands that touch no key */
+    REDIS_FEW_KEYS, /* ask its replica if it has one */
+    REDIS_ANY_KEYS, /* ask its replica, or fail: with ERROR_REFUSED unless one may yet come */
+} RedisAccess;
+
+/* Sends the queue in pieces whose replies the server has room for, visits every value without
+ * allocating for it, and empties the queue. `visit` is optional. A command's values come together,
+ * but commands may come in any order. Cluster redirections are followed.
+ *
+ * A reply without the form that it was queued with fails the call, perhaps after some visits. So
+ * does an error that the form does not allow: with ERROR_CONNECTION if it may pass (cut, timeout,
+ * LOADING, READONLY, CLUSTERDOWN, BUSY), else with ERROR_FAILED. */
+bool redis_flush(Redis *redis, RedisAccess access, RedisVisit visit, void *data, GError **error);
+
+/* How many members the master with the least room may be asked for at once. */
+bool redis_members_that_fit(Redis *redis, size_t *members, GError **error);
+
+/* The memory of the master that has `key`, measured at `since` or later. It is the handle's own,
+ * and a later call may renew it. */
+RedisMemory *redis_memory_for(Redis *redis, Bytes key, double since, GError **error);
+
+/* Tells apart the connections that gave the last reply: a cursor means nothing on another. */
+uint64_t redis_last_answerer(const Redis *redis);
+
+/* Adds the numbers of the databases that hold keys to an array of unsigned. */
+bool redis_list_databases(Redis *redis, GArray *numbers, GError **error);
 
 /* A walk over the keys that match a glob pattern, on every master. It sees every key that exists
  * throughout, perhaps more than once, also across a restart, a failover or a resharding. Threads

@@ -149,7 +149,8 @@ static bool socket_connect(RedisSocket *socket, RedisAddress address, GError **e
         return false;
     int number = 0;
     socklen_t size = sizeof number;
-    getsockopt(socket->context->fd, SOL_SOCKET, SO_ERROR, &number, &size);
+    if (getsockopt(socket->context->fd, SOL_SOCKET, SO_ERROR, &number, &size) != 0)
+        number = errno;
     return number == 0 || fail_system(error, number);
 }
 

@@ -12,6 +12,8 @@
 #include "store/redis/redis.h"
 
 #define MAX_PASSES 10
+#define LEAST_PAGE 10
+#define KEY_OVERHEAD 48 /* in a reply: an id, and the protocol's own bytes */
 
 /* Node numbers plus one, or one of these. */
 enum { NOBODY = 0, SEVERAL = UINT16_MAX };
@@ -32,6 +34,7 @@ struct RedisWalk {
     unsigned pass;   /* from 1; 0 before the first */
     unsigned node;
     GString *cursor;
+    size_t longest_key;
     bool done;
 };
 
@@ -40,6 +43,7 @@ RedisWalk *redis_walk_new(Bytes pattern)
     RedisWalk *walk = g_new0(RedisWalk, 1);
     walk->pattern = g_string_new_len(pattern.data, (gssize)pattern.length);
     walk->cursor = g_string_new(NULL);
+    walk->longest_key = pattern.length;
     return walk;
 }
 
@@ -146,15 +150,12 @@ static bool walk_end_pass(RedisWalk *walk, GError **error)
 
 typedef struct {
     GString *cursor, *keys;
-    char *refusal;
 } ScanReply;
 
 static void page_visit(const RedisValue *value, void *data)
 {
     ScanReply *page = data;
-    if (value->type == REDIS_ERROR && !page->refusal)
-        page->refusal = g_utf8_make_valid(value->text.data, (gssize)value->text.length);
-    else if (value->position == 0)
+    if (value->position == 0)
         bytes_append(g_string_truncate(page->cursor, 0), value->text);
     else
         pack_bytes(page->keys, value->text);
@@ -163,17 +164,35 @@ static void page_visit(const RedisValue *value, void *data)
 static bool walk_scan(RedisWalk *walk, RedisLink *link, unsigned effort, GString *keys,
                       GError **error)
 {
-    g_autofree char *count = g_strdup_printf("%u", MAX(effort, 1));
+    g_autofree char *count = g_strdup_printf("%u", effort);
     const Bytes words[] = {bytes_of("SCAN"),        bytes_in(walk->cursor), bytes_of("MATCH"),
                            bytes_in(walk->pattern), bytes_of("COUNT"),      bytes_of(count)};
     g_autoptr(GString) command = g_string_new(NULL);
     redis_command_append(command, words, G_N_ELEMENTS(words), 0);
     ScanReply page = {.cursor = walk->cursor, .keys = keys};
-    bool read = redis_link_send(link, bytes_in(command), error) &&
-                redis_link_receive(link, 0, page_visit, &page, error);
-    g_autofree char *refusal = page.refusal;
-    return read &&
-           (!refusal || redis_link_fail(link, error, ERROR_FAILED, "SCAN failed: %s", refusal));
+    RedisReceipt receipt = {
+        bytes_in(command), {REPLY_PAGE, effort}, .visit = page_visit, .data = &page};
+    if (!redis_link_send(link, receipt.sent, error) || !redis_link_receive(link, &receipt, error))
+        return false;
+    size_t longest = redis_link_take_longest(link);
+    walk->longest_key = MAX(walk->longest_key, longest);
+    return true;
+}
+
+/* Spends `effort` on one master, in pages that it has room for. */
+static bool walk_scan_pages(RedisWalk *walk, RedisNode *master, unsigned effort, GString *keys,
+                            GError **error)
+{
+    do {
+        if (!redis_nodes_measure(walk->nodes, master, redis_recently(), error))
+            return false;
+        size_t fit = redis_memory_share(&master->memory) / (walk->longest_key + KEY_OVERHEAD);
+        unsigned page = (unsigned)MIN(effort, MAX(fit, LEAST_PAGE));
+        if (!walk_scan(walk, master->link, page, keys, error))
+            return false;
+        effort -= page;
+    } while (effort > 0 && !g_str_equal(walk->cursor->str, "0"));
+    return true;
 }
 
 /* The master whose turn it is, or NULL at the end of a pass. */
@@ -197,9 +216,9 @@ static bool walk_advance(RedisWalk *walk, unsigned effort, GString *keys, GError
         if (!walk_survey(walk, error))
             return false;
     }
-    const RedisNode *master = walk_master(walk);
+    RedisNode *master = walk_master(walk);
     g_assert(master);
-    if (!walk_scan(walk, master->link, effort, keys, error))
+    if (!walk_scan_pages(walk, master, MAX(effort, 1), keys, error))
         return false;
     if (g_str_equal(walk->cursor->str, "0"))
         walk->node++;

@@ -124,7 +124,7 @@ static void inquiry_visit(const RedisValue *value, void *data)
         if (value->type == REDIS_ERROR) {
             entry->problem = batch_keep(inquiry->batch, value->text).data;
             entry->absent = false;
-        } else if (value->integer != -2 && entry->absent) {
+        } else if (value->integer != LIFETIME_NO_KEY && entry->absent) {
             entry->absent = false;
             entry->lifetime = value->integer < 0 ? 0 : MAX(value->integer, 1);
             entry->spelt.owner = question->owner;
@@ -159,8 +159,9 @@ static void inquiry_ask(Inquiry *inquiry, Redis *redis, Batch entries, User owne
     if (words->len == 2)
         return;
     g_array_append_val(inquiry->questions, question);
-    redis_queue(redis, (Bytes *)(void *)words->data, words->len, 1);
-    redis_queue(redis, (Bytes[]){bytes_of("PTTL"), question.key}, 2, 1);
+    redis_queue(redis, (Bytes *)(void *)words->data, words->len, 1,
+                (RedisReply){cache->sorted ? REPLY_SCORES : REPLY_FLAGS, words->len - 2});
+    redis_queue_lifetime(redis, question.key);
 }
 
 size_t cache_same_owner(const Batch *batch, size_t first)
@@ -190,14 +191,20 @@ static bool cache_observe(Target *target, Connections *connections, const Batch 
         entry->spelt = (Pair){ids_best_spelling(ids, entry->pair.owner),
                               ids_best_spelling(ids, entry->pair.member)};
     }
+    /* Redis holds a command's arguments at several times their size. */
+    size_t fit = 0;
+    if (batch->count > CACHE_LEAST_PIECE && !redis_members_that_fit(redis, &fit, error))
+        return false;
+    size_t piece = CLAMP(fit / 4, CACHE_LEAST_PIECE, CACHE_PIECE);
     for (size_t first = 0, count; first < batch->count; first += count) {
-        count = cache_same_owner(batch, first);
+        Batch rest = batch_part(batch, first, piece);
+        count = cache_same_owner(&rest, 0);
         for (User owner = batch->entries[first]->pair.owner; owner != NO_USER;
              owner = ids_next_spelling(ids, owner))
             if (ids_is_known(ids, owner))
                 inquiry_ask(&inquiry, redis, batch_part(batch, first, count), owner);
     }
-    return redis_flush(redis, inquiry_visit, &inquiry, error);
+    return redis_flush(redis, REDIS_FEW_KEYS, inquiry_visit, &inquiry, error);
 }
 
 const TargetKind CACHE_TARGET = {

@@ -1,77 +1,9 @@
-/* Reading whole sets: given ones, or every key of the family. */
+/* Reading every key of the family. */
 #include "base/text.h"
 #include "base/thread.h"
 #include "target/redis/cache.h"
 
 enum { KEYS_A_STEP = 2000, COMMIT_WORDS = 65536 };
-
-#define PIECE_TEXT G_STRINGIFY(CACHE_PIECE)
-
-typedef struct {
-    const MemberVisitor *visitor;
-    GArray *big; /* of size_t: the keys that filled their first piece */
-    size_t key;
-    bool sorted;
-    GString *cursor;
-} Read;
-
-static void visit_first_piece(const RedisValue *value, void *data)
-{
-    Read *read = data;
-    if (value->type == REDIS_ERROR) {
-        read->visitor->wrong_type(read->visitor->data, value->command);
-        return;
-    }
-    read->visitor->member(read->visitor->data, value->command, value->text);
-    if (value->position + 1 == CACHE_PIECE)
-        g_array_append_vals(read->big, &value->command, 1);
-}
-
-static void visit_further_piece(const RedisValue *value, void *data)
-{
-    Read *read = data;
-    if (value->type == REDIS_ERROR) {
-        read->visitor->wrong_type(read->visitor->data, read->key);
-        g_string_assign(read->cursor, "0");
-    } else if (value->position == 0) {
-        bytes_append(g_string_truncate(read->cursor, 0), value->text);
-    } else if (!read->sorted || value->position % 2) {
-        read->visitor->member(read->visitor->data, read->key, value->text);
-    }
-}
-
-bool cache_read_keys(const Cache *cache, Redis *redis, const GArray *keys,
-                     const MemberVisitor *visitor, GError **error)
-{
-    /* One bounded command gives all of an ordinary set, and is cheaper than SSCAN. */
-    for (size_t i = 0; i < keys->len; i++) {
-        Bytes key = g_array_index(keys, Bytes, i);
-        const Bytes set[] = {bytes_of("SRANDMEMBER"), key, bytes_of(PIECE_TEXT)};
-        const Bytes sorted[] = {bytes_of("ZRANGE"), key, bytes_of("0"), bytes_of("999")};
-        G_STATIC_ASSERT(CACHE_PIECE == 999 + 1);
-        redis_queue(redis, cache->sorted ? sorted : set, cache->sorted ? 4 : 3, 1);
-    }
-    g_autoptr(GArray) big = g_array_new(FALSE, FALSE, sizeof(size_t));
-    g_autoptr(GString) cursor = g_string_new(NULL);
-    Read read = {.visitor = visitor, .big = big, .sorted = cache->sorted, .cursor = cursor};
-    if (!redis_flush(redis, visit_first_piece, &read, error))
-        return false;
-    for (size_t i = 0; !visitor->first_piece_only && i < big->len; i++) {
-        read.key = g_array_index(big, size_t, i);
-        g_string_assign(cursor, "0");
-        do {
-            const Bytes words[] = {bytes_of(cache->sorted ? "ZSCAN" : "SSCAN"),
-                                   g_array_index(keys, Bytes, read.key), bytes_in(cursor),
-                                   bytes_of("COUNT"), bytes_of(PIECE_TEXT)};
-            if (visitor->between && !visitor->between(visitor->data, error))
-                return false;
-            redis_queue(redis, words, G_N_ELEMENTS(words), 1);
-            if (!redis_flush(redis, visit_further_piece, &read, error))
-                return false;
-        } while (!g_str_equal(cursor->str, "0"));
-    }
-    return true;
-}
 
 /* A pass over all keys. Each step hands the walk on before it reads the keys that it found. */
 typedef struct {

@@ -83,7 +83,7 @@ static void sample_wrong_type(void *data, size_t key)
 
 static void sample_lifetime(const RedisValue *value, void *data)
 {
-    ((KeySample *)data)->expiring += value->type == REDIS_INTEGER && value->integer >= 0;
+    ((KeySample *)data)->expiring += value->integer >= 0;
 }
 
 static Bytes bytes_from(GBytes *bytes)
@@ -192,6 +192,13 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
     if (!connections_db(connections, error) ||
         !sample_keys(cache, connections, &cache->key_format, thorough, storage, keys, error))
         return false;
+    const RedisMemory *memory = redis_memory_for(redis, bytes_of(""), redis_recently(), error);
+    if (!memory)
+        return false;
+    if (memory->hidden)
+        notes_add(target->schema->notes, target->name, NULL,
+                  "Redis does not tell its memory limit, so it is read slowly and evictions go "
+                  "unseen; allow the user INFO");
     if (keys->len == 0)
         return !thorough || check_key_format(cache, connections, storage, error);
 
@@ -202,8 +209,8 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
     if (!cache_read_keys(cache, redis, keys, &visitor, error))
         return false;
     for (size_t i = 0; i < keys->len; i++)
-        redis_queue(redis, (Bytes[]){bytes_of("PTTL"), g_array_index(keys, Bytes, i)}, 2, 1);
-    if (!redis_flush(redis, sample_lifetime, &sample, error))
+        redis_queue_lifetime(redis, g_array_index(keys, Bytes, i));
+    if (!redis_flush(redis, REDIS_MASTER, sample_lifetime, &sample, error))
         return false;
     target->expires = sample.expiring * 2 > keys->len;
     if (sample.wrong_types > 1 && sample.wrong_types * 2 > keys->len)
