@@ -9,7 +9,7 @@ AC_PROG_RANLIB
 AC_SUBST([ARFLAGS], [cr])
 PKG_PROG_PKG_CONFIG
 
-PKG_CHECK_MODULES([BASE], [glib-2.0 >= 2.68 jansson inih sqlite3 libsystemd openssl])
+PKG_CHECK_MODULES([BASE], [glib-2.0 >= 2.68 jansson inih sqlite3 libsystemd openssl zlib])
 PKG_CHECK_MODULES([MYSQL], [mysqlclient])
 PKG_CHECK_MODULES([HIREDIS], [hiredis])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([without cmocka, make check cannot run])])

@@ -87,3 +87,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The watch keeps missing changes, or no full run covers them. See mutualctl status.
+
+      - alert: MutualdWatchMissed
+        expr: mutuald_watch_missed > 0 and ignoring (target) mutuald_standby == 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A full run found drift in {{ $labels.target }} that the watch should have seen. Read the
+            run's notes in mutuald history.

@@ -15,6 +15,12 @@ libmutuald_a_SOURCES = \
 	src/base/spool.c src/base/spool.h \
 	src/base/text.c src/base/text.h \
 	src/base/thread.c src/base/thread.h \
+	src/changes/columns.c src/changes/columns.h \
+	src/changes/faults.c src/changes/faults.h \
+	src/changes/place.c src/changes/place.h \
+	src/changes/statement.c src/changes/statement.h \
+	src/changes/tables.c src/changes/tables.h \
+	src/changes/watched.c src/changes/watched.h \
 	src/config/config.c src/config/config.h \
 	src/config/cron.c src/config/cron.h \
 	src/config/defaults.c src/config/defaults.h \
@@ -86,6 +92,7 @@ libmutuald_a_SOURCES = \
 	src/init/roster.c \
 	src/init/sample.c src/init/sample.h \
 	src/init/study.c src/init/study.h \
+	src/run/audit.c src/run/audit.h \
 	src/run/compare.c src/run/compare.h \
 	src/run/control.c src/run/control.h \
 	src/run/explain.c src/run/explain.h \
@@ -178,11 +185,10 @@ libmutuald_a_SOURCES = \
 	src/truth/truth.c src/truth/truth.h \
 	src/watch/feed.c src/watch/feed.h \
 	src/watch/keys.c src/watch/keys.h \
+	src/watch/remote_reader.c src/watch/remote_reader.h \
 	src/watch/repair.c src/watch/repair.h \
 	src/watch/session.c src/watch/session.h \
-	src/watch/state.c src/watch/state.h \
-	src/watch/statement.c src/watch/statement.h \
-	src/watch/tables.c src/watch/tables.h
+	src/watch/state.c src/watch/state.h
 
 mutuald_SOURCES = \
 	src/cli/command.c src/cli/command.h \

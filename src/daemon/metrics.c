@@ -99,6 +99,9 @@ static void add_full_run(MetricsText *out, const json_t *report)
         {"fixed", "Differences that the last full run repaired.", "fixed", ""},
         {"left", "Differences that the last full run left.", "left", ""},
         {"busy", "Counters that changed too fast for the last full run to judge.", "busy", ""},
+        {"watch_missed",
+         "Differences that the last full run found, and the watch should have seen.",
+         "watch_missed", ""},
     };
     single(out, "last_run_timestamp_seconds", "When the last full run ended.", end_of(report));
     single(out, "last_run_duration_seconds", "How long it took.",

@@ -7,7 +7,9 @@
 #include "daemon/dispatch.h"
 #include "watch/session.h"
 
-#define HOW_TO_RELEASE "it goes on once the cause has gone, or after mutualctl resume"
+#define HOW_TO_RELEASE                                                                             \
+    "it goes on once the cause has gone; mutualctl resume looks again at once and refills "        \
+    "the budgets, but overrides no other refusal"
 #define START_PATIENCE 1.0
 
 enum {

@@ -365,6 +365,29 @@ static void audit_globals(const Audit *audit, bool may_cascade)
                      : LEVEL_PROBLEM);
 }
 
+/* The right also allows making triggers, so it is advice and not among the grants that are needed.
+ */
+static void audit_triggers(const Audit *audit, const Section *section)
+{
+    const Table *table = need_of(audit, section->table, section->title)->table;
+    if (!table)
+        return;
+    g_autofree char *database = sql_name(table->database);
+    g_autoptr(GString) all = g_string_append(g_string_new(database), ".*");
+    bool sees = is_granted(audit, "TRIGGER", "*.*") ||
+                is_granted(audit, "TRIGGER", table->quoted) ||
+                is_granted(audit, "TRIGGER", all->str);
+    g_string_replace(all, "_", "\\_", 0);
+    g_autofree char *fix =
+        g_strdup_printf("GRANT TRIGGER ON %s TO %s;", table->quoted, audit->account);
+    if (!sees && !is_granted(audit, "TRIGGER", all->str))
+        findings_add(
+            audit->findings, LEVEL_WARNING, section->title, fix,
+            "the account may not see the triggers of `%s`, so a delete trigger that loses rows "
+            "elsewhere would go unnoticed; run doctor once as an administrator, or grant this",
+            table->name);
+}
+
 void doctor_grants(Findings *findings, const Config *config, Db *db)
 {
     g_autofree char *account = account_of(db);
@@ -385,6 +408,8 @@ void doctor_grants(Findings *findings, const Config *config, Db *db)
         may_cascade |= section->kind == SECTION_TABLE && !section->cascade;
         if (section->kind == SECTION_TABLE && !db_is_mariadb(db))
             need_parents(&audit, section);
+        if (section->kind == SECTION_TABLE && !section->cascade)
+            audit_triggers(&audit, section);
     }
     for (size_t i = 0; i < needs->len; i++)
         audit_need(&audit, needs->pdata[i]);

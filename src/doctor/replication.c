@@ -1,7 +1,10 @@
 /* The server's place among its replicas, and its binary log. */
+#include "changes/faults.h"
 #include "doctor/parts.h"
 #include "run/primary.h"
 #include "run/throttle.h"
+#include "store/binlog/binlog.h"
+#include "target/kinds.h"
 
 /* A missing right has been reported already. */
 static void examine_role(Findings *findings, const Config *config, Db *db)
@@ -31,44 +34,27 @@ static void examine_replicas(Findings *findings, const Config *config)
         findings_add(findings, LEVEL_OK, "[throttle]", NULL, "every replica is within max_lag");
 }
 
-static void examine_binary_log(Findings *findings, Db *db)
+/* A schema that cannot be bound, and a missing right, are reported elsewhere. */
+static void examine_binary_log(Findings *findings, Config *config, Db *db)
 {
-    static const struct {
-        const char *name, *wanted;
-        bool needs_restart;
-    } settings[] = {
-        {"log_bin", "ON", true},
-        {"binlog_format", "ROW", false},
-        {"binlog_row_image", "FULL", false},
-        {"binlog_transaction_compression", "OFF", false},
-    };
-    bool sound = true;
-#ifndef HAVE_BINLOG
-    sound = false;
-    findings_add(findings, LEVEL_PROBLEM, "[watch]", NULL,
-                 "this build's MySQL client library cannot decode the binary log; build with "
-                 "MariaDB Connector/C, or set `enabled = no`");
-#endif
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
-        const char *name = settings[i].name, *wanted = settings[i].wanted;
-        g_autoptr(GError) error = NULL;
-        g_autoptr(Rows) rows =
-            db_queryf(db, &error, "SHOW GLOBAL VARIABLES WHERE Variable_name = '%s'", name);
-        if (!rows) {
-            findings_take(findings, "[watch]", &error);
-            return;
-        }
-        if (rows->count == 0 || g_ascii_strcasecmp(rows_text(rows, 0, 1), wanted) == 0)
-            continue;
-        sound = false;
-        bool restart = settings[i].needs_restart, kept = !restart && !db_is_mariadb(db);
-        g_autofree char *fix =
-            g_strdup_printf("SET %s %s = '%s';", kept ? "PERSIST" : "GLOBAL", name, wanted);
-        findings_add(findings, LEVEL_PROBLEM, "[watch]", restart ? NULL : fix,
-                     "%s is %s, but the watch needs %s; %s", name, rows_text(rows, 0, 1), wanted,
-                     restart ? "add log_bin to my.cnf and restart the server"
-                     : kept  ? "the application must reconnect after the change"
-                             : "change it in my.cnf too, and let the application reconnect");
+    g_autoptr(GError) error = NULL;
+    bool supported = binlog_is_supported(&error);
+    if (!supported)
+        findings_take(findings, "[watch]", &error);
+    g_autoptr(Schema) schema = schema_open_with_targets(config, db, NULL, NULL);
+    g_autoptr(GPtrArray) sources = schema ? faults_sources(schema) : g_ptr_array_new();
+    g_autoptr(GArray) faults = faults_new();
+    bool asked = faults_of_server(db, schema, faults, &error);
+    for (size_t i = 0; asked && i < sources->len; i++)
+        asked = faults_of_source(db, sources->pdata[i], faults, &error);
+    if (!asked && !doctor_was_denied(db))
+        findings_take(findings, "[watch]", &error);
+    bool sound = supported && asked;
+    for (size_t i = 0; i < faults->len; i++) {
+        const Fault *fault = &g_array_index(faults, Fault, i);
+        sound &= fault->kind == FAULT_PARTIAL;
+        findings_add(findings, fault->kind == FAULT_PARTIAL ? LEVEL_WARNING : LEVEL_PROBLEM,
+                     "[watch]", fault->fix, "%s", fault->message);
     }
     if (sound)
         findings_add(findings, LEVEL_OK, "[watch]", NULL, "the binary log has whole rows");
@@ -79,5 +65,5 @@ void doctor_replication(Findings *findings, const Config *config, Db *db)
     examine_role(findings, config, db);
     examine_replicas(findings, config);
     if (config->watch)
-        examine_binary_log(findings, db);
+        examine_binary_log(findings, (Config *)config, db);
 }

@@ -11,10 +11,12 @@ enum {
 
 #define LONGEST_DELAY 0.25
 
-/* Targets with the same number share slices, and with that their readings of the truth. */
+/* Targets with the same number share slices, and with that their readings of the truth. In the
+ * watch, a server that hangs must not hold up another's targets. */
 static size_t lane_number(Host *host, const Target *target)
 {
-    if (host_retry_at(host, target) > 0 || (target->slow && !target->scans))
+    if (host_retry_at(host, target) > 0 || (target->slow && !target->scans) ||
+        (host->endless && target->remote))
         return 2 + target->index;
     return target->scans;
 }

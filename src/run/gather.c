@@ -121,11 +121,13 @@ static bool meet_all(Job *job, Neighbourhood *around, GError **error)
         followers |= job_target(job, i)->meaning.holds != HOLDS_FRIENDS;
     g_autoptr(GArray) user = pairs_new();
     pairs_add(user, (Pair){around->user, NO_USER});
-    /* Tables come first, since a cache asks whether they know the user. */
+    /* Tables come first, since a cache asks whether they know the user. The watch asks the caches
+     * on another thread. */
     if (!lookup_visit(follow, &job->lead, LOOKUP_OWNERS, user, meet, around, error) ||
         (followers &&
          !lookup_visit(follow, &job->lead, LOOKUP_MEMBERS, user, meet, around, error)) ||
-        !meet_in_targets(job, around, false, error) || !meet_in_targets(job, around, true, error) ||
+        !meet_in_targets(job, around, false, error) ||
+        (!job->host.endless && !meet_in_targets(job, around, true, error)) ||
         !connections_join_spellings(&job->lead, error))
         return false;
     /* Spellings have been joined since some of them were met. */

@@ -46,6 +46,7 @@ void job_free(Job *job)
     g_string_free(job->retries, TRUE);
     g_clear_pointer(&job->touched, g_byte_array_unref);
     g_free(job->newest_follow);
+    g_clear_pointer(&job->audit, audit_free);
     config_unref(job->config);
     g_free(job);
 }
@@ -73,12 +74,12 @@ static bool read_wait(void *run, uint64_t rows, double seconds, GError **error)
            throttle_wait(job->throttle, &job->lead, 0, error);
 }
 
-static bool insist_for(Job *job, double patience,
+static bool insist_for(Job *job, Connections *connections, double patience,
                        bool (*step)(Job *job, void *data, GError **error), void *data,
                        GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    for (Backoff backoff = {0}; !connections_db(&job->lead, &cause) || !step(job, data, &cause);
+    for (Backoff backoff = {0}; !connections_db(connections, &cause) || !step(job, data, &cause);
          g_clear_error(&cause)) {
         if (!backoff_may_retry(&backoff, cause, clock_monotonic(), patience, g_random_double()))
             return fail_with(error, &cause);
@@ -91,7 +92,7 @@ static bool insist_for(Job *job, double patience,
 bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), void *data,
                 GError **error)
 {
-    return insist_for(job, MYSQL_PATIENCE, step, data, error);
+    return insist_for(job, &job->lead, MYSQL_PATIENCE, step, data, error);
 }
 
 static bool bind_schema(Job *job, void *data, GError **error)
@@ -130,7 +131,7 @@ bool job_connect(Job *job, GError **error)
 }
 
 /* A quick survey may meet none of the target's data, which the last full run has seen. */
-static bool recall_layout(Job *job, Target *target, GError **error)
+bool job_recall_layout(Job *job, Target *target, GError **error)
 {
     g_autoptr(GString) layout = g_string_new(NULL);
     Profile profile;
@@ -142,29 +143,40 @@ static bool recall_layout(Job *job, Target *target, GError **error)
     return !target->layout_seen || target->kind->adopt(target, bytes_in(layout), error);
 }
 
+typedef struct {
+    Target *target;
+    Connections *connections;
+} Surveying;
+
 static bool survey(Job *job, void *data, GError **error)
 {
-    Target *target = data;
-    return !target->kind->survey || target->kind->survey(target, &job->lead, job->host.full, error);
+    const Surveying *surveying = data;
+    Target *target = surveying->target;
+    return !target->kind->survey ||
+           target->kind->survey(target, surveying->connections, job->host.full, error);
+}
+
+bool job_survey_target(Job *job, Target *target, Connections *connections, GError **error)
+{
+    /* A lone server that is down stays so; sentinels may be in the middle of a failover. */
+    double patience = job->config->redis.sentinels ? redis_patience(job->config) : 1;
+    g_autoptr(GError) cause = NULL;
+    if (insist_for(job, connections, patience, survey, &(Surveying){target, connections}, &cause))
+        return true;
+    if (error_is(cause, ERROR_CONFIG))
+        return fail(error, ERROR_MISFIT, "%s", cause->message);
+    if (!connections->db || db_is_broken(connections->db) || !control_check(job->control, NULL))
+        return fail_with(error, &cause);
+    host_fail_target(&job->host, target, &cause);
+    return true;
 }
 
 bool job_survey(Job *job, GError **error)
 {
-    /* A lone server that is down stays so; sentinels may be in the middle of a failover. */
-    double patience = job->config->redis.sentinels ? redis_patience(job->config) : 1;
-    for (size_t i = 0; i < host_targets(&job->host); i++) {
-        Target *target = job_target(job, i);
-        g_autoptr(GError) cause = NULL;
-        if (!recall_layout(job, target, error))
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        if (!job_recall_layout(job, job_target(job, i), error) ||
+            !job_survey_target(job, job_target(job, i), &job->lead, error))
             return false;
-        if (insist_for(job, patience, survey, target, &cause))
-            continue;
-        if (error_is(cause, ERROR_CONFIG))
-            return fail(error, ERROR_MISFIT, "%s", cause->message);
-        if (!job->lead.db || db_is_broken(job->lead.db) || !control_check(job->control, NULL))
-            return fail_with(error, &cause);
-        host_fail_target(&job->host, target, &cause);
-    }
     return true;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "run/audit.h"
 #include "run/lease.h"
 #include "run/request.h"
 #include "run/throttle.h"
@@ -22,6 +23,7 @@ typedef struct {
     Throttle *throttle;
     uint64_t memory;     /* what the run may use for its data */
     Engine *engine;      /* borrowed */
+    Audit *audit;        /* NULL unless it is a full run beside a watch */
     char *newest_follow; /* see truth_newest_follows */
     _Atomic uint64_t self_follows, duplicate_follows, null_follows;
 
@@ -58,6 +60,10 @@ bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), vo
 
 /* Connects, binds the configuration, and starts the workers. */
 bool job_connect(Job *job, GError **error);
+
+/* The two halves of job_survey, for one target. The second is for any thread. */
+bool job_recall_layout(Job *job, Target *target, GError **error);
+bool job_survey_target(Job *job, Target *target, Connections *connections, GError **error);
 
 /* Surveys the targets. One whose Redis fails is out of the run, which goes on. */
 bool job_survey(Job *job, GError **error);

@@ -95,6 +95,7 @@ static bool owner_pairs(Connections *connections, const Target *target, User own
 static void list_difference(Host *host, const Entry *entry)
 {
     Job *job = (Job *)host;
+    audit_note_drift(job->audit, entry);
     FILE *out = job->request->list;
     if (!out)
         return;

@@ -5,8 +5,8 @@
 const char *const RUN_KIND_NAMES[] = {"check", "repair", "retry", "undo", "watch", NULL};
 const char *const OUTCOME_NAMES[] = {"clean",     "repaired", "drift",   "incomplete", "refused",
                                      "cancelled", "failed",   "running", NULL};
-const char *const COUNT_NAMES[] = {"checked", "missing", "extra",    "fixed",
-                                   "left",    "busy",    "strangers"};
+const char *const COUNT_NAMES[] = {"checked", "missing", "extra",     "fixed",
+                                   "left",    "busy",    "strangers", "watch_missed"};
 static const char *const CAUSE_NAMES[] = {
     "none",   "busy",        "left",       "held",      "target_failed", "guard", "misfit",
     "config", "not_allowed", "time_limit", "cancelled", "failure",       NULL};
@@ -123,9 +123,15 @@ Report *report_from_json(const json_t *json)
     report->outcome = choice_at(json, "outcome", OUTCOME_NAMES, OUTCOME_FAILED);
     report->exit = (ExitStatus)json_integer_at(json, "exit");
     /* State format 1 has none. */
-    report->cause = choice_at(json, "cause", CAUSE_NAMES,
-                              report->exit > EXIT_DRIFT ? CAUSE_FAILURE : CAUSE_NONE);
+    report->cause = choice_at(
+        json, "cause", CAUSE_NAMES,
+        report->exit > EXIT_DRIFT || json_object_get(json, "cause") ? CAUSE_FAILURE : CAUSE_NONE);
     report->reason = g_strdup(json_text_at(json, "reason"));
+    if (choice_at(json, "outcome", OUTCOME_NAMES, UINT_MAX) == UINT_MAX) {
+        g_autoptr(GError) failure = NULL;
+        fail(&failure, ERROR_FAILED, "its report cannot be read");
+        report_set_failure(report, failure, true);
+    }
     report->follow_rows = (uint64_t)json_integer_at(json, "follow_rows");
     report->self_follows = (uint64_t)json_integer_at(json, "self_follows");
     report->duplicate_follows = (uint64_t)json_integer_at(json, "duplicate_follows");

@@ -43,7 +43,7 @@ typedef enum {
     CAUSE_FAILURE,
 } Cause;
 
-typedef enum { CHECKED, MISSING, EXTRA, FIXED, LEFT, BUSY, STRANGERS, COUNTS } Count;
+typedef enum { CHECKED, MISSING, EXTRA, FIXED, LEFT, BUSY, STRANGERS, WATCH_MISSED, COUNTS } Count;
 
 extern const char *const RUN_KIND_NAMES[], *const OUTCOME_NAMES[], *const COUNT_NAMES[];
 
@@ -80,7 +80,7 @@ uint64_t report_total(const Report *report, Count count);
 /* NULL gives NULL. */
 json_t *report_to_json(const Report *report);
 
-/* As the state stores it. Text that is no report gives an empty one, and NULL gives NULL. */
+/* As the state stores it. Text that is no report gives a failed one, and NULL gives NULL. */
 char *report_to_text(const Report *report);
 Report *report_from_text(const char *text);
 Report *report_from_json(const json_t *json);

@@ -36,6 +36,9 @@ char *report_line(const Report *report)
             first = false;
         }
     }
+    if (report_total(report, WATCH_MISSED))
+        g_string_append_printf(line, "; the watch missed %s",
+                               text_count(report_total(report, WATCH_MISSED)).text);
     if (report->reason)
         g_string_append_printf(line, "; %s", report->reason);
     return g_string_free(line, FALSE);
@@ -43,7 +46,7 @@ char *report_line(const Report *report)
 
 int report_priority(const Report *report)
 {
-    if (report->exit == EXIT_OK)
+    if (report->exit == EXIT_OK && !report_total(report, WATCH_MISSED))
         return LOG_INFO;
     return report->outcome == OUTCOME_FAILED ? LOG_ERR : LOG_WARNING;
 }

@@ -47,9 +47,12 @@ static bool gather_recent_counters(Job *job, void *data G_GNUC_UNUSED, GError **
 
 static bool suspect_everyone(Job *job, GError **error)
 {
+    job->audit = audit_begin(&job->host, &job->lead);
     g_autoptr(Load) load = load_perform(job, error);
-    return load && workers_new_engine(job) && scan_perform(job, load, error) &&
-           job_insist(job, gather_recent_counters, NULL, error);
+    if (!load || !workers_new_engine(job) || !scan_perform(job, load, error))
+        return false;
+    audit_end_scan(job->audit, &job->lead);
+    return job_insist(job, gather_recent_counters, NULL, error);
 }
 
 static bool gather_some(Job *job, void *data G_GNUC_UNUSED, GError **error)
@@ -112,5 +115,7 @@ Report *run_perform(Config *config, const RunRequest *request, Control *control,
     if (job_open_state(job, &failure))
         (request->kind == RUN_UNDO ? undo_perform : run_steps)(job, &failure);
     g_clear_pointer(&job->engine, engine_free);
+    if (!failure)
+        audit_judge(job->audit, &job->host, &job->lead);
     return summary_finish(job, failure);
 }

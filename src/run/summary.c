@@ -13,7 +13,7 @@ static TargetReport summary_target(Job *job, size_t index)
     TargetReport target = {g_strdup(((const Section *)job->config->targets->pdata[index])->name),
                            tally->failed ? g_strdup(tally->error->message) : NULL,
                            {tally->checked, tally->missing, tally->extra, tally->fixed, tally->left,
-                            tally->busy, tally->strangers}};
+                            tally->busy, tally->strangers, audit_missed(job->audit, index)}};
     /* Any save may be the watch's last, so each counts as left what is not finished. */
     uint64_t *counts = target.counts, found = counts[MISSING] + counts[EXTRA];
     if (job->host.endless && found > counts[FIXED] + counts[LEFT])
@@ -152,6 +152,7 @@ static bool summary_close(Job *job, Report *report, Bytes retries, GError **erro
     return summary_save(job, report, error) && report_remember(host->state, report, error) &&
            retry_add(host->state, retries, clock_wall() + FIRST_RETRY_SECONDS, error) &&
            conclude_retries(job, report->run, finished, error) &&
+           (!finished || audit_remember(job->audit, host, error)) &&
            (!host->full || !(finished || misfit) || guard_learn(host, misfit, error)) &&
            journal_expire(host->state, clock_wall(), (int64_t)job->config->keep, report->run,
                           error);

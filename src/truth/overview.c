@@ -68,8 +68,7 @@ static bool table_quiet_seconds(Db *db, const PairTable *source, double *least, 
 {
     if (!source)
         return true;
-    /* Nothing tells when the tables of a subquery have changed. */
-    if (g_regex_match_simple("\\bselect\\b", source->live, G_REGEX_CASELESS | G_REGEX_RAW, 0))
+    if (pair_table_looks_beyond_rows(source))
         *least = 0;
     g_autofree char *database = sql_text(source->table->database);
     g_autofree char *name = sql_text(source->table->name);

@@ -209,6 +209,19 @@ bool pair_table_require_where(const PairTable *source, GError **error)
     return true;
 }
 
+bool pair_table_looks_beyond_rows(const PairTable *source)
+{
+    return source->state &&
+           g_regex_match_simple(
+               "(?:EXISTS \\(SELECT 1 FROM DUAL "
+               "WHERE|'(?:[^'\\\\]|\\\\.)*'|\"(?:[^\"\\\\]|\\\\.)*\")(*SKIP)(*FAIL)|@"
+               "|\\b(?:SELECT|(?:CURRENT|UTC)_(?:DATE|TIME|TIMESTAMP)|LOCALTIME|LOCALTIMESTAMP)\\b"
+               "|\\b(?!(?:AND|OR|XOR|NOT|IN|BETWEEN|LIKE|CASE|WHEN|THEN|ELSE|IF|IFNULL|ISNULL|"
+               "NULLIF|"
+               "COALESCE|CAST|LOWER|UPPER|TRIM|LENGTH|FIND_IN_SET|JSON_\\w+)\\b)\\w+`?\\s*\\(",
+               source->state, G_REGEX_CASELESS | G_REGEX_DOTALL | G_REGEX_RAW, 0);
+}
+
 bool pair_table_is_covered(const PairTable *source, const Index *index)
 {
     for (size_t i = 0; index && !index->primary && i < source->table->columns->len; i++) {

@@ -48,6 +48,10 @@ const Column *pair_table_column(const PairTable *source, const char *setting, co
 bool pair_table_try(const PairTable *source, Db *db, const char *setting, const char *expression,
                     GError **error);
 
+/* Whether a row's state may change while the row does not: by the time, or by another table. It
+ * errs towards yes. */
+bool pair_table_looks_beyond_rows(const PairTable *source);
+
 /* Whether `index` (optional) holds the pair and all that decides a row's state. */
 bool pair_table_is_covered(const PairTable *source, const Index *index);
 

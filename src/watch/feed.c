@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "watch/tables.h"
+#include "changes/tables.h"
 
 enum { KEYS_A_STEP = 4000 };
 
@@ -15,10 +15,14 @@ enum { KEYS_A_STEP = 4000 };
 /* Between takings, so that each has a batch. */
 #define REST_SECONDS 0.05
 
+/* A server can begin to replicate at any time, and what it gets may not be logged. */
+#define CHECK_SECONDS 10.0
+
 struct Feed {
     Config *config;
     WatchHooks hooks;
     SocketCanceller *canceller;
+    Tables *tables;
     pthread_t thread;
     bool started;
 
@@ -65,6 +69,7 @@ void feed_free(Feed *feed)
     g_hash_table_unref(feed->queued);
     g_queue_clear_full(&feed->keys, g_free);
     g_clear_error(&feed->end);
+    g_clear_pointer(&feed->tables, tables_free);
     canceller_free(feed->canceller);
     config_unref(feed->config);
     g_free(feed);
@@ -114,26 +119,32 @@ static bool feed_pass(Feed *feed, const BinlogEvent *event, const BinlogPosition
     return true;
 }
 
+bool feed_prepare(Feed *feed, GError **error)
+{
+    feed->tables = tables_open(feed->config, feed->canceller, error);
+    return feed->tables != NULL;
+}
+
 static bool feed_read(Feed *feed, const BinlogPosition *from, GError **error)
 {
     Config *config = feed->config;
-    unsigned server_id = config->watch_server_id;
-    if (!server_id)
-        server_id = (unsigned)g_random_int_range(1 << 30, INT32_MAX);
-    g_autoptr(Tables) tables = tables_read(config, feed->canceller, error);
     g_autoptr(Binlog) binlog =
-        tables ? binlog_open(&config->mysql, feed->canceller, server_id, from, error) : NULL;
+        binlog_open(&config->mysql, feed->canceller, config->watch_server_id, from, error);
     g_autoptr(GString) why = g_string_new(NULL);
-    for (BinlogEvent event; binlog && tables && binlog_next(binlog, &event, error);) {
-        unsigned effect = tables_interpret(tables, &event, feed_add, feed, why);
+    double check_at = 0;
+    for (BinlogEvent event; binlog && binlog_next(binlog, &event, error);) {
+        if (clock_monotonic() >= check_at) {
+            if (!tables_check_server(feed->tables, check_at == 0, error))
+                return false;
+            check_at = clock_monotonic() + CHECK_SECONDS;
+        }
+        unsigned effect;
+        bool ok =
+            tables_interpret(feed->tables, binlog, &event, feed_add, feed, &effect, why, error);
         if (effect & EFFECT_GAP)
             feed->hooks.missed(why->str, feed->hooks.data);
-        if (!feed_pass(feed, &event, binlog_position(binlog), effect & EFFECT_ALTERED))
-            return true;
-        if (effect & EFFECT_ALTERED) {
-            tables_free(tables);
-            tables = tables_read(config, feed->canceller, error);
-        }
+        if (!ok || !feed_pass(feed, &event, binlog_position(binlog), effect & EFFECT_ALTERED))
+            return ok;
     }
     return false;
 }

@@ -14,6 +14,9 @@ void feed_free(Feed *feed);
 /* For connections that feed_interrupt is to cut. */
 SocketCanceller *feed_canceller(Feed *feed);
 
+/* Reads the schema, and makes sure that the log shows its tables: see tables_open. */
+bool feed_prepare(Feed *feed, GError **error);
+
 void feed_start(Feed *feed, const BinlogPosition *from);
 
 /* Ends the reading and every wait. For any thread. */
@@ -23,7 +26,8 @@ void feed_interrupt(Feed *feed);
 void feed_stop(Feed *feed);
 
 /* Waits for at most `seconds`; or, if `hungry`, until it has keys to give, and takes some. NULL
- * once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next. */
+ * once the feed has ended: ERROR_TOO_BIG after an overflow, or an error of binlog_next or
+ * tables_interpret. */
 GPtrArray *feed_take(Feed *feed, bool hungry, double seconds, GError **error);
 
 /* Whether a table was altered since the last call. */

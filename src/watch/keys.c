@@ -55,7 +55,7 @@ typedef struct {
     Pair pair;
 } NumberedKey;
 
-bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GError **error)
+bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GArray *users, GError **error)
 {
     if (keys->len == 0)
         return true;
@@ -71,7 +71,6 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GError **err
     Gathering gathering = {.job = job, .model = suspect_new(0, (Pair){0}, clock_monotonic())};
     gathering.model.origin = ((const ChangedKey *)keys->pdata[0])->origin;
     gathering.model.unchecked = true;
-    g_autoptr(GArray) users = pairs_new();
     bool ok = connections_join_spellings(&job->lead, error);
     for (const NumberedKey *key = numbered; ok && key < numbered + keys->len; key++) {
         Pair pair = pair_canonical(job->host.schema->ids, key->pair);

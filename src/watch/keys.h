@@ -1,25 +1,19 @@
 /* What a changed row in the log says: where to look. */
 #pragma once
 
+#include "changes/watched.h"
 #include "run/job.h"
-
-typedef enum {
-    KEY_FOLLOW,
-    KEY_EXCLUSION,
-    KEY_TARGET_PAIR,
-    KEY_USER,    /* all of a user's pairs */
-    KEY_COUNTER, /* plus the target's index */
-} KeyKind;
 
 typedef struct {
     double origin; /* when it was read */
     uint32_t length;
-    char packed[]; /* the KeyKind; then for each id, where it was Seen and its bytes */
+    char packed[]; /* see KeyVisit */
 } ChangedKey;
 
 /* Gives the job's engine the suspects for `keys`, and adds the changed follows to `follows`.
- * ERROR_TOO_BIG if they are about more follows than [watch] queue. */
-bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GError **error);
+ * `users` gets those who changed, as lone Pairs: what only a remote target has of them is not
+ * suspect yet. ERROR_TOO_BIG if they are about more follows than [watch] queue. */
+bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GArray *users, GError **error);
 
 /* Both are called on any thread. */
 typedef struct {

@@ -7,11 +7,13 @@
 #include "base/thread.h"
 #include "run/summary.h"
 #include "run/workers.h"
+#include "watch/remote_reader.h"
 
-enum { RUN_SECONDS = 3600, REVIVE_SECONDS = 3, MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
+enum { RUN_SECONDS = 3600, MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
 
 /* Nothing wakes the step when a task ends. */
 #define TASK_POLL_SECONDS 0.005
+#define REMOTE_POLL_SECONDS 0.05
 
 static const RunRequest REQUEST = {
     .kind = RUN_WATCH, .trigger = "watch", .unattended = true, .rolling = true};
@@ -22,9 +24,9 @@ struct WatchRepair {
     Lease *lease;
     WatchHooks hooks;
     Job *job;
-    GArray *follows; /* of Pair: the latest that changed */
+    RemoteReader *reader; /* the job's */
+    GArray *follows;      /* of Pair: the latest that changed */
     double renew_at;
-    _Atomic double revive_at;
     bool wants_full_run;
 
     pthread_mutex_t turn_mutex;
@@ -152,6 +154,10 @@ void watch_repair_close(WatchRepair *repair)
     if (job && job->engine) {
         watch_repair_cancel(repair);
         workers_wait(job);
+        /* It only reads, so there is no safe point to wait for. */
+        if (repair->reader && !remote_reader_is_idle(repair->reader))
+            watch_repair_abort(repair);
+        g_clear_pointer(&repair->reader, remote_reader_free);
         g_clear_pointer(&job->engine, engine_free);
     }
     end_run(repair);
@@ -203,23 +209,42 @@ static bool renumber(WatchRepair *repair, Ids *old, GError **error)
     return true;
 }
 
+/* The remote reader surveys the remote targets. Meanwhile they keep their old layout, since what we
+ * have just written is looked at again. */
+static bool survey_tables(Job *job, const Job *old, GError **error)
+{
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        Target *target = job_target(job, i);
+        if ((old && target->remote &&
+             !target->kind->adopt(target, bytes_in(job_target(old, i)->layout), error)) ||
+            !job_recall_layout(job, target, error) ||
+            (!target->remote && !job_survey_target(job, target, &job->lead, error)))
+            return false;
+    }
+    return true;
+}
+
 static bool begin_run(WatchRepair *repair, GError **error)
 {
     g_autoptr(Control) old_control = replace_control(repair);
     if (!old_control)
         return control_check(repair->control, error);
     end_run(repair);
+    g_clear_pointer(&repair->reader, remote_reader_free);
     g_autoptr(Job) old = repair->job;
     g_autoptr(Engine) engine = old ? old->engine : NULL;
     Job *job = repair->job = job_new(repair->config, &REQUEST, repair->control, repair->lease);
     job->host.ops = &repair->ops;
     job->record.spared_until = job->record.started + RUN_SECONDS * 5 / 4;
     repair->renew_at = clock_monotonic() + RUN_SECONDS;
-    if (!job_open_state(job, error) || !job_connect(job, error) || !job_survey(job, error))
+    if (!job_open_state(job, error) || !job_connect(job, error) || !survey_tables(job, old, error))
         return false;
     job->engine = g_steal_pointer(&engine);
-    return old ? renumber(repair, old->host.schema->ids, error)
-               : engine_start(workers_new_engine(job), error);
+    if (old ? !renumber(repair, old->host.schema->ids, error)
+            : !engine_start(workers_new_engine(job), error))
+        return false;
+    repair->reader = remote_reader_new(job);
+    return true;
 }
 
 /* Nothing may grow with the time that we run: neither the run, nor the numbering. */
@@ -229,7 +254,7 @@ static bool refresh(WatchRepair *repair, GError **error)
     if (!job)
         return begin_run(repair, error);
     EngineStatus status = engine_status(job->engine);
-    if (!status.movable || job->tasks > 0)
+    if (!status.movable || job->tasks > 0 || !remote_reader_is_idle(repair->reader))
         return true;
     if (clock_monotonic() >= repair->renew_at)
         return begin_run(repair, error);
@@ -239,35 +264,24 @@ static bool refresh(WatchRepair *repair, GError **error)
     return renumber(repair, old, error);
 }
 
-static bool revive(Job *job, void *data, Connections *connections, GError **error G_GNUC_UNUSED)
+/* A target that fails is out of a run for good, but this one goes on. Returns whether any has. */
+static bool note_failed_targets(WatchRepair *repair)
 {
-    Target *target = data;
-    if (!target->kind->survey || target->kind->survey(target, connections, false, NULL))
-        host_revive_target(&job->host, target);
-    repair_of(&job->host)->revive_at = clock_monotonic() + REVIVE_SECONDS;
-    return true;
-}
-
-/* A target that fails is out of a run for good, but this one goes on. */
-static void tend_failed_targets(WatchRepair *repair)
-{
+    bool any = false;
     Job *job = repair->job;
-    for (size_t turn = 0; turn < host_targets(&job->host); turn++) {
-        Target *target = job_target(job, (turn + job->tasks_ended) % host_targets(&job->host));
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        Target *target = job_target(job, i);
         g_autofree char *failure = host_describe_failure(&job->host, target);
         g_autofree char *why =
             failure ? g_strdup_printf("%s was not watched: %s", target->name, failure) : NULL;
-        if (!why)
-            continue;
-        repair->hooks.missed(why, repair->hooks.data);
-        if (clock_monotonic() < repair->revive_at)
-            continue;
-        repair->revive_at = INFINITY;
-        workers_submit(job, revive, target);
+        if (why)
+            repair->hooks.missed(why, repair->hooks.data);
+        any |= why != NULL;
     }
+    return any;
 }
 
-static void update_view(WatchRepair *repair, EngineStatus status, double delay)
+static void update_view(WatchRepair *repair, EngineStatus status, double delay, bool reading)
 {
     Job *job = repair->job;
     Obstacle kind;
@@ -277,12 +291,15 @@ static void update_view(WatchRepair *repair, EngineStatus status, double delay)
     if (wants_full_run && !repair->wants_full_run)
         repair->hooks.missed(obstacle, repair->hooks.data);
     repair->wants_full_run = wants_full_run;
+    bool held = obstacle && kind == OBSTACLE_HELD;
+    if (!obstacle)
+        obstacle = remote_reader_describe_wait(repair->reader);
     WITH_LOCK(&repair->mutex);
     WatchView *view = &repair->view;
-    bool held = obstacle && kind == OBSTACLE_HELD;
     if (held && !view->held)
         log_error("the watch is held: %s", obstacle);
     *view = (WatchView){.delay = job->tasks > 0             ? fmin(delay, TASK_POLL_SECONDS)
+                                 : reading                  ? fmin(delay, REMOTE_POLL_SECONDS)
                                  : status.idle && !obstacle ? INFINITY
                                                             : delay,
                         .hungry = status.hungry,
@@ -302,17 +319,25 @@ bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, 
         return false;
     Job *job = repair->job;
     GArray *follows = repair->follows;
-    if (!keys_suspect(job, keys, follows, error))
+    g_autoptr(GArray) users = pairs_new();
+    if (!keys_suspect(job, keys, follows, users, error))
+        return false;
+    if (users->len > 0)
+        remote_reader_gather(repair->reader, users, ((const ChangedKey *)keys->pdata[0])->origin);
+    /* Asked first, so that all that an idle reader has found is seen below. */
+    bool reading = !remote_reader_is_idle(repair->reader);
+    if (!remote_reader_check(repair->reader, error))
         return false;
     guint kept = recent ? MIN(follows->len, MOST_FOLLOWS_KEPT) : 0;
     if (kept < follows->len)
         g_array_remove_range(follows, 0, follows->len - kept);
-    tend_failed_targets(repair);
+    if (note_failed_targets(repair))
+        remote_reader_revive(repair->reader);
     double delay;
     if (!workers_dispatch(job, &delay, error) || !update_run(repair, error))
         return false;
     EngineStatus status = engine_status(job->engine);
-    update_view(repair, status, delay);
+    update_view(repair, status, delay, reading);
     /* Slow targets are given longer to work theirs off. */
     uint64_t most = repair->config->watch_queue;
     return (status.suspects <= most * 3 &&
@@ -328,7 +353,13 @@ void watch_repair_rebind(WatchRepair *repair)
 bool watch_repair_is_past(WatchRepair *repair, double origin)
 {
     Job *job = repair->job;
-    return !job || (engine_oldest(job->engine) > origin && job->retry_count == 0);
+    if (!job)
+        return true;
+    bool past = remote_reader_oldest(repair->reader) > origin &&
+                engine_oldest(job->engine) > origin && job->retry_count == 0;
+    /* One that failed since the last step has dropped its suspects. */
+    note_failed_targets(repair);
+    return past;
 }
 
 void watch_repair_cancel(WatchRepair *repair)

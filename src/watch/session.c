@@ -47,7 +47,11 @@ static bool session_begin(WatchSession *session, GError **error)
         return fail_with(error, &cause);
     }
     BinlogPosition start;
-    if (!watch_state_find_start(session->saved, db, config->mysql.database, &start, error))
+    if (!feed_prepare(session->feed, &cause)) {
+        session->blind = error_is(cause, ERROR_MISFIT);
+        return fail_with(error, &cause);
+    }
+    if (!watch_state_find_start(session->saved, db, config, &start, error))
         return false;
     feed_start(session->feed, &start);
     return true;
@@ -84,6 +88,7 @@ static void session_follow(WatchSession *session, GError **error)
         if (!keys) {
             session_checkpoint(session, &mark, NULL);
             session->lost_place = error_is(end, ERROR_REJECTED);
+            session->blind = error_is(end, ERROR_MISFIT);
             fail_with(error, &end);
             return;
         }
@@ -109,7 +114,7 @@ void session_perform(WatchSession *session)
     watch_repair_close(session->repair);
     session->lost_place |= error_is(session->error, ERROR_TOO_BIG);
     /* If this cannot be stored, the next session reads the same and comes to the same end. */
-    if (session->lost_place)
+    if (session->lost_place || session->blind)
         watch_state_lose_place(session->saved, session->error->message, NULL);
     malloc_trim(0);
 }

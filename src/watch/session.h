@@ -19,6 +19,7 @@ typedef struct {
     /* Once it has ended. */
     GError *error;
     bool began, lost_place;
+    bool blind; /* the server does not log all that it should */
 } WatchSession;
 
 WatchSession *session_new(Config *config, WatchState *saved, Lease *lease);

@@ -2,16 +2,14 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-
-#define STATE_PLACE "watch_place" /* {server, file, offset, born}, or {lost: why} */
-#define STATE_GAP "watch_gap"     /* {time, why} */
+#include "changes/place.h"
 
 static const double BOUNDS[] = {0.25, 0.5, 1, 1.5, 2.5, 5, 5.5, 7.5, 10, 30, 60, 300};
 
 struct WatchState {
     State *state;
-    char *server;
     json_t *saved_place, *saved_gap;
+    json_t *start; /* the place at which the session began */
 
     pthread_mutex_t mutex; /* for the rest */
     int64_t gap_time;
@@ -20,26 +18,20 @@ struct WatchState {
     double heal_seconds;
 };
 
-static bool load(WatchState *saved, const char *name, json_t **value, GError **error)
-{
-    g_autofree char *text = NULL;
-    bool ok = state_get(saved->state, name, &text, error);
-    *value = text ? json_loads(text, 0, NULL) : NULL;
-    return ok;
-}
-
 WatchState *watch_state_open(const char *directory, GError **error)
 {
     WatchState *saved = g_new0(WatchState, 1);
     pthread_mutex_init(&saved->mutex, NULL);
     saved->state = state_open(directory, error);
-    if (!saved->state || !load(saved, STATE_PLACE, &saved->saved_place, error) ||
-        !load(saved, STATE_GAP, &saved->saved_gap, error)) {
+    if (!saved->state || !place_load(saved->state, STATE_WATCH_PLACE, &saved->saved_place, error) ||
+        !place_load(saved->state, STATE_WATCH_GAP, &saved->saved_gap, error)) {
         watch_state_close(saved);
         return NULL;
     }
     saved->gap_time = json_integer_at(saved->saved_gap, "time");
     saved->gap = g_strdup(json_text_at(saved->saved_gap, "why"));
+    if (saved->saved_gap && (!saved->gap || !saved->gap_time))
+        watch_state_hooks(saved).missed("the record of its last gap cannot be read", saved);
     return saved;
 }
 
@@ -48,7 +40,7 @@ void watch_state_close(WatchState *saved)
     state_close(saved->state);
     json_decref(saved->saved_place);
     json_decref(saved->saved_gap);
-    g_free(saved->server);
+    json_decref(saved->start);
     g_free(saved->gap);
     g_free(saved);
 }
@@ -84,12 +76,6 @@ int64_t watch_state_gap(WatchState *saved, char **why)
     return saved->gap_time;
 }
 
-static bool store(WatchState *saved, const char *name, const json_t *value, GError **error)
-{
-    g_autofree char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
-    return state_set(saved->state, name, text, error);
-}
-
 static bool is_same(const json_t *a, const json_t *b)
 {
     return a == b || json_equal(a, b);
@@ -107,7 +93,8 @@ static bool watch_state_store(WatchState *saved, json_t *new_place, GError **err
         return true;
     if (!state_begin(saved->state, !saved->saved_place, error) ||
         !state_end(saved->state,
-                   store(saved, STATE_GAP, gap, error) && store(saved, STATE_PLACE, place, error),
+                   place_store(saved->state, STATE_WATCH_GAP, gap, error) &&
+                       place_store(saved->state, STATE_WATCH_PLACE, place, error),
                    error))
         return false;
     json_decref(saved->saved_place);
@@ -119,13 +106,9 @@ static bool watch_state_store(WatchState *saved, json_t *new_place, GError **err
 
 bool watch_state_save(WatchState *saved, const BinlogPosition *position, GError **error)
 {
-    return watch_state_store(saved,
-                             position ? json_pack("{ss so sI sI}", "server", saved->server, "file",
-                                                  json_printable(position->file), "offset",
-                                                  (json_int_t)position->offset, "born",
-                                                  (json_int_t)position->born)
-                                      : json_incref(saved->saved_place),
-                             error);
+    return watch_state_store(
+        saved, position ? place_moved(saved->start, position) : json_incref(saved->saved_place),
+        error);
 }
 
 bool watch_state_lose_place(WatchState *saved, const char *why, GError **error)
@@ -133,23 +116,32 @@ bool watch_state_lose_place(WatchState *saved, const char *why, GError **error)
     return watch_state_store(saved, json_pack("{so}", "lost", json_printable(why)), error);
 }
 
-bool watch_state_find_start(WatchState *saved, Db *db, const char *database, BinlogPosition *start,
+static const char *why_lost(const json_t *place)
+{
+    if (json_text_at(place, "lost"))
+        return json_text_at(place, "lost");
+    return place_position(place, &(BinlogPosition){0})
+               ? "another server answers now, with a binary log of its own"
+               : "its stored position cannot be read";
+}
+
+bool watch_state_find_start(WatchState *saved, Db *db, const Config *config, BinlogPosition *start,
                             GError **error)
 {
-    g_free(saved->server);
-    saved->server = binlog_identity(db, error);
-    if (!saved->server || !binlog_find_end(db, database, start, error))
+    g_autoptr(json_t) end = place_of_end(db, config, error);
+    if (!end)
         return false;
-    const char *server, *file, *lost = json_text_at(saved->saved_place, "lost");
-    json_int_t offset, born;
-    if (json_unpack(saved->saved_place, "{ss ss sI sI}", "server", &server, "file", &file, "offset",
-                    &offset, "born", &born) == 0 &&
-        g_str_equal(server, saved->server)) {
-        *start = (BinlogPosition){.offset = (uint32_t)offset, .born = (uint32_t)born};
-        g_strlcpy(start->file, file, sizeof start->file);
-    } else if (saved->saved_place) {
-        note_gap(lost ? lost : "another server answers now, with a binary log of its own", saved);
-    }
+    const json_t *last = saved->saved_place;
+    bool resumes = place_shares(last, end, "server");
+    if (last && !resumes)
+        note_gap(why_lost(last), saved);
+    place_position(resumes ? last : end, start);
+    json_t *since =
+        resumes && place_shares(last, end, "config") ? json_object_get(last, "since") : NULL;
+    json_decref(saved->start);
+    saved->start = place_moved(end, start);
+    json_object_set_new(saved->start, "since",
+                        since ? json_deep_copy(since) : place_moved(end, start));
     return watch_state_save(saved, start, error);
 }
 

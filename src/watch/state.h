@@ -16,7 +16,7 @@ void watch_state_close(WatchState *saved);
 WatchHooks watch_state_hooks(WatchState *saved);
 
 /* Where to read from: the saved position or, noting a gap if that is of no use, the log's end. */
-bool watch_state_find_start(WatchState *saved, Db *db, const char *database, BinlogPosition *start,
+bool watch_state_find_start(WatchState *saved, Db *db, const Config *config, BinlogPosition *start,
                             GError **error);
 
 /* Saves the last gap and `position` (optional) together, if either is news. */

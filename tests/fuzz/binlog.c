@@ -33,6 +33,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (table.kind != BINLOG_TABLE || event.kind != BINLOG_ROWS ||
         !binlog_layout_parse(&table, layout) || !binlog_rows_begin(&rows, &event, layout))
         return 0;
+    for (size_t i = 0; i < layout->len; i++) {
+        const BinlogColumn *column = &g_array_index(layout, BinlogColumn, i);
+        g_assert(!binlog_column_fits(column, "bigint", 0) ||
+                 (column->size == 8 && !column->prefix));
+    }
     g_autofree BinlogValue *values = g_new(BinlogValue, layout->len);
     for (size_t image = 0, left = rows.rest.length; binlog_rows_next(&rows, image, values);
          image = event.updates && !image, left = rows.rest.length) {

@@ -70,6 +70,9 @@ tests:
       - {series: 'mutuald_watch_gap{host="a"}', values: 1x40}
       - {series: 'mutuald_watch_gap{host="b"}', values: 1x20 0 1x19}
       - {series: 'mutuald_watch_gap{host="replica"}', values: 1x40}
+      - {series: 'mutuald_watch_missed{host="a",target="friend"}', values: 0 2x39}
+      - {series: 'mutuald_watch_missed{host="b",target="friend"}', values: 0x40}
+      - {series: 'mutuald_watch_missed{host="replica",target="friend"}', values: 2x40}
     promql_expr_test:
       - expr: count by (alertname, host) (ALERTS{alertstate="firing"})
         eval_time: 0m
@@ -81,3 +84,4 @@ tests:
           - {labels: '{alertname="MutualdWatchBehind",host="a"}', value: 1}
           - {labels: '{alertname="MutualdWatchGap",host="a"}', value: 1}
           - {labels: '{alertname="MutualdWatchHeld",host="a"}', value: 1}
+          - {labels: '{alertname="MutualdWatchMissed",host="a"}', value: 1}

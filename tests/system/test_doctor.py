@@ -199,6 +199,8 @@ def test_a_trigger_is_pointed_out_only_if_a_repair_would_fire_it(app):
     app.sql("CREATE TRIGGER on_update BEFORE UPDATE ON friend FOR EACH ROW SET @x = 1")
     assert doctor(app, 0)["outcome"] == "ok"
     app.sql("CREATE TRIGGER on_delete BEFORE DELETE ON friend FOR EACH ROW SET @x = 1")
+    assert "`on_delete`" in messages(doctor(app, 1), "problem")
+    app.configure({"table friend": {"cascade": "yes"}})
     assert "`on_delete`" in messages(doctor(app, 0), "warning")
 
 

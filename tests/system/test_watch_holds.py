@@ -64,6 +64,23 @@ def test_lost_follows_hold_the_watch_until_they_are_restored(app, lost):
     assert_goes_on(app, daemon)
 
 
+def test_resume_does_not_override_the_guard_and_the_status_says_so(app):
+    app.befriend(*((user, user + 3000) for user in range(1, 3001)))
+    app.repair(outcome="clean")
+    daemon = watch(app, {"repair": {"settle": "1s"}})
+    app.sql("DELETE FROM follow WHERE my_user_id <= 150")
+
+    def untouched():
+        return app.sql.value("SELECT COUNT(*) FROM friend") == 6000
+
+    reason = await_hold(daemon, untouched)
+    assert "has shrunk" in reason and "overrides no other refusal" in reason
+    daemon.ctl("resume").expect(0)
+    assert "has shrunk" in await_hold(daemon, untouched)
+    run(daemon, "--force", outcome="repaired")
+    assert_goes_on(app, daemon)
+
+
 def test_the_watch_goes_on_after_a_cut_over_in_two_steps(app):
     app.fill(users=50)
     app.sql("CREATE TABLE successor LIKE follow")

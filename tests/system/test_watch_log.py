@@ -8,13 +8,11 @@ from application import both_ways
 from daemons import drift, run_count, samples, serve
 from servers import is_mariadb
 from support import wait_until
-from watches import await_read, await_right, await_watch, history, log_end, needs_binlog, shared_server, watch
+from watches import (await_covered, await_healed_from_the_log, await_read, await_right, await_watch, log_end,
+                     needs_binlog, only_mariadb, only_mysql, shared_server, watch)
 
 pytestmark = needs_binlog
 mysql_server = pytest.fixture(scope="module")(shared_server)
-
-only_mariadb = pytest.mark.skipif(not is_mariadb(), reason="a feature of MariaDB")
-only_mysql = pytest.mark.skipif(is_mariadb(), reason="a feature of MySQL")
 
 EVERY_TYPE = {
     "TINYINT": "1", "SMALLINT": "2", "MEDIUMINT": "3", "INT": "NULL", "FLOAT": "1.5", "DOUBLE": "2.5",
@@ -37,19 +35,6 @@ IDS = [
     ("BINARY(4)", b"\0\xff\0\0", b"abcd"), ("VARBINARY(300)", b"a\0", b"a"),
     pytest.param("UUID", *UUIDS, marks=only_mariadb),
 ]
-
-
-def await_healed_from_the_log(app, daemon):
-    await_right(daemon, lambda: app.assert_right(cache="cache friends" in app.sections))
-    assert await_watch(daemon, state="following")["gap"] is None and run_count(daemon) == 0, daemon.err
-
-
-def await_covered(app, daemon, why):
-    """A gap is announced, and a full run makes everything right."""
-    wait_until(lambda: why in daemon.err, f"a warning with {why!r}")
-    await_right(daemon, app.assert_right)
-    assert await_watch(daemon, state="following", gap=None)["gaps"] >= 1
-    assert [report for report in history(app) if report["trigger"] == "gap" and report["full"]]
 
 
 @pytest.mark.parametrize("column, a, b", IDS)

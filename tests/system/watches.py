@@ -6,13 +6,15 @@ from typing import Any, Callable, Iterator, Optional
 import pytest
 
 from application import App, Sections
-from daemons import serve
+from daemons import run_count, serve
 from programs import BUILD, Daemon
-from servers import MysqlServer
+from servers import MysqlServer, is_mariadb
 from support import wait_until
 
 needs_binlog = pytest.mark.skipif("-DHAVE_BINLOG" not in (BUILD / "Makefile").read_text(),
                                   reason="this build's client library cannot read binary logs")
+only_mariadb = pytest.mark.skipif(not is_mariadb(), reason="a feature of MariaDB")
+only_mysql = pytest.mark.skipif(is_mariadb(), reason="a feature of MySQL")
 
 
 def shared_server() -> Iterator[MysqlServer]:
@@ -90,3 +92,23 @@ def await_read(app: App, daemon: Daemon) -> None:
 def history(app: App) -> Any:
     """The reports of past runs, oldest first."""
     return app.run("history", "--json").expect(0).json
+
+
+def await_healed_from_the_log(app: App, daemon: Daemon) -> None:
+    await_right(daemon, lambda: app.assert_right(cache="cache friends" in app.sections))
+    assert await_watch(daemon, state="following")["gap"] is None and run_count(daemon) == 0, daemon.err
+
+
+def await_covered(app: App, daemon: Daemon, why: str) -> None:
+    """A gap is announced, and a full run makes everything right."""
+    wait_until(lambda: why in daemon.err, f"a warning with {why!r}")
+    await_right(daemon, app.assert_right)
+    assert await_watch(daemon, state="following", gap=None)["gaps"] >= 1
+    assert [report for report in history(app) if report["trigger"] == "gap" and report["full"]]
+
+
+def unlogged(app: App, statement: str) -> None:
+    """Run it without a word in the binary log."""
+    with app.connect() as sql:
+        sql("SET sql_log_bin = 0")
+        sql(statement)

@@ -26,5 +26,7 @@ static inline uint64_t take_number(Bytes *in, size_t length)
 static inline uint64_t take_count(Bytes *in)
 {
     uint64_t first = take_number(in, 1);
+    if (first == 251 || first == 255)
+        *in = (Bytes){0};
     return first < 252 ? first : take_number(in, first == 254 ? 8 : first - 250);
 }

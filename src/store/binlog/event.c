@@ -1,5 +1,7 @@
 #include "store/binlog/event.h"
 
+#include <zlib.h>
+
 #include "store/binlog/cursor.h"
 
 /* By number, since neither server's headers have them all. */
@@ -25,7 +27,7 @@ enum {
     LAST_ROWS_COMPRESSED = 171,
 };
 
-enum { CHECKSUM_BYTES = 4, IGNORABLE = 0x80 };
+enum { CRC32 = 1, CHECKSUM_BYTES = 4, IGNORABLE = 0x80 };
 
 /* Stops, a statement's variables and files, heartbeats, annotations, GTIDs and the like. */
 static const uint8_t HARMLESS[] = {3,  5,  9,  11, 13, 14, 17,  27,  28,  29,  33,
@@ -102,26 +104,47 @@ static void parse_body(BinlogEvent *event, Bytes *in, unsigned type, bool ignora
     }
 }
 
+static void parse_format(BinlogEvent *event, Bytes *in, bool *checksums)
+{
+    event->kind = BINLOG_FORMAT;
+    take_bytes(in, in->length - CHECKSUM_BYTES - 1);
+    uint64_t algorithm = take_number(in, 1);
+    *checksums = algorithm != 0;
+    if (algorithm > CRC32)
+        set_opaque(event, "a checksum of an unknown kind");
+}
+
+/* By default the server sends what is on its disk without checking it. */
+static bool matches_checksum(Bytes raw)
+{
+    Bytes covered = take_bytes(&raw, raw.length - CHECKSUM_BYTES);
+    return crc32_z(0, (const Bytef *)covered.data, covered.length) ==
+           take_number(&raw, CHECKSUM_BYTES);
+}
+
 BinlogEvent binlog_event_parse(Bytes raw, bool *checksums)
 {
+    Bytes all = raw;
     BinlogEvent event = {.time = (uint32_t)take_number(&raw, 4)};
     unsigned type = (unsigned)take_number(&raw, 1);
-    take_bytes(&raw, 8);
+    take_bytes(&raw, 4);
+    bool whole = take_number(&raw, 4) == all.length;
     uint32_t next = (uint32_t)take_number(&raw, 4);
     bool ignorable = take_number(&raw, 2) & IGNORABLE;
     if (type == FORMAT_DESCRIPTION) {
-        event.kind = BINLOG_FORMAT;
-        take_bytes(&raw, raw.length - CHECKSUM_BYTES - 1);
-        *checksums = take_number(&raw, 1) != 0;
+        parse_format(&event, &raw, checksums);
     } else {
         raw = take_bytes(&raw, raw.length - (*checksums ? CHECKSUM_BYTES : 0));
         parse_body(&event, &raw, type, ignorable);
     }
     event.body = raw;
-    if (!raw.data)
-        set_opaque(&event, "an event that is cut short");
+    if (!raw.data || !whole)
+        set_opaque(&event, "an event of the wrong length");
+    else if (*checksums && event.kind >= BINLOG_STATEMENT && !matches_checksum(all))
+        set_opaque(&event, "a damaged event");
     else if (type == XID || type == XA_PREPARE || type == TRANSACTION_PAYLOAD ||
              (type == QUERY && !bytes_equal(event.text, bytes_of("BEGIN"))))
         event.resume_at = next;
+    event.next = next;
     return event;
 }

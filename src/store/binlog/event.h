@@ -18,6 +18,7 @@ typedef struct {
     BinlogKind kind;
     uint32_t time;      /* seconds since 1970; 0 if the server made it up for us */
     uint32_t resume_at; /* an offset at which reading can begin after it, or 0 */
+    uint32_t next;      /* the offset after it; 0 if the server made it up */
     Bytes database;
     Bytes text; /* a file's name, a statement or a table's name */
     uint64_t table_id;
@@ -33,12 +34,16 @@ BinlogEvent binlog_event_parse(Bytes raw, bool *checksums);
 typedef struct {
     uint8_t type;
     uint8_t prefix; /* the bytes that give a value's length; 0 if that is fixed */
-    uint16_t size;
+    uint16_t size;  /* or, with a prefix, the most bytes of a CHAR or VARCHAR */
     uint8_t digits; /* of a DECIMAL */
 } BinlogColumn;
 
 /* Fills `layout` (of BinlogColumn) from a BINLOG_TABLE event. False for a type that we lack. */
 bool binlog_layout_parse(const BinlogEvent *event, GArray *layout);
+
+/* Whether a column of this DATA_TYPE and CHARACTER_OCTET_LENGTH would be stored so. A type that we
+ * do not know fits any. */
+bool binlog_column_fits(const BinlogColumn *stored, const char *data_type, uint64_t octets);
 
 typedef struct {
     Bytes bytes; /* data is NULL for NULL */

@@ -54,7 +54,9 @@ static void describe_string(BinlogColumn *column, unsigned real_type, unsigned l
     if (real_type == ENUM || real_type == SET)
         *column = (BinlogColumn){.type = (uint8_t)real_type, .size = (uint16_t)length};
     else
-        column->prefix = (real_type & 0x30) == 0x30 ? 1 : 2;
+        *column = (BinlogColumn){.type = STRING,
+                                 .prefix = (real_type & 0x30) == 0x30 ? 1 : 2,
+                                 .size = (uint16_t)((~real_type & 0x30) << 4 | length)};
 }
 
 static bool describe_column(BinlogColumn *column, Bytes *details)
@@ -78,6 +80,7 @@ static bool describe_column(BinlogColumn *column, Bytes *details)
     unsigned second = (unsigned)take_number(details, 1);
     if (type == VARCHAR || type == VARCHAR_COMPRESSED) {
         column->prefix = second ? 2 : 1;
+        column->size = (uint16_t)(second << 8 | first);
     } else if (type == BIT) {
         column->size = (uint16_t)(second + (first > 0));
     } else if (type == STRING) {
@@ -103,7 +106,46 @@ bool binlog_layout_parse(const BinlogEvent *event, GArray *layout)
             return false;
         g_array_append_val(layout, column);
     }
-    return details.data && layout->len > 0 && layout->len == types.length;
+    return details.data && details.length == 0 && layout->len > 0 && layout->len == types.length;
+}
+
+bool binlog_column_fits(const BinlogColumn *stored, const char *data_type, uint64_t octets)
+{
+    static const struct {
+        const char *name;
+        uint8_t type, other_type;
+    } types[] = {
+        {"bigint", LONGLONG, 0},
+        {"int", LONG, 0},
+        {"tinyint", TINY, 0},
+        {"varchar", VARCHAR, VARCHAR_COMPRESSED},
+        {"datetime", DATETIME, OLD_DATETIME},
+        {"timestamp", TIMESTAMP, OLD_TIMESTAMP},
+        {"char", STRING, 0},
+        {"smallint", SHORT, 0},
+        {"mediumint", INT24, 0},
+        {"decimal", DECIMAL, 0},
+        {"float", FLOAT, 0},
+        {"double", DOUBLE, 0},
+        {"bit", BIT, 0},
+        {"year", YEAR, 0},
+        {"date", DATE, 0},
+        {"time", TIME, OLD_TIME},
+        {"enum", ENUM, 0},
+        {"set", SET, 0},
+        {"binary", STRING, 0},
+        {"uuid", STRING, 0},
+        {"varbinary", VARCHAR, VARCHAR_COMPRESSED},
+        {"json", JSON, 0},
+    };
+    unsigned type = stored->type;
+    if (g_str_has_suffix(data_type, "text") || g_str_has_suffix(data_type, "blob"))
+        return type == BLOB || type == BLOB_COMPRESSED;
+    for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
+        if (g_str_equal(data_type, types[i].name))
+            return (type == types[i].type || type == types[i].other_type) &&
+                   ((type != VARCHAR && type != STRING) || !octets || octets == stored->size);
+    return true;
 }
 
 bool binlog_rows_begin(BinlogRows *rows, const BinlogEvent *event, const GArray *layout)

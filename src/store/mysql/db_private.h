@@ -3,7 +3,7 @@
 
 #include <mysql.h>
 
-#include "store/mysql/wait_killer.h"
+#include "store/mysql/db.h"
 
 #ifdef LIBMARIADB
 typedef my_bool MysqlBool;
@@ -22,7 +22,7 @@ struct Db {
 
     /* For db_write. */
     bool writing, killed;
-    WaitKiller *killer;
+    struct WaitKiller *killer;
     int64_t id, server; /* its number there, and a hash of the server's; 0 until they are needed */
     _Atomic double answered_at;
 };

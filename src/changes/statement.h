@@ -6,6 +6,7 @@
 typedef enum {
     EFFECT_GAP = 1,     /* data may have changed, and we cannot tell which */
     EFFECT_ALTERED = 2, /* the schema has changed */
+    EFFECT_MOVED = 4,   /* and columns may have other places in a row */
 } Effect;
 
 /* Whether it only marks a transaction: the common case, told quickly. */

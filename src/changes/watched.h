@@ -1,0 +1,46 @@
+/* One section's view of a table in the binary log, and the keys in its rows. A table may have
+ * several: as the users, and as a counter's. */
+#pragma once
+
+#include "changes/columns.h"
+#include "truth/pair_table.h"
+
+typedef enum {
+    KEY_FOLLOW,
+    KEY_EXCLUSION,
+    KEY_TARGET_PAIR,
+    KEY_USER,    /* all of a user's pairs */
+    KEY_COUNTER, /* plus the target's index */
+} KeyKind;
+
+/* `packed` has the KeyKind; then for each id, where it was Seen and its bytes. */
+typedef void (*KeyVisit)(Bytes packed, void *data);
+
+typedef struct {
+    const PairTable *source;
+    LoggedTable *logged;
+    unsigned kind;  /* KeyKind */
+    guint ends[2];  /* the places of the ids' columns */
+    GArray *places; /* of guint: the columns whose change matters */
+    bool all_matter;
+
+    /* From the log's last announcement of the table. */
+    bool announced, readable;
+    uint64_t table_id;
+    GArray *layout;
+
+    GArray *values; /* of BinlogValue: two images */
+    GString *packed, *id;
+} Watched;
+
+/* ERROR_CONFLICT if the table is being altered, or has been since `source` was bound. */
+Watched *watched_new(Db *db, const PairTable *source, unsigned kind, GError **error);
+void watched_free(Watched *watched);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Watched, watched_free)
+
+/* Takes in any table's BINLOG_TABLE event. */
+void watched_announce(Watched *watched, const BinlogEvent *event);
+
+/* Visits the keys in a BINLOG_ROWS event of its table. Returns what it could not read, or NULL. */
+const char *watched_visit_rows(Watched *watched, const BinlogEvent *event, KeyVisit visit,
+                               void *data);
