@@ -79,7 +79,10 @@ libmutuald_a_SOURCES = \
 	src/graph/ids.c src/graph/ids.h \
 	src/graph/pairs.c src/graph/pairs.h \
 	src/init/draft.c src/init/draft.h \
+	src/init/drift.c src/init/drift.h \
+	src/init/explanation.c src/init/explanation.h \
 	src/init/family.c \
+	src/init/family_counts.c \
 	src/init/fit.c \
 	src/init/guess.c src/init/guess.h \
 	src/init/hint.c src/init/hint.h \
@@ -88,10 +91,13 @@ libmutuald_a_SOURCES = \
 	src/init/offer_cache.c \
 	src/init/offer_rows.c \
 	src/init/offer_table.c \
+	src/init/proof.c src/init/proof.h \
 	src/init/relation.c \
 	src/init/roster.c \
 	src/init/sample.c src/init/sample.h \
+	src/init/shards.c src/init/shards.h \
 	src/init/study.c src/init/study.h \
+	src/init/trait.c src/init/trait.h \
 	src/run/audit.c src/run/audit.h \
 	src/run/compare.c src/run/compare.h \
 	src/run/control.c src/run/control.h \

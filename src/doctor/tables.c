@@ -163,6 +163,11 @@ static void examine_target(const Round *round, const Section *section, bool redi
     if (target->source) {
         report_source(round, target->source, sound);
         advise_triggers(round, target->source);
+    } else if (sound && redis_works && target->found_empty) {
+        findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
+                     "no key matches %s in database %u, so a check has nothing to look at; if the "
+                     "application has such keys, check `key` and `db`",
+                     section->key, section->db);
     } else if (sound && redis_works) {
         findings_add(round->findings, LEVEL_OK, section->title, NULL,
                      "no sampled key contradicts the settings");

@@ -169,10 +169,15 @@ static void abandon(const Suspect *suspect, void *data)
         host->ops->left(host, host_target(host, suspect->target), suspect->pair, false);
 }
 
-void engine_abandon(Engine *engine, bool all)
+bool engine_drain(Engine *engine, SuspectVisit visit, void *data, GError **error)
 {
     WITH_LOCK(&engine->mutex);
-    queue_drain(engine->queue, abandon, &(Abandoning){engine->host, all}, NULL);
+    return queue_drain(engine->queue, visit, data, error);
+}
+
+void engine_abandon(Engine *engine, bool all)
+{
+    engine_drain(engine, abandon, &(Abandoning){engine->host, all}, NULL);
 }
 
 void engine_move(Engine *engine, Host *host, Renumber renumber, void *data)

@@ -60,6 +60,9 @@ double engine_oldest(Engine *engine);
  * rest. No slice may be out. */
 void engine_abandon(Engine *engine, bool all);
 
+/* Visits and drops every suspect, in place of engine_start. */
+bool engine_drain(Engine *engine, SuspectVisit visit, void *data, GError **error);
+
 /* Goes on with a host that has the same configuration, perhaps the same host. `renumber` moves each
  * pair to its numbering. The status must be `movable`. */
 void engine_move(Engine *engine, Host *host, Renumber renumber, void *data);

@@ -39,6 +39,7 @@ typedef struct {
     uint8_t looks;    /* how many more agreeing looks a counter needs while it is NEW */
     bool crowded;     /* see TruthQuery */
     bool may_create;  /* all that its owner should have is suspect too, so its key may be made */
+    bool absent;      /* the scan found no key or row for its owner */
     bool unchecked;   /* no scan has counted it among the checked */
     bool extra;       /* it was counted as extra, not as missing */
     bool unconfirmed; /* the guard waits for a look at it */

@@ -239,6 +239,14 @@ User ids_number_one(Ids *ids, Id id, unsigned seen)
     return user;
 }
 
+User ids_find(Ids *ids, Id id)
+{
+    WITH_LOCK(&ids->mutex);
+    uint64_t hash = id_hash(&id);
+    uint32_t slot = *slot_find(ids, &id, hash, hash >> ids->shift);
+    return slot ? (slot & slot_mask(ids)) - 1 : NO_USER;
+}
+
 Id ids_get(Ids *ids, User user)
 {
     WITH_LOCK(&ids->mutex);

@@ -36,6 +36,9 @@ size_t ids_memory(Ids *ids);
 void ids_number(Ids *ids, const Id *batch, size_t count, unsigned seen, User *users);
 User ids_number_one(Ids *ids, Id id, unsigned seen);
 
+/* NO_USER if it has no number yet. */
+User ids_find(Ids *ids, Id id);
+
 /* Text stays valid as long as `ids`. */
 Id ids_get(Ids *ids, User user);
 char *ids_display(Ids *ids, User user);

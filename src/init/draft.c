@@ -7,13 +7,25 @@
 
 enum { COMMENT_WIDTH = 96, NAME_BYTES = 32 };
 
+typedef struct {
+    const Option *option;
+    char *value;
+    bool on;
+} Setting;
+
+static void setting_clear(void *setting)
+{
+    g_free(((Setting *)setting)->value);
+}
+
 static void part_free(void *data)
 {
     DraftSection *part = data;
     g_free(part->name);
     g_free(part->title);
     g_string_free(part->comments, TRUE);
-    g_ptr_array_unref(part->lines);
+    g_array_unref(part->settings);
+    g_free(part->effect);
     g_ptr_array_unref(part->questions);
     g_free(part);
 }
@@ -40,6 +52,13 @@ static bool name_is_taken(const Draft *draft, const char *name)
     return false;
 }
 
+const char *draft_free_name(const Draft *draft, const char *const *names)
+{
+    while (names[1] && name_is_taken(draft, *names))
+        names++;
+    return *names;
+}
+
 static char *name_for(const Draft *draft, SectionKind kind, const char *wish)
 {
     GString *name = g_string_new(NULL);
@@ -52,7 +71,7 @@ static char *name_for(const Draft *draft, SectionKind kind, const char *wish)
     }
     size_t length = g_string_append(name, name->len ? "" : SECTION_NAMES[kind])->len;
     for (unsigned number = 2; name_is_taken(draft, name->str); number++)
-        g_string_append_printf(g_string_truncate(name, length), "%u", number);
+        g_string_append_printf(g_string_truncate(name, length), "_%u", number);
     return g_string_free(name, FALSE);
 }
 
@@ -62,9 +81,10 @@ DraftSection *draft_add(Draft *draft, SectionKind kind, const char *name)
     *part = (DraftSection){.kind = kind,
                            .name = name ? name_for(draft, kind, name) : NULL,
                            .comments = g_string_new(NULL),
-                           .lines = g_ptr_array_new_with_free_func(g_free),
+                           .settings = g_array_new(FALSE, FALSE, sizeof(Setting)),
                            .questions = g_ptr_array_new_with_free_func(g_free),
                            .sure = true};
+    g_array_set_clear_func(part->settings, setting_clear);
     part->title =
         g_strdup_printf("[%s%s%s]", SECTION_NAMES[kind], name ? " " : "", name ? part->name : "");
     g_ptr_array_add(draft->parts, part);
@@ -125,44 +145,83 @@ void part_doubt(DraftSection *part, const char *format, ...)
     part->sure = false;
 }
 
-static void part_add_line(DraftSection *part, const char *prefix, const char *name,
-                          const char *value)
+static Setting *part_find(const DraftSection *part, const char *option)
 {
-    const Option *option = OPTIONS;
-    while (!option_belongs(option, part->kind) || !g_str_equal(option->name, name))
-        option++;
-    bool is_sql = option->type == OPTION_SQL || option->type == OPTION_SQL_VALUE;
-    bool quoted = !is_sql && (strpbrk(value, " ;#") || strchr("'\"", *value));
-    const char *quote = !quoted ? "" : strchr(value, '"') ? "'" : "\"";
-    g_ptr_array_add(part->lines, g_strconcat(prefix, name, " = ", quote, value, quote, NULL));
+    for (size_t i = 0; i < part->settings->len; i++)
+        if (g_str_equal(g_array_index(part->settings, Setting, i).option->name, option))
+            return &g_array_index(part->settings, Setting, i);
+    return NULL;
+}
+
+static void part_put(DraftSection *part, const char *name, const char *value, bool on)
+{
+    Setting setting = {OPTIONS, g_strdup(value), on}, *old = part_find(part, name);
+    while (!option_belongs(setting.option, part->kind) || !g_str_equal(setting.option->name, name))
+        setting.option++;
+    if (old) {
+        setting_clear(old);
+        *old = setting;
+    } else {
+        g_array_append_val(part->settings, setting);
+    }
 }
 
 void part_set(DraftSection *part, const char *option, const char *value)
 {
-    part_add_line(part, "", option, value);
+    part_put(part, option, value, true);
 }
 
 void part_suggest(DraftSection *part, const char *option, const char *value)
 {
-    part_add_line(part, ";", option, value);
+    part_put(part, option, value, false);
 }
 
-char *draft_text(const Draft *draft)
+const char *part_value(const DraftSection *part, const char *option)
 {
-    GString *out =
-        g_string_new("# Written by mutuald init from samples of the data. Read it, then run\n"
-                     "# mutuald doctor and mutuald check.\n");
+    const Setting *setting = part_find(part, option);
+    return setting && setting->on ? setting->value : NULL;
+}
+
+static void append_section(GString *out, const DraftSection *part, bool on)
+{
+    g_string_append_printf(out, "%s%s\n", on ? "" : ";", part->title);
+    for (size_t i = 0; i < part->settings->len; i++) {
+        const Setting *setting = &g_array_index(part->settings, Setting, i);
+        const char *value = setting->value;
+        bool is_sql =
+            setting->option->type == OPTION_SQL || setting->option->type == OPTION_SQL_VALUE;
+        bool quoted = !is_sql && (strpbrk(value, " ;#") || strchr("'\"", *value));
+        const char *quote = !quoted ? "" : strchr(value, '"') ? "'" : "\"";
+        g_string_append_printf(out, "%s%s%s = %s%s%s\n", on ? "" : ";", setting->on ? "" : ";",
+                               setting->option->name, quote, value, quote);
+    }
+}
+
+Config *draft_parse(const Draft *draft, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < draft->parts->len; i++) {
         const DraftSection *part = draft->parts->pdata[i];
-        const char *off = part->sure ? "" : ";";
+        append_section(text, part, part->kind < SECTION_TABLE ? part->sure : part->tried);
+    }
+    g_autoptr(Config) config = config_parse(text->str, text->len, "init", error);
+    return config && config_read_secrets(config, error) ? g_steal_pointer(&config) : NULL;
+}
+
+static char *draft_text(const Draft *draft)
+{
+    GString *out = g_string_new("# Written by mutuald init from the data. Read it, then run\n"
+                                "# mutuald doctor and mutuald check.\n");
+    for (size_t i = 0; i < draft->parts->len; i++) {
+        const DraftSection *part = draft->parts->pdata[i];
         g_string_append_printf(out, "\n%s", part->comments->str);
+        if (part->effect)
+            append_comment(out, part->effect);
         for (size_t j = 0; j < part->questions->len; j++) {
             g_autofree char *question = g_strconcat("Question: ", part->questions->pdata[j], NULL);
             append_comment(out, question);
         }
-        g_string_append_printf(out, "%s%s\n", off, part->title);
-        for (size_t j = 0; j < part->lines->len; j++)
-            g_string_append_printf(out, "%s%s\n", off, (const char *)part->lines->pdata[j]);
+        append_section(out, part, part->sure);
     }
     return g_string_free(g_string_append(out, draft->remarks->str), FALSE);
 }
@@ -175,8 +234,9 @@ json_t *draft_to_json(const Draft *draft)
         json_t *questions = json_array();
         for (size_t j = 0; j < part->questions->len; j++)
             json_array_append_new(questions, json_string(part->questions->pdata[j]));
-        json_array_append_new(sections, json_pack("{s:s, s:b, s:o}", "section", part->title,
-                                                  "enabled", part->sure, "questions", questions));
+        json_array_append_new(sections, json_pack("{s:s, s:b, s:o, s:s*}", "section", part->title,
+                                                  "enabled", part->sure, "questions", questions,
+                                                  "repair", part->effect));
     }
     g_autofree char *text = draft_text(draft);
     return json_pack("{s:s, s:o}", "configuration", text, "sections", sections);

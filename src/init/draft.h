@@ -10,10 +10,16 @@ typedef struct {
     SectionKind kind;
     char *name, *title;
     GString *comments;
-    GPtrArray *lines, *questions;
-    bool sure; /* if not, the whole section is switched off */
-    bool holds_friends;
+    GArray *settings;
+    GPtrArray *questions;
+    bool sure;   /* if not, the whole section is switched off */
     bool vetoes; /* some of its rows keep pairs out of every friends target */
+
+    /* For the proof of a target. */
+    bool tried;         /* it is part of what draft_parse gives, whether it is sure or not */
+    bool changed;       /* since it was last compared */
+    double share_wrong; /* before any filter that had to be made up for it */
+    char *effect;       /* what a repair would do */
 } DraftSection;
 
 typedef struct {
@@ -27,12 +33,20 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Draft, draft_free)
 
 /* `name` (NULL if the kind takes none) is made short, plain and unique. */
 DraftSection *draft_add(Draft *draft, SectionKind kind, const char *name);
+
+/* The first of `names` (NULL-ended) that no section has, or else the last. */
+const char *draft_free_name(const Draft *draft, const char *const *names);
+
 void draft_remark(Draft *draft, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Sets an option of the part's section, such that it reads back the same. */
+/* Sets an option of the part's section, such that it reads back the same. It replaces an earlier
+ * value. */
 void part_set(DraftSection *part, const char *option, const char *value);
 
-/* The same, switched off. */
+/* NULL unless it was set. */
+const char *part_value(const DraftSection *part, const char *option);
+
+/* As part_set, switched off. */
 void part_suggest(DraftSection *part, const char *option, const char *value);
 
 /* Evidence; a question; and a question that switches the section off. */
@@ -40,9 +54,10 @@ void part_say(DraftSection *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void part_ask(DraftSection *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void part_doubt(DraftSection *part, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-char *draft_text(const Draft *draft);
+/* The configuration, with the targets that are being tried. */
+Config *draft_parse(const Draft *draft, GError **error);
 
-/* {configuration, sections: [{section, enabled, questions}]} */
+/* {configuration, sections: [{section, enabled, questions, repair}]} */
 json_t *draft_to_json(const Draft *draft);
 
 /* Rounded down, so that 100 means all. */

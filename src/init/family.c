@@ -1,7 +1,6 @@
-/* Families of Redis sets: finding them among the keys, and reading the panel's members. */
+/* Families of Redis keys: finding them among the keys, and reading the panel's members. */
 #include "base/text.h"
 #include "init/study.h"
-#include "store/redis/redis.h"
 
 enum {
     KEYS_A_STEP = 1000,
@@ -34,12 +33,12 @@ typedef struct {
     GHashTable *families[2]; /* with plain keys, and with Java's */
 } Census;
 
-/* Whether a configuration can hold `pattern`, which should have `length` bytes beside its {id}. */
-static bool is_spellable(const char *pattern, size_t length)
+/* Whether a configuration can hold it. */
+static bool is_spellable(const GString *pattern)
 {
-    g_autofree char *printable = text_printable(pattern, strlen(pattern));
-    return strlen(pattern) == length + strlen("{id}") && g_str_equal(pattern, printable) &&
-           strstr(pattern, "{id}") == g_strrstr(pattern, "{id}");
+    g_autofree char *printable = text_printable(pattern->str, pattern->len);
+    return bytes_equal(bytes_in(pattern), bytes_of(printable)) &&
+           strstr(printable, "{id}") == g_strrstr(printable, "{id}");
 }
 
 /* Tokens in keys make a pattern each, which must not crowd out the families. */
@@ -54,27 +53,63 @@ static gboolean forget_if_rare(void *pattern, void *data, void *unused)
     return rare;
 }
 
-static void census_add(const Census *census, Format format, Bytes key, size_t start, size_t end)
+/* Where an id may stand in a key. */
+typedef struct {
+    size_t start, end;
+} Span;
+
+/* The family of the keys that differ from this one only at `spans`, one or two. NULL if it is not
+ * kept. */
+static Family *census_add(const Census *census, Format format, Bytes key, const Span *spans,
+                          size_t count)
 {
     GHashTable *families = census->families[format == FORMAT_JDK];
-    g_autofree char *pattern = g_strdup_printf("%.*s{id}%.*s", (int)start, key.data,
-                                               (int)(key.length - end), key.data + end);
-    Family *family = g_hash_table_lookup(families, pattern);
+    g_autoptr(GString) pattern = g_string_new_len(key.data, (gssize)key.length);
+    for (size_t i = count; i-- > 0;)
+        g_string_insert(g_string_erase(pattern, (gssize)spans[i].start,
+                                       (gssize)(spans[i].end - spans[i].start)),
+                        (gssize)spans[i].start,
+                        i            ? "{member}"
+                        : count == 2 ? "{owner}"
+                                     : "{id}");
+    Family *family = g_hash_table_lookup(families, pattern->str);
     if (!family) {
-
-        if (g_hash_table_size(families) >= MOST_PATTERNS ||
-            !is_spellable(pattern, key.length - (end - start)))
-            return;
+        if (g_hash_table_size(families) >= MOST_PATTERNS || !is_spellable(pattern))
+            return NULL;
         family = g_new(Family, 1);
-        *family = (Family){.pattern = g_steal_pointer(&pattern),
+        *family = (Family){.pattern = g_strdup(pattern->str),
                            .db = census->db,
                            .key_format = format,
+                           .type = count == 2 ? FAMILY_PAIRS : FAMILY_SET,
                            .owners = g_ptr_array_new_with_free_func(bytes_free_string),
                            .markers = g_ptr_array_new_with_free_func(g_free)};
         g_hash_table_insert(families, family->pattern, family);
     }
-    if (family->seen++ < OWNERS_A_FAMILY)
-        g_ptr_array_add(family->owners, g_string_new_len(key.data + start, (gssize)(end - start)));
+    for (size_t i = 0; family->seen < OWNERS_A_FAMILY && i < count; i++)
+        g_ptr_array_add(family->owners, g_string_new_len(key.data + spans[i].start,
+                                                         (gssize)(spans[i].end - spans[i].start)));
+    family->seen++;
+    return family;
+}
+
+/* As the 7 of a:7, and unlike that of v7:a. */
+static bool stands_alone(Bytes key, Span span)
+{
+    return span.start == 0 || !g_ascii_isalnum(key.data[span.start - 1]);
+}
+
+static void census_add_all(const Census *census, Format format, Bytes key, const GArray *spans)
+{
+    const Span *all = (Span *)(void *)spans->data, *last = all + spans->len - 1;
+    bool pair = spans->len >= 2 && last[-1].end < last->start && stands_alone(key, last[-1]) &&
+                stands_alone(key, *last);
+    if (pair)
+        census_add(census, format, key, last - 1, 2);
+    for (size_t i = 0; i < spans->len; i++) {
+        Family *family = census_add(census, format, key, &all[i], 1);
+        if (family)
+            family->names_another = pair;
+    }
 }
 
 static bool is_boundary(IdKind kind, Bytes key, size_t at)
@@ -102,25 +137,29 @@ static void census_take(const Census *census, Bytes key)
         boundaries += is_boundary(kind, key, at);
     if (boundaries > 2 * MOST_NUMBERS_A_KEY + 1)
         return;
+    g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(Span));
     for (size_t start = 0; start < key.length && key.length <= LONGEST_KEY; start++) {
         for (size_t end = start + 1; end <= key.length && is_boundary(kind, key, start); end++) {
             Bytes part = {key.data + start, end - start};
             if (!is_boundary(kind, key, end))
                 continue;
             if (kind == ID_INTEGER ? id_from_bytes(kind, part, &(Id){0})
-                                   : census->study->id_lengths[part.length] &&
-                                         study_person(census->study, part, false))
-                census_add(census, format, key, start, end);
+                                   : study_person(census->study, part, false) != NULL)
+                g_array_append_vals(spans, &(Span){start, end}, 1);
             if (kind == ID_INTEGER)
                 break;
         }
     }
+    if (spans->len > 0)
+        census_add_all(census, format, key, spans);
 }
 
-static Bytes family_key(const Family *family, IdKind kind, const GString *owner, GString *key)
+Bytes family_key(const Family *family, IdKind kind, Bytes owner, GString *key)
 {
-    Id id = {.text = bytes_in(owner)};
-    id_from_bytes(kind, bytes_in(owner), &id);
+    /* What is no id of this kind goes in as text, and names no key. */
+    Id id;
+    if (!id_from_bytes(kind, owner, &id))
+        id = (Id){.text = owner};
     key_encode(&(KeyFormat){family->pattern, family->key_format, kind}, id,
                g_string_truncate(key, 0));
     return bytes_in(key);
@@ -138,21 +177,36 @@ static void queue_read(Redis *redis, bool sorted, Bytes key, unsigned count)
 
 static void count_answer(const RedisValue *value, void *data)
 {
-    ((size_t *)data)[value->command % 2] += value->type == REDIS_TEXT && value->position == 0;
+    FamilyType type = (FamilyType)(value->command % FAMILY_PAIRS);
+    /* An absent string reads as an empty one. */
+    ((size_t *)data)[type] += value->type == REDIS_TEXT && value->position == 0 &&
+                              (type != FAMILY_STRING || value->text.length > 0);
 }
 
-/* Keeps the family if most of its keys are sets, or sorted sets. */
+/* Keeps the family if most of its keys are of one type that can hold users or counts. */
 static bool family_try(Study *study, Family *family, Redis *redis, GError **error)
 {
     g_autoptr(GString) key = g_string_new(NULL);
-    size_t answers[2] = {0};
-    for (size_t i = 0; i < 2 * family->owners->len; i++)
-        queue_read(redis, i % 2, family_key(family, study->kind, family->owners->pdata[i / 2], key),
-                   1);
-    bool answered = redis_flush(redis, REDIS_ANY_KEYS, count_answer, answers, error);
-    family->sorted = answers[1] > answers[0];
-    if (answered && answers[family->sorted] * 2 > family->owners->len)
-        g_ptr_array_add(study->families, family);
+    size_t answers[FAMILY_PAIRS] = {0};
+    for (size_t i = 0; family->type != FAMILY_PAIRS && i < FAMILY_PAIRS * family->owners->len;
+         i++) {
+        FamilyType type = (FamilyType)(i % FAMILY_PAIRS);
+        family_key(family, study->kind, bytes_in(family->owners->pdata[i / FAMILY_PAIRS]), key);
+        if (type <= FAMILY_ZSET)
+            queue_read(redis, type == FAMILY_ZSET, bytes_in(key), 1);
+        else
+            family_queue_values(redis, type, bytes_in(key));
+    }
+    bool answered = redis_flush(redis, REDIS_ANY_KEYS, count_answer, answers, error),
+         kept = family->type == FAMILY_PAIRS;
+    for (FamilyType type = 0; answered && !kept && type < FAMILY_PAIRS; type++) {
+        family->type = type;
+        kept = answers[type] * 2 > family->owners->len &&
+               (type <= FAMILY_ZSET || !family->names_another);
+    }
+    if (kept)
+        g_ptr_array_add(family->type <= FAMILY_ZSET ? study->families : study->other_families,
+                        family);
     else
         family_free(family);
     return answered;
@@ -240,6 +294,24 @@ static bool databases_list(const Server *server, GArray *numbers, GError **error
     return true;
 }
 
+/* Keeps the largest. Strings and hashes are read for whoever is in the panel anyway. */
+static void families_enlist(Study *study, GPtrArray *families)
+{
+    g_ptr_array_sort(families, family_compare);
+    g_ptr_array_set_size(families, (int)MIN(families->len, MOST_FAMILIES));
+    for (size_t i = 0; i < families->len; i++) {
+        const Family *family = families->pdata[i];
+        bool pairs = family->type == FAMILY_PAIRS;
+        for (size_t j = 0; (pairs || family->type <= FAMILY_ZSET) && j < family->owners->len;
+             j += 1U + pairs) {
+            Person *owner = study_person(study, bytes_in(family->owners->pdata[j]), true);
+            if (owner)
+                owner->from_keys |= owner->place == NOT_IN_PANEL;
+            study_enlist(study, owner);
+        }
+    }
+}
+
 bool families_find(Study *study, const Server *server, GError **error)
 {
     g_autoptr(GArray) databases = g_array_new(FALSE, FALSE, sizeof(unsigned));
@@ -256,17 +328,9 @@ bool families_find(Study *study, const Server *server, GError **error)
                      cause->message);
         break;
     }
-    g_ptr_array_sort(study->families, family_compare);
-    g_ptr_array_set_size(study->families, (int)MIN(study->families->len, MOST_FAMILIES));
-    for (size_t i = 0; i < study->families->len; i++) {
-        const GPtrArray *owners = ((const Family *)study->families->pdata[i])->owners;
-        for (size_t j = 0; j < owners->len; j++) {
-            Person *owner = study_person(study, bytes_in(owners->pdata[j]), true);
-            owner->from_keys |= owner->place == NOT_IN_PANEL;
-            study_enlist(study, owner);
-        }
-    }
-    return true;
+    families_enlist(study, study->families);
+    families_enlist(study, study->other_families);
+    return study_check(study, error);
 }
 
 typedef struct {
@@ -287,6 +351,7 @@ static void take_answer(const RedisValue *value, void *data)
     const Answers *answers = data;
     Family *family = answers->family;
     unsigned place = (unsigned)(value->command / 2);
+    bool sorted = family->type == FAMILY_ZSET;
     if (value->type == REDIS_INTEGER) {
         family->expiring += value->integer >= 0;
         family->longest_life = MAX(family->longest_life, value->integer);
@@ -298,8 +363,8 @@ static void take_answer(const RedisValue *value, void *data)
         value->text.length};
     family->keys += !family->present[place];
     family->present[place] = true;
-    family->members.skipped[place] = value->position >> family->sorted >= MOST_LINKS;
-    if (family->sorted && value->position % 2)
+    family->members.skipped[place] = value->position >> sorted >= MOST_LINKS;
+    if (sorted && value->position % 2)
         g_array_index(answers->members, Member, answers->members->len - 1).score =
             g_ascii_strtod(text.data, NULL);
     else
@@ -379,12 +444,18 @@ static bool family_load(Study *study, Family *family, const Server *server, GErr
     g_autoptr(Redis) redis = redis_new(server, family->db, NULL);
     g_autoptr(GString) key = g_string_new(NULL);
     family->members = links_new(study);
+    for (size_t i = 0; family->type == FAMILY_PAIRS && i < family->owners->len; i += 2)
+        study_link(
+            study, &family->members, study_person(study, bytes_in(family->owners->pdata[i]), false),
+            (Link){.other = study_person(study, bytes_in(family->owners->pdata[i + 1]), true)});
+    if (family->type > FAMILY_ZSET)
+        return family->type == FAMILY_PAIRS || family_load_counts(study, family, redis, error);
     family->present = g_new0(bool, study->panel->len);
     for (size_t i = 0; i < study->panel->len; i++) {
         const Person *owner = study->panel->pdata[i];
         family->members.skipped[i] = true;
-        queue_read(redis, family->sorted, family_key(family, study->kind, owner->spelling, key),
-                   MOST_LINKS + 1);
+        queue_read(redis, family->type == FAMILY_ZSET,
+                   family_key(family, study->kind, owner->spelling, key), MOST_LINKS + 1);
         redis_queue_lifetime(redis, bytes_in(key));
     }
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(Member));
@@ -398,8 +469,10 @@ static bool family_load(Study *study, Family *family, const Server *server, GErr
 
 bool families_load(Study *study, const Server *server, GError **error)
 {
-    for (size_t i = 0; i < study->families->len; i++)
-        if (!family_load(study, study->families->pdata[i], server, error))
-            return false;
+    const GPtrArray *lists[] = {study->families, study->other_families};
+    for (size_t list = 0; list < G_N_ELEMENTS(lists); list++)
+        for (size_t i = 0; i < lists[list]->len; i++)
+            if (!family_load(study, lists[list]->pdata[i], server, error))
+                return false;
     return true;
 }

@@ -24,37 +24,33 @@ bool model_covers(const Model *model, const Links *links, unsigned place)
     return !links->skipped[place] && !model->guess.follow->by_either.skipped[place];
 }
 
-static void model_mark(Model *model, const Link *link, Holds holds, bool holding)
+static void model_learn(Model *model, const Links *links, Filter filter, Fact fact)
 {
-    if (model_has(model, link, holds) == holding)
-        return;
-    model->slots[link->slot] ^= (uint8_t)(1U << holds);
-    model->counts[holds][link->place] += holding ? 1U : -1U;
+    for (size_t i = 0; i < links->links->len; i++) {
+        const Link *link = links_at(links, i);
+        if (fact == EXCLUDED ? link_passes(link, filter) : model_counts(model, link))
+            model->slots[link->slot] |=
+                (uint8_t)(fact | (link->other->place == (int)link->place ? ONESELF : 0));
+    }
 }
 
 Model *model_new(const Study *study, const Guess *guess)
 {
     Model *model = g_new(Model, 1);
     *model = (Model){study, *guess, g_new0(uint8_t, study->slot_count + 1), {0}};
-    for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++)
+    model_learn(model, &guess->follow->by_end[0], 0, FOLLOWS);
+    model_learn(model, &guess->follow->by_end[1], 0, FOLLOWED);
+    for (size_t i = 0; i < guess->exclusion_count; i++)
+        model_learn(model, &guess->exclusions[i].relation->by_either, guess->exclusions[i].filter,
+                    EXCLUDED);
+    const Links *links = &guess->follow->by_either;
+    for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {
         model->counts[holds] = g_new0(unsigned, study->panel->len + 1);
-    for (unsigned end = 0; end < 2; end++) {
-        const Links *links = &guess->follow->by_end[end];
-        for (size_t i = 0; i < links->links->len; i++) {
-            const Link *link = links_at(links, i);
-            if (!model_counts(model, link))
-                continue;
-            model_mark(model, link, end ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING, true);
-            if (end && model_has(model, link, HOLDS_FOLLOWING) &&
-                link->other != study->panel->pdata[link->place])
-                model_mark(model, link, HOLDS_FRIENDS, true);
-        }
+        for (size_t i = 0; i < links->links->len; i++)
+            if (i == 0 || links_at(links, i)->slot != links_at(links, i - 1)->slot)
+                model->counts[holds][links_at(links, i)->place] +=
+                    model_has(model, links_at(links, i), holds);
     }
-    for (const Exclusion *each = guess->exclusions;
-         each < guess->exclusions + guess->exclusion_count; each++)
-        for (size_t i = 0; i < each->relation->by_either.links->len; i++)
-            if (link_passes(links_at(&each->relation->by_either, i), each->filter))
-                model_mark(model, links_at(&each->relation->by_either, i), HOLDS_FRIENDS, false);
     return model;
 }
 
@@ -166,7 +162,7 @@ static Fit fit_counts(const Model *model, const SampleCounts *tally, Holds holds
     bool varies = false;
     for (unsigned place = 0; place < study->panel->len; place++) {
         unsigned count = model->counts[holds][place];
-        if (tally->roster->row_of[place] < 0 || model->guess.follow->by_either.skipped[place] ||
+        if (!tally->present[place] || model->guess.follow->by_either.skipped[place] ||
             !person_counts(&model->guess, study->panel->pdata[place]) ||
             (count == 0 && tally->values[place] == 0))
             continue;

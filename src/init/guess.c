@@ -154,7 +154,7 @@ static bool is_soft_delete(const Model *wide, const Guess *narrower, unsigned nu
 {
     const Sample *sample = narrower->follow->sample;
     const Condition *condition = sample_condition(sample, number);
-    const Profile *profile = sample_profile(sample, condition->place);
+    const ValueProfile *profile = sample_profile(sample, condition->place);
     Filter on_column = sample_conditions_on(sample, condition->place);
     if (profile->distinct < 2 || (on_column & wide->guess.filter))
         return false;
@@ -193,8 +193,35 @@ static size_t guess_add_soft_deletes(const Study *study, Guess *guess, size_t be
     }
 }
 
+/* One table may hold the follows of users and of films, and a counter may count both. Only the
+ * first are about users, whatever agrees better. */
+static void guess_keep_to_users(const Study *study, Guess *guess)
+{
+    const Sample *sample = guess->follow->sample;
+    const Links *links = &guess->follow->by_either;
+    for (unsigned i = 0; i < sample->conditions->len; i++) {
+        const Condition *condition = sample_condition(sample, i);
+        size_t rows[2] = {0}, among_users[2] = {0};
+        for (size_t j = 0; j < links->links->len; j++) {
+            const Link *link = links_at(links, j);
+            bool passes = link_passes(link, (Filter)1 << i);
+            rows[passes]++;
+            among_users[passes] +=
+                link->other->listed && ((const Person *)study->panel->pdata[link->place])->listed;
+        }
+        bool seen = among_users[1] * 10 > rows[1] * 9 && rows[0] >= LEAST_GAIN &&
+                    among_users[0] * 10 < rows[0];
+        if (!condition->differs && rows[0] > 0 &&
+            !(guess->filter & sample_conditions_on(sample, condition->place)) &&
+            (seen || hint_in(condition->value, HINT_USER_KIND)))
+            guess->filter |= (Filter)1 << i;
+    }
+}
+
 size_t guess_refine(const Study *study, Guess *guess, bool thorough)
 {
+    if (thorough)
+        guess_keep_to_users(study, guess);
     for (size_t benefit = guess_benefit(study, guess, NULL);;) {
         GuessStep step = {study, *guess, *guess, benefit, benefit};
         try_conditions(&step, 0);

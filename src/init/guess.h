@@ -4,6 +4,7 @@
 #pragma once
 
 #include "init/study.h"
+#include "truth/relation.h"
 
 enum { MOST_EXCLUSIONS = 4, HOLDS_KINDS = HOLDS_FOLLOWERS + 1 };
 
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
     const Study *study;
     Guess guess;
-    uint8_t *slots;                /* a bit for each Holds */
+    uint8_t *slots;                /* of Fact bits */
     unsigned *counts[HOLDS_KINDS]; /* for each of the panel */
 } Model;
 
@@ -35,7 +36,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Model, model_free)
 
 static inline bool model_has(const Model *model, const Link *link, Holds holds)
 {
-    return model->slots[link->slot] >> holds & 1;
+    return relation_expects((Meaning){.holds = holds}, model->slots[link->slot]).most;
 }
 
 /* Whether the truth about this one of the panel is known, and `links` has all of theirs. */

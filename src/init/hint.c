@@ -9,13 +9,27 @@ static const char *const PATTERNS[] = {
         "following|followee|followed(?!_?by)|follows|follow_?(count|num|cnt)|follow:|关注",
     [HINT_FRIEND] = "friend|buddy|contact|好友|朋友",
     [HINT_REQUEST] = "request|(?<![a-z])req(?![a-z])|appl(y|ies|ication)|invit|申请|请求",
-    [HINT_BLOCK] = "block|black|(?<![a-z])ban(s|ned)?(?![a-z])|mute|ignor|shield|黑|屏蔽",
+    [HINT_BLOCK] = "block(s|ed|list)?(?![a-z])|black|(?<![a-z])ban(s|ned)?(?![a-z])|(?<![a-z])mute|"
+                   "ignor|shield|黑|屏蔽",
     [HINT_USER] = "user|member|account|profile|people|person|用户|会员",
+    [HINT_USER_KIND] = "(^|\\W)(users?|person|people|member|account|profile)$",
+    [HINT_USER_ID] = "user|member|account|profile|[uf]id$|owner|friend|fan|follow|block(er|ed|ee)|"
+                     "target|^(from|to)|用户",
+    [HINT_THING_ID] = "post|thread|topic|forum|item|page|group|tag|repo|issue|comment|article|"
+                      "video|note|style|^[a-eg-tv-z]id$|^b?block_?id$",
     [HINT_BACKUP] =
         "(^|_)(bak|backup|old|te?mp|copy|archive|history|logs?|gho)\\d*($|_)|\\d{6}|备份",
     [HINT_SWITCH] =
         "del|cancel|remov|activ|valid|[ns]abled?$|discard|archiv|revok|^yn$|删除|取消|有效",
-    [HINT_FREE_TEXT] = "remark|note|nick|name|memo|comment|alias|title|备注|昵称",
+    [HINT_FREE_TEXT] = "remark|note|nick|name|memo|comment|alias|title|备注|昵称|avatar",
+    [HINT_BOOKKEEPING] = "update|modif|change|creat|version|tenant",
+    [HINT_KIND] = "type|kind|action|verb|event|category|类型",
+    [HINT_OWN_STATE] = "(?<![a-z])(un)?(read|seen|viewed|sent|dismissed|delivered|content|body|"
+                       "message|msg|subject|payload)(?![a-z])|^is(read|seen)$|已读|内容",
+    [HINT_EVENTS] = "notif|notice|inbox|message|(?<![a-z])(msg|feed|events?)(?![a-z])|activit|"
+                    "timeline|通知|消息",
+    [HINT_BADGE] =
+        "unread|unseen|badge|(?<![a-z])(new|ever|lifetime|peak|max|pending)(?![a-z])|未读",
 };
 
 bool hint_in(const char *name, Hint hint)

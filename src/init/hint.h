@@ -11,9 +11,17 @@ typedef enum {
     HINT_REQUEST,
     HINT_BLOCK,
     HINT_USER,
+    HINT_USER_KIND, /* a value that says that a row is about a user */
+    HINT_USER_ID,   /* a column that names a user */
+    HINT_THING_ID,  /* one that names something else */
     HINT_BACKUP,
     HINT_SWITCH, /* a soft delete, either way round */
     HINT_FREE_TEXT,
+    HINT_BOOKKEEPING, /* who changed a row, and when */
+    HINT_KIND,        /* a column that tells kinds of row apart */
+    HINT_OWN_STATE,   /* a column of content, or of what its reader has done */
+    HINT_EVENTS,      /* a table of things that happened */
+    HINT_BADGE,       /* a count of what is new, or of all that ever was */
 } Hint;
 
 /* NULL suggests nothing. */

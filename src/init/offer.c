@@ -16,7 +16,7 @@ Verdict fit_verdict(const Fit *fit)
                : VERDICT_NO;
 }
 
-static Holds holds_as_named(const Offer *offer, Holds holds)
+Holds holds_as_named(const Offer *offer, Holds holds)
 {
     return holds == HOLDS_FRIENDS || !offer->reversed ? holds
            : holds == HOLDS_FOLLOWING                 ? HOLDS_FOLLOWERS
@@ -29,7 +29,6 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
                                            "the owner's followers"};
     Holds holds = holds_as_named(offer, fit->holds);
     part_set(part, "holds", HOLDS_NAMES[holds]);
-    part->holds_friends = holds == HOLDS_FRIENDS;
     part_say(part, "%.1f%% of %s sampled %s are %s, and %.1f%% of those are there.",
              percent(fit->right, fit->held), text_count(fit->held).text, things, meanings[holds],
              percent(fit->right, fit->wanted));
@@ -99,7 +98,7 @@ static const char *choose_direction(Offer *offer)
     for (size_t i = 0; i < study->tallies->len; i++) {
         const SampleCounts *tally = study->tallies->pdata[i];
         Fit fit = fit_tally(model, tally);
-        votes += name_vote(sample_column(tally->roster->sample, tally->place)->name, &fit);
+        votes += name_vote(tally->name, &fit);
     }
     for (size_t i = 0; i < study->families->len; i++) {
         const Family *family = study->families->pdata[i];
@@ -154,7 +153,7 @@ static void suggest_live_users(DraftSection *part, const Sample *sample)
 {
     for (unsigned i = 0; i < sample->conditions->len; i++) {
         const Condition *condition = sample_condition(sample, i);
-        const Profile *profile = sample_profile(sample, condition->place);
+        const ValueProfile *profile = sample_profile(sample, condition->place);
         if (!column_looks_like_status(profile->column) || condition->differs ||
             g_strcmp0(condition->value, profile->commonest) != 0)
             continue;
@@ -206,26 +205,46 @@ static DraftSection *add_exclusion(const Offer *offer, const Relation *relation,
     return part;
 }
 
+static bool has_users_at_both_ends(const Offer *offer, const Relation *relation)
+{
+    const Links *links = &relation->by_end[0];
+    size_t users = 0, count = links->links->len;
+    for (size_t i = 0; i < count; i++)
+        users += links_at(links, i)->other->listed;
+    const Column *first = relation_column(relation, 0), *second = relation_column(relation, 1);
+    /* Small numbers are users by chance, and only those near the panel are known to be listed. */
+    return first->type == second->type &&
+           ((hint_in(first->name, HINT_USER_ID) && hint_in(second->name, HINT_USER_ID)) ||
+            (!hint_in(first->name, HINT_THING_ID) && !hint_in(second->name, HINT_THING_ID) &&
+             count > 0 && (!offer->study->users || users * 10 >= count * 9)));
+}
+
 /* Unnamed, a block list is a narrow table of distinct pairs of users who seldom follow each other.
  */
 static bool looks_like_blocks(const Offer *offer, const Relation *relation)
 {
     const Table *table = relation->sample->table;
-    if (hint_in(table->name, HINT_BLOCK))
-        return true;
+    if (!has_users_at_both_ends(offer, relation) || hint_in(table->name, HINT_REQUEST))
+        return false;
     const Links *links = &relation->by_end[0];
-    size_t users = 0, followed = 0, count = links->links->len;
-    for (size_t i = 0; i < count; i++) {
-        const Link *link = links_at(links, i);
-        users += link->other->listed;
-        followed += model_has(offer->model, link, HOLDS_FOLLOWING);
-    }
+    size_t followed = 0;
+    for (size_t i = 0; i < links->links->len; i++)
+        followed += model_has(offer->model, links_at(links, i), HOLDS_FOLLOWING);
     const Column *first = relation_column(relation, 0), *second = relation_column(relation, 1);
     const Index *pair = table_index(table, first, second);
-    return pair && pair->unique && table->columns->len <= 5 && count > 0 &&
-           g_str_equal(first->full_type, second->full_type) && users * 20 >= count * 19 &&
-           followed * 5 <= count && !hint_in(table->name, HINT_REQUEST) &&
-           table->estimated_rows * 2 <= offer->model->guess.follow->sample->table->estimated_rows;
+    return hint_in(table->name, HINT_BLOCK) ||
+           (offer->study->users && pair && pair->unique && table->columns->len <= 5 &&
+            g_str_equal(first->full_type, second->full_type) && followed * 5 <= links->links->len &&
+            table->estimated_rows * 2 <= offer->model->guess.follow->sample->table->estimated_rows);
+}
+
+/* A block bears on nothing else. */
+static bool has_friends(const Draft *draft)
+{
+    for (size_t i = 0; i < draft->parts->len; i++)
+        if (g_strcmp0(part_value(draft->parts->pdata[i], "holds"), "friends") == 0)
+            return true;
+    return false;
 }
 
 static void offer_possible_blocks(const Offer *offer)
@@ -243,31 +262,70 @@ static void offer_possible_blocks(const Offer *offer)
     }
 }
 
+/* Only a table of pairs of users can hold follows or blocks. */
+static bool pairs_users(const Offer *offer, const Sample *sample)
+{
+    const Study *study = offer->study;
+    for (size_t i = 0; i < study->relations->len; i++) {
+        const Relation *relation = study->relations->pdata[i];
+        if (relation->sample == sample && has_users_at_both_ends(offer, relation))
+            return true;
+    }
+    return false;
+}
+
+static bool has_two_ids(const Table *table)
+{
+    unsigned ids = 0;
+    for (size_t i = 0; i < table->columns->len; i++) {
+        const Column *column = table->columns->pdata[i];
+        ids += column_may_hold_ids(column) && !column->auto_increment &&
+               hint_in(column->name, HINT_USER_ID);
+    }
+    return ids >= 2;
+}
+
+static void list_add(GString *list, const char *name)
+{
+    g_string_append_printf(list, "%s`%s`", list->len ? ", " : "", name);
+}
+
 /* Those that the data could not speak for. */
 static void remark_on_named_tables(const Offer *offer)
 {
+    g_autoptr(GString) blocks = g_string_new(NULL);
+    g_autoptr(GString) follows = g_string_new(NULL);
+    g_autoptr(GString) empty = g_string_new(NULL);
     for (size_t i = 0; i < offer->study->samples->len; i++) {
         const Sample *sample = offer->study->samples->pdata[i];
         const char *name = sample->table->name;
         if (g_hash_table_contains(offer->described, sample))
             continue;
-        if (hint_in(name, HINT_BLOCK))
-            draft_remark(offer->draft,
-                         "`%s` may be a block list, by its name. If a row there forbids a "
-                         "friendship, add an [exclude] section for it.",
-                         name);
-        else if (sample->rows->count > 0 && hint_in(name, HINT_FOLLOW))
-            draft_remark(offer->draft,
-                         "`%s` is named like a table of follows, but agrees with less of the data. "
-                         "If it is the truth, name it in [follow].",
-                         name);
-        else if (sample->rows->count == 0 &&
-                 (hint_in(name, HINT_FRIEND) || hint_in(name, HINT_FANS)))
-            draft_remark(offer->draft,
-                         "Not offered: `%s` is empty, so nothing shows what it should hold. If it "
-                         "is derived from the follows, add a [table] section for it.",
-                         name);
+        if (sample->rows->count > 0 && hint_in(name, HINT_FOLLOW) && pairs_users(offer, sample))
+            list_add(follows, name);
+        else if (sample->rows->count > 0 || !has_two_ids(sample->table))
+            continue;
+        else if (hint_in(name, HINT_BLOCK))
+            list_add(blocks, name);
+        else if ((hint_in(name, HINT_FRIEND) || hint_in(name, HINT_FANS)) &&
+                 !hint_in(name, HINT_REQUEST))
+            list_add(empty, name);
     }
+    if (blocks->len && has_friends(offer->draft))
+        draft_remark(offer->draft,
+                     "Empty, but named like a block list: %s. If a row there forbids a friendship, "
+                     "add an [exclude] section for it.",
+                     blocks->str);
+    if (follows->len)
+        draft_remark(offer->draft,
+                     "Named like a table of follows, but in less agreement with the data: %s. If "
+                     "that is the truth, name it in [follow].",
+                     follows->str);
+    if (empty->len)
+        draft_remark(offer->draft,
+                     "Not offered, since it is empty and nothing shows what it should hold: %s. If "
+                     "it is derived from the follows, add a [table] section for it.",
+                     empty->str);
 }
 
 static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
@@ -299,13 +357,27 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
 static void offer_counter(const Offer *offer, const SampleCounts *tally, const Fit *fit)
 {
     const Roster *roster = tally->roster;
-    const char *name = sample_column(roster->sample, tally->place)->name;
+    const Column *column = sample_column(roster->sample, tally->place);
+    const char *name = column->name;
     const char *holds = HOLDS_NAMES[holds_as_named(offer, fit->holds)];
-    DraftSection *part = draft_add(offer->draft, SECTION_COUNTER, name);
+    if (column->type != COLUMN_INTEGER || column->generated) {
+        if (fit->right * 10 >= fit->held * 9 && !column->generated)
+            draft_remark(offer->draft,
+                         "Not covered: `%s` of `%s` counts each user's %s, but it is text, and a "
+                         "[counter] must be an integer column.",
+                         name, roster->sample->table->name, holds);
+        return;
+    }
+    g_autofree char *count = g_strconcat(holds, "_count", NULL);
+    g_autofree char *full = g_strjoin(" ", roster->sample->table->name, name, NULL);
+    bool telling = hint_in(name, HINT_FANS) || hint_in(name, HINT_IDOLS) ||
+                   hint_in(name, HINT_FRIEND) || hint_in(name, HINT_BADGE);
+    DraftSection *part = draft_add(
+        offer->draft, SECTION_COUNTER,
+        draft_free_name(offer->draft, (const char *[]){telling ? name : count, full, NULL}));
     part_say(part, "For %.1f%% of %s sampled users, `%s` is the count of their %s.",
              percent(fit->right, fit->held), text_count(fit->held).text, name, holds);
     part_set(part, "holds", holds);
-    part->holds_friends = fit->holds == HOLDS_FRIENDS;
     part_set(part, "table", sample_name(roster->sample));
     part_set(part, "owner", sample_column(roster->sample, roster->key)->name);
     part_set(part, "column", name);
@@ -313,8 +385,8 @@ static void offer_counter(const Offer *offer, const SampleCounts *tally, const F
     g_autofree char *where = sample_filter_sql(roster->sample, live);
     if (live)
         part_set(part, "where", where);
-    if (fit->right * 5 < fit->held * 4)
-        part_doubt(part, "Is it meant to be that count, or does it count something else too?");
+    if (hint_in(name, HINT_BADGE))
+        part_doubt(part, "Is it meant to be that count? Its name is that of a badge or a record.");
 }
 
 static void offer_counters(const Offer *offer)
@@ -324,6 +396,8 @@ static void offer_counters(const Offer *offer)
     for (int preferred = 1; preferred >= 0; preferred--) {
         for (size_t i = 0; i < offer->study->tallies->len; i++) {
             const SampleCounts *tally = offer->study->tallies->pdata[i];
+            if (!tally->roster)
+                continue;
             const Sample *sample = tally->roster->sample;
             Fit fit = fit_tally(offer->model, tally);
             bool own_id = sample_column(sample, tally->roster->key)->auto_increment;
@@ -353,6 +427,7 @@ void offer_all(Offer *offer)
             offer_flag(offer, i, &fit);
     }
     offer_counters(offer);
-    offer_possible_blocks(offer);
+    if (has_friends(offer->draft))
+        offer_possible_blocks(offer);
     remark_on_named_tables(offer);
 }

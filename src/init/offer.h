@@ -22,6 +22,9 @@ void offer_all(Offer *offer);
 
 Verdict fit_verdict(const Fit *fit);
 
+/* As the follow table's ends have been named. */
+Holds holds_as_named(const Offer *offer, Holds holds);
+
 /* Sets `holds`, and gives the evidence for it. `things` are "rows" or "members". */
 void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const char *things);
 
@@ -39,6 +42,3 @@ void offer_caches(const Offer *offer);
 /* Says how rows are made and retired. `ends` are the places of the owner and the member. */
 void offer_row_life(const Offer *offer, DraftSection *part, const Relation *relation,
                     const unsigned *ends, const Fit *fit);
-
-/* 1 if `value` is seconds since 1970, 1000 if milliseconds, 0 if it is no likely time. */
-unsigned time_scale(double value);

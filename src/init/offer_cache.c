@@ -6,7 +6,7 @@
 #include "init/hint.h"
 #include "init/offer.h"
 
-enum { LEAST_CAPPED_KEYS = 3, SCORE_SLACK_SECONDS = 2 };
+enum { LEAST_CAPPED_KEYS = 3, LEAST_PAIR_KEYS = 5, SCORE_SLACK_SECONDS = 2 };
 
 /* The length at which sets are cut, if the shorter ones are whole; otherwise 0. */
 static unsigned cap_of(const Model *model, const Family *family, Holds holds)
@@ -149,15 +149,19 @@ static void offer_cache(const Offer *offer, Family *family, const Fit *fit, unsi
 {
     g_autoptr(GString) name = g_string_new(family->pattern);
     g_string_replace(name, "{id}", " ", 1);
-    DraftSection *part =
-        draft_add(offer->draft, SECTION_CACHE, g_string_append(name, " cache")->str);
+    g_autofree char *plain =
+        g_strconcat(HOLDS_NAMES[holds_as_named(offer, fit->holds)], "_cache", NULL);
+    DraftSection *part = draft_add(
+        offer->draft, SECTION_CACHE,
+        draft_free_name(offer->draft,
+                        (const char *[]){plain, g_string_append(name, " cache")->str, NULL}));
     offer_holds(offer, part, fit, "members");
     part_set(part, "key", family->pattern);
     g_autofree char *db = g_strdup_printf("%u", family->db);
     if (family->db)
         part_set(part, "db", db);
     offer_mode(offer, part, family, fit, cap);
-    if (family->sorted) {
+    if (family->type == FAMILY_ZSET) {
         part_set(part, "type", "zset");
         offer_score(offer, part, family, fit);
     }
@@ -176,6 +180,52 @@ static void offer_cache(const Offer *offer, Family *family, const Fit *fit, unsi
                          "is in them?");
 }
 
+static bool is_named(const Family *family)
+{
+    return hint_in(family->pattern, HINT_FRIEND) || hint_in(family->pattern, HINT_FOLLOW) ||
+           hint_in(family->pattern, HINT_FANS);
+}
+
+/* What its keys are seen to hold of the follows; empty if nothing. */
+static GString *describe_other(const Offer *offer, const Family *family)
+{
+    GString *text = g_string_new(NULL);
+    const GPtrArray *tallies = offer->study->tallies;
+    for (size_t i = 0; i < tallies->len; i++) {
+        const SampleCounts *tally = tallies->pdata[i];
+        Fit fit = tally->family == family ? fit_tally(offer->model, tally) : (Fit){0};
+        if (fit.benefit == 0 || fit.right * 5 < fit.held * 4)
+            continue;
+        g_string_append_printf(text, "%sa count of %s", text->len ? " and " : "",
+                               HOLDS_NAMES[holds_as_named(offer, fit.holds)]);
+        if (family->type == FAMILY_HASH)
+            g_string_append_printf(text, " in the field %s", tally->name);
+    }
+    for (Holds holds = 0; family->type == FAMILY_PAIRS && !text->len && holds <= HOLDS_FOLLOWERS;
+         holds++) {
+        Fit fit = fit_links(offer->model, &family->members, holds, 0);
+        if (fit.right >= LEAST_PAIR_KEYS && fit.right * 5 >= fit.held * 4)
+            g_string_append(text, holds == HOLDS_FRIENDS ? "a mark for each friendship"
+                                                         : "a mark for each follow");
+    }
+    return text;
+}
+
+static void remark_on_others(const Offer *offer)
+{
+    for (size_t i = 0; i < offer->study->other_families->len; i++) {
+        const Family *family = offer->study->other_families->pdata[i];
+        g_autoptr(GString) holding = describe_other(offer, family);
+        if (holding->len || is_named(family))
+            draft_remark(offer->draft,
+                         "Not covered: the keys %s in database %u %s%s. A [cache] is a set or a "
+                         "sorted set, so these will not be checked or repaired.",
+                         family->pattern, family->db,
+                         holding->len ? "hold " : "may come from the follows, by their name",
+                         holding->str);
+    }
+}
+
 void offer_caches(const Offer *offer)
 {
     for (size_t i = 0; i < offer->study->families->len; i++) {
@@ -185,8 +235,7 @@ void offer_caches(const Offer *offer)
         unsigned cap = exact ? cap_of(offer->model, family, fit.holds) : 0;
         if (exact || (fit_verdict(&fit) != VERDICT_NO && family->strangers < fit.right))
             offer_cache(offer, family, &fit, cap);
-        else if (hint_in(family->pattern, HINT_FRIEND) || hint_in(family->pattern, HINT_FOLLOW) ||
-                 hint_in(family->pattern, HINT_FANS))
+        else if (is_named(family))
             draft_remark(offer->draft,
                          "Not offered: the keys %s in database %u. %.1f%% of %s sampled members "
                          "agree with the follows.",
@@ -194,4 +243,5 @@ void offer_caches(const Offer *offer)
                          percent(fit.right, fit.held + family->strangers),
                          text_count(fit.held + family->strangers).text);
     }
+    remark_on_others(offer);
 }

@@ -1,5 +1,4 @@
 /* How the application makes and retires a target's rows, as far as the rows show it. */
-#include "base/clock.h"
 #include "init/hint.h"
 #include "init/offer.h"
 #include "store/mysql/sql.h"
@@ -16,21 +15,12 @@ typedef struct {
     GPtrArray *live, *dead; /* of Link: rows that are right; rows that are not live */
 } Life;
 
-unsigned time_scale(double value)
-{
-    const double earliest = 946684800; /* the year 2000 */
-    double latest = (double)clock_wall() + 366 * 86400.0;
-    if (value >= earliest && value <= latest)
-        return 1;
-    return value >= earliest * 1000 && value <= latest * 1000 ? 1000 : 0;
-}
-
 static const char *value_of(const Link *link, unsigned place)
 {
     return rows_text(link->rows, link->row, place);
 }
 
-static Profile profile_among(const Life *life, const GPtrArray *links, unsigned place)
+static ValueProfile profile_among(const Life *life, const GPtrArray *links, unsigned place)
 {
     g_autoptr(GPtrArray) values = g_ptr_array_new();
     for (size_t i = 0; i < links->len; i++)
@@ -44,13 +34,11 @@ static bool most_of(size_t count, size_t all)
 }
 
 /* "Now" in the column's own way; NULL if it holds no times. */
-static const char *now_for(const Profile *profile)
+static const char *now_for(const ValueProfile *profile)
 {
     if (column_is_time(profile->column))
         return "NOW()";
-    unsigned scale = profile->column->type == COLUMN_INTEGER && profile->commonest
-                         ? time_scale(g_ascii_strtod(profile->commonest, NULL))
-                         : 0;
+    unsigned scale = profile_time_scale(profile);
     return scale == 1 ? "UNIX_TIMESTAMP()" : scale ? "ROUND(UNIX_TIMESTAMP(NOW(3)) * 1000)" : NULL;
 }
 
@@ -73,8 +61,8 @@ static size_t count_copies(const Life *life, unsigned place, unsigned end, unsig
     size_t copies = 0;
     for (size_t i = 0; i < life->live->len; i++) {
         const Link *link = life->live->pdata[i];
-        const Person *user = study_person(
-            life->offer->study, rows_bytes(link->rows, link->row, life->ends[end]), false);
+        const Person *user = study_person_at(life->offer->study, life->sample, link->rows,
+                                             link->row, life->ends[end], false);
         copies += user && user->listed && value_of(link, place) &&
                   g_strcmp0(value_of(link, place), rows_text(user->rows, user->row, from)) == 0;
     }
@@ -82,7 +70,7 @@ static size_t count_copies(const Life *life, unsigned place, unsigned end, unsig
 }
 
 /* A subquery for a column that mostly copies one of the users table, such as a nickname. */
-static char *copied_value(const Life *life, unsigned place, const Profile *profile)
+static char *copied_value(const Life *life, unsigned place, const ValueProfile *profile)
 {
     const Roster *users = life->offer->study->users;
     for (unsigned i = 0; users && profile->distinct > 2 && i < 2 * users->sample->profiles->len;
@@ -110,7 +98,9 @@ static bool offer_snowflake(const Life *life, unsigned place)
     size_t large = 0;
     for (size_t i = 0; i < life->live->len; i++) {
         const Link *link = life->live->pdata[i];
-        int64_t id = rows_integer(link->rows, link->row, place);
+        int64_t id;
+        if (!sample_number(life->sample, link->rows, link->row, place, &id))
+            continue;
         large += id >> 50 > 0;
         used[id >> 12 & (SNOWFLAKE_WORKERS - 1)] = true;
     }
@@ -127,7 +117,7 @@ static bool offer_snowflake(const Life *life, unsigned place)
     return true;
 }
 
-static const char *unique_value(const Profile *profile)
+static const char *unique_value(const ValueProfile *profile)
 {
     size_t length = profile->commonest ? strlen(profile->commonest) : 0;
     if (profile->column->type == COLUMN_BINARY)
@@ -146,7 +136,7 @@ static bool is_default(const Column *column, const char *literal)
 /* NULL if the column can be left to its default, or if nothing shows what it should be. */
 static char *insert_value(const Life *life, unsigned place)
 {
-    Profile profile = profile_among(life, life->live, place);
+    ValueProfile profile = profile_among(life, life->live, place);
     const Column *column = profile.column;
     bool required = !column->default_sql;
     bool left_null = g_strcmp0(column->default_sql, "NULL") == 0 &&
@@ -189,18 +179,70 @@ static char *insert_value(const Life *life, unsigned place)
     return g_steal_pointer(&usual);
 }
 
-static int place_of(const Sample *sample, const Column *column)
-{
-    for (unsigned place = 0; place < sample->profiles->len; place++)
-        if (sample_column(sample, place) == column)
-            return (int)place;
-    return -1;
-}
-
 static void assignments_add(GString *assignments, const Column *column, const char *value)
 {
     sql_separate(assignments, 0, ", ");
     g_string_append_printf(assignments, "%s = %s", column->quoted, value);
+}
+
+/* Whether the column says something that the follows and the users do not. */
+static bool is_its_own(const Life *life, const Column *column)
+{
+    int place = sample_place(life->sample, column->name);
+    bool named = hint_in(column->name, HINT_OWN_STATE);
+    if (place < 0)
+        return named;
+    ValueProfile profile = profile_among(life, life->live, (unsigned)place);
+    if (column->auto_increment || column->generated || column->self_updating ||
+        column_is_unique(life->sample->table, column) ||
+        (sample_conditions_on(life->sample, (unsigned)place) & life->fit->filter) ||
+        repeated_end(life, (unsigned)place) >= 0)
+        return false;
+    /* Friends often give each other notes and groups, and nothing else has just the mutual follows.
+     */
+    if (named || life->fit->holds == HOLDS_FRIENDS)
+        return named;
+    bool is_usual_time =
+        now_for(&profile) && (profile.nulls == 0 || hint_in(column->name, HINT_BOOKKEEPING));
+    return profile.distinct > 1 && !is_usual_time && !hint_in(column->name, HINT_FREE_TEXT) &&
+           !hint_in(column->name, HINT_BOOKKEEPING);
+}
+
+/* Whether the filter picks one kind of row, where a status would tell the live from the ended. */
+static bool picks_a_kind(const Life *life, unsigned place)
+{
+    const ValueProfile *profile = sample_profile(life->sample, place);
+    const Column *column = profile->column;
+    return (sample_conditions_on(life->sample, place) & life->fit->filter) &&
+           profile->distinct > 1 && !column_looks_like_status(column) &&
+           !hint_in(column->name, HINT_SWITCH) && !column_is_time(column) &&
+           (column->length > 1 || profile->distinct > 2 || hint_in(column->name, HINT_KIND));
+}
+
+/* An inbox has a row for each follow too. A row that a repair added there would be a new message.
+ */
+static void doubt_what_is_no_copy(const Life *life)
+{
+    const Table *table = life->sample->table;
+    if (life->relation == life->offer->model->guess.follow)
+        return;
+    for (size_t i = 0; life->part->sure && i < table->columns->len; i++) {
+        const Column *column = table->columns->pdata[i];
+        int place = sample_place(life->sample, column->name);
+        if (place >= 0 && picks_a_kind(life, (unsigned)place))
+            part_doubt(life->part,
+                       "It has other kinds of row too, told apart by `%s`. Is it a copy of the "
+                       "follows, or a record of events such as an inbox?",
+                       column->name);
+        else if (is_its_own(life, column))
+            part_doubt(life->part,
+                       "Its rows have something of their own in `%s`, which a repair could not "
+                       "know. Is it a copy of the follows, or a record of events such as an inbox?",
+                       column->name);
+    }
+    if (life->part->sure && hint_in(table->name, HINT_EVENTS))
+        part_doubt(life->part,
+                   "Is it a copy of the follows? Its name is that of a record of events.");
 }
 
 static void offer_insert(const Life *life)
@@ -210,7 +252,7 @@ static void offer_insert(const Life *life)
     bool has_snowflake = false;
     for (size_t i = 0; i < table->columns->len; i++) {
         const Column *column = table->columns->pdata[i];
-        int place = place_of(life->sample, column);
+        int place = sample_place(life->sample, column->name);
         if (column->auto_increment || column->generated || place == (int)life->ends[0] ||
             place == (int)life->ends[1])
             continue;
@@ -250,7 +292,7 @@ static bool is_zero_or_one(const char *value)
 }
 
 /* What the application sets the column to when it retires a row; NULL if that is not known. */
-static char *retired_value(const Life *life, const Profile *live, const Profile *ended)
+static char *retired_value(const Life *life, const ValueProfile *live, const ValueProfile *ended)
 {
     const Index *key = life->sample->table->identity;
     if (ended->distinct == 0 && is_zero_or_one(live->commonest))
@@ -268,8 +310,8 @@ static char *retired_value(const Life *life, const Profile *live, const Profile 
 
 /* To revive a blocked or pending row would be harm, so a state counts as retired only if its name
  * says so, or if it is a plain switch whose rows mostly belong to friendships that have ended. */
-static bool is_retirement(const Life *life, const GPtrArray *rows, const Profile *live,
-                          const Profile *ended)
+static bool is_retirement(const Life *life, const GPtrArray *rows, const ValueProfile *live,
+                          const ValueProfile *ended)
 {
     const Column *column = live->column;
     if (hint_in(column->name, HINT_BLOCK) || hint_in(column->comment, HINT_BLOCK) ||
@@ -305,8 +347,8 @@ static void offer_retirement(const Life *life)
         if (!(sample_conditions_on(life->sample, place) & life->fit->filter))
             continue;
         g_autoptr(GPtrArray) rows = ended_by(life, place);
-        Profile live = profile_among(life, life->live, place);
-        Profile ended = profile_among(life, rows, place);
+        ValueProfile live = profile_among(life, life->live, place);
+        ValueProfile ended = profile_among(life, rows, place);
         g_autofree char *retired = retired_value(life, &live, &ended);
         sure = retired && is_retirement(life, rows, &live, &ended);
         if (!sure &&
@@ -353,6 +395,7 @@ void offer_row_life(const Offer *offer, DraftSection *part, const Relation *rela
             g_ptr_array_add(live, (Link *)link);
     }
     Life life = {offer, part, relation, relation->sample, ends, fit, live, dead};
+    doubt_what_is_no_copy(&life);
     offer_insert(&life);
     offer_retirement(&life);
 }

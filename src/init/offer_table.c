@@ -3,7 +3,7 @@
 #include "init/hint.h"
 #include "init/offer.h"
 
-enum { LEAST_EXTRAS = 3 };
+enum { LEAST_EXTRAS = 3, LEAST_FEED_PAIRS = 20 };
 
 static const Links *links_of(const Relation *relation, const Fit *fit)
 {
@@ -85,7 +85,7 @@ static Filter narrow_to_usual(const Relation *relation, const Fit *fit)
     Filter filter = fit->filter;
     for (unsigned i = 0; i < sample->conditions->len; i++) {
         const Condition *condition = sample_condition(sample, i);
-        const Profile *profile = sample_profile(sample, condition->place);
+        const ValueProfile *profile = sample_profile(sample, condition->place);
         Filter narrow = (filter & ~sample_conditions_on(sample, condition->place)) | (Filter)1 << i;
         if (column_looks_like_status(profile->column) && !condition->differs &&
             profile->distinct > 1 &&
@@ -114,9 +114,14 @@ static void offer_table(const Offer *offer, const Relation *relation, Fit fit, V
     }
     fit.filter = offer_where(part, relation, narrow_to_usual(relation, &fit));
     const Links *links = links_of(relation, &fit);
-    part->vetoes = part->holds_friends && relation != offer->model->guess.follow &&
+    part->vetoes = fit.holds == HOLDS_FRIENDS && relation != offer->model->guess.follow &&
                    fit_links(offer->model, links, fit.holds, 0).right >
                        fit_links(offer->model, links, fit.holds, fit.filter).right;
+    for (unsigned place = 0; place < sample->profiles->len; place++) {
+        Filter own = fit.filter & sample_conditions_on(sample, place);
+        if (own && !column_looks_like_status(sample_column(sample, place)))
+            part->share_wrong += 1 - percent(links_count(links, own), links->links->len) / 100;
+    }
     offer_row_life(offer, part, relation, ends, &fit);
     if (relation == offer->rival)
         part_doubt(part, "Is this the copy, and `%s` the original?",
@@ -141,6 +146,21 @@ static bool is_best_of_its_table(const Model *model, const Relation *relation, c
     return true;
 }
 
+static bool is_a_feed(const Model *model, const Relation *relation)
+{
+    const Links *links = &relation->by_end[0];
+    for (Holds holds = HOLDS_FOLLOWING; holds <= HOLDS_FOLLOWERS; holds++) {
+        size_t rows = 0;
+        for (size_t i = 0; i < links->links->len; i++)
+            rows += model_covers(model, links, links_at(links, i)->place) &&
+                    model_has(model, links_at(links, i), holds);
+        Fit fit = fit_links(model, links, holds, 0);
+        if (fit.right >= LEAST_FEED_PAIRS && rows * 10 >= fit.held * 9 && rows * 2 >= fit.right * 3)
+            return true;
+    }
+    return false;
+}
+
 static void consider_table(const Offer *offer, const Relation *relation)
 {
     const Model *model = offer->model;
@@ -161,6 +181,12 @@ static void consider_table(const Offer *offer, const Relation *relation)
         g_hash_table_add(offer->described, (void *)requests->sample);
     } else if (verdict != VERDICT_NO) {
         offer_table(offer, relation, fit, verdict);
+    } else if (!shared && is_a_feed(model, relation)) {
+        draft_remark(offer->draft,
+                     "Not covered: `%s` has many rows for a follow and hardly any for other pairs, "
+                     "as a feed does. A [table] has one row a pair.",
+                     name);
+        g_hash_table_add(offer->described, (void *)relation->sample);
     } else if (friendly && !shared) {
         draft_remark(offer->draft,
                      "Not offered: `%s`. %.1f%% of %s sampled rows agree with the follows, and "

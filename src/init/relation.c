@@ -7,7 +7,6 @@
 #include "store/mysql/sql.h"
 
 enum {
-
     MOST_A_TABLE = 3,
     FEW_ROWS = 16, /* too few to show a range */
     MOST_ID_COLUMNS = 12,
@@ -30,7 +29,7 @@ void relation_free(Relation *relation)
 
 static bool may_be_an_end(const Sample *sample, unsigned place)
 {
-    const Profile *profile = sample_profile(sample, place);
+    const ValueProfile *profile = sample_profile(sample, place);
     return column_may_hold_ids(profile->column) && !profile->column->auto_increment &&
            !column_is_unique(sample->table, profile->column) &&
            !column_looks_like_status(profile->column) && profile->nulls * 2 < sample->rows->count;
@@ -148,10 +147,16 @@ static void relations_of(const Sample *sample, GPtrArray *all)
 static Person *relation_person(Study *study, const Relation *relation, const Rows *rows, size_t row,
                                unsigned end)
 {
-    Person *person = study_person(study, rows_bytes(rows, row, relation->ends[end]), true);
+    Person *person = study_person_at(study, relation->sample, rows, row, relation->ends[end], true);
     if (person)
         person->in_tables = true;
     return person;
+}
+
+static void relation_foresee(Study *study, const Relation *relation, const Rows *rows)
+{
+    for (unsigned end = 0; end < 2; end++)
+        study_foresee(study, relation->sample, rows, relation->ends[end]);
 }
 
 /* Users from all over the sample, and a few for each condition, so that rare states are seen. */
@@ -160,6 +165,7 @@ static void relation_enlist(Study *study, const Relation *relation, unsigned wan
     enum { STRIDE = 7919 }; /* a prime above any sample's size, to visit each row once */
     const Sample *sample = relation->sample;
     unsigned seen[MAX_CONDITIONS][2] = {{0}}, last = study->panel->len + wanted;
+    relation_foresee(study, relation, sample->rows);
     for (size_t i = 0; i < sample->rows->count; i++) {
         size_t row = i * STRIDE % sample->rows->count;
         Filter met = sample_conditions_met(sample, sample->rows, row);
@@ -173,26 +179,19 @@ static void relation_enlist(Study *study, const Relation *relation, unsigned wan
     }
 }
 
-void relations_find(Study *study)
+bool relations_find(Study *study, GError **error)
 {
     GPtrArray *relations = study->relations;
     for (size_t i = 0; i < study->samples->len; i++)
         relations_of(study->samples->pdata[i], relations);
     keep_best(relations, MOST_RELATIONS);
-    for (size_t i = 0; i < relations->len; i++) {
-        const Relation *relation = relations->pdata[i];
-        const Column *column = relation_column(relation, 0);
-        if (i == 0) {
-            study->kind = column->type == COLUMN_INTEGER ? ID_INTEGER
-                          : column->type == COLUMN_TEXT  ? ID_TEXT
-                                                         : ID_BINARY;
-            study->case_blind = column->collation && g_str_has_suffix(column->collation, "_ci");
-            study->pads = column->collation && !strstr(column->collation, "nopad") &&
-                          !strstr(column->collation, "0900");
-        }
-        relation_enlist(study, relation,
+    if (!study_choose_ids(study, relations->len ? relation_column(relations->pdata[0], 0) : NULL,
+                          error))
+        return false;
+    for (size_t i = 0; i < relations->len; i++)
+        relation_enlist(study, relations->pdata[i],
                         MAX(PANEL_A_RELATION, PANEL_FROM_TABLES / (2 * (unsigned)i + 2)));
-    }
+    return study_check(study, error);
 }
 
 static bool relation_read(Study *study, Relation *relation, unsigned end, const char *sql,
@@ -202,6 +201,7 @@ static bool relation_read(Study *study, Relation *relation, unsigned end, const 
     if (!rows)
         return false;
     g_ptr_array_add(study->results, rows);
+    relation_foresee(study, relation, rows);
     for (size_t row = 0; row < rows->count; row++)
         study_link(study, &relation->by_end[end], relation_person(study, relation, rows, row, end),
                    (Link){.other = relation_person(study, relation, rows, row, !end),
@@ -247,7 +247,7 @@ static bool read_by_scan(Study *study, Relation *relation, unsigned end, GError 
         return false;
     g_autoptr(GPtrArray) rest = g_ptr_array_copy(study->panel, NULL, NULL);
     for (size_t row = 0; row < crowded->count; row++) {
-        Person *person = study_person(study, rows_bytes(crowded, row, 0), false);
+        Person *person = study_person(study, column_value(column, crowded, row, 0), false);
         if (person && g_ptr_array_remove(rest, person))
             relation->by_end[end].skipped[person->place] = true;
     }

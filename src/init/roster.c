@@ -14,12 +14,23 @@ enum {
 void roster_free(Roster *roster)
 {
     g_free(roster->row_of);
-
     g_free(roster);
+}
+
+SampleCounts *tally_add(Study *study, const char *name)
+{
+    SampleCounts *tally = g_new(SampleCounts, 1);
+    *tally = (SampleCounts){.name = g_strdup(name),
+                            .present = g_new0(bool, study->panel->len),
+                            .values = g_new0(int64_t, study->panel->len)};
+    g_ptr_array_add(study->tallies, tally);
+    return tally;
 }
 
 void tally_free(SampleCounts *tally)
 {
+    g_free(tally->name);
+    g_free(tally->present);
     g_free(tally->values);
     g_free(tally);
 }
@@ -31,7 +42,7 @@ static bool is_quick_to_search(const Table *table, const Column *column)
 
 static bool may_be_a_key(const Study *study, const Sample *sample, unsigned place)
 {
-    const Profile *profile = sample_profile(sample, place);
+    const ValueProfile *profile = sample_profile(sample, place);
     const Column *column = profile->column;
     bool distinct = column->type == COLUMN_BINARY ? column_is_unique(sample->table, column)
                                                   : profile->distinct == sample->rows->count;
@@ -56,16 +67,22 @@ static void roster_add_tallies(Study *study, const Roster *roster)
     const Sample *sample = roster->sample;
     for (unsigned place = 0; place < sample->profiles->len; place++) {
         const Column *column = sample_column(sample, place);
-        if (column->type != COLUMN_INTEGER || column->generated || place == roster->key ||
+        if (column->type > COLUMN_TEXT || place == roster->key ||
             (sample_conditions_on(sample, place) & roster->filter) ||
             column_is_unique(sample->table, column) || sample_profile(sample, place)->distinct < 2)
             continue;
-        SampleCounts *tally = g_new(SampleCounts, 1);
-        *tally = (SampleCounts){roster, place, g_new0(int64_t, study->panel->len)};
-        for (size_t i = 0; i < study->panel->len; i++)
-            if (roster->row_of[i] >= 0)
-                tally->values[i] = rows_integer(roster->rows, (size_t)roster->row_of[i], place);
-        g_ptr_array_add(study->tallies, tally);
+        SampleCounts *tally = tally_add(study, column->name);
+        tally->roster = roster;
+        tally->place = place;
+        size_t numbers = 0;
+        for (size_t i = 0; i < study->panel->len; i++) {
+            tally->present[i] = roster->row_of[i] >= 0;
+            numbers +=
+                tally->present[i] && sample_number(sample, roster->rows, (size_t)roster->row_of[i],
+                                                   place, &tally->values[i]);
+        }
+        if (numbers == 0)
+            g_ptr_array_remove(study->tallies, tally);
     }
 }
 
@@ -77,7 +94,8 @@ static bool roster_add(Study *study, Roster shape)
     memset(roster->row_of, -1, study->panel->len * sizeof(int));
     size_t found = 0, repeats = 0;
     for (size_t row = 0; row < shape.rows->count; row++) {
-        const Person *person = study_person(study, rows_bytes(shape.rows, row, shape.key), false);
+        const Person *person =
+            study_person_at(study, shape.sample, shape.rows, row, shape.key, false);
         if (!person || person->place == NOT_IN_PANEL ||
             (sample_conditions_met(shape.sample, shape.rows, row) & shape.filter) != shape.filter)
             continue;
@@ -155,7 +173,7 @@ static double share_following(Study *study, const Roster *roster, const Relation
     const Column *from = relation_column(follow, 0);
     g_autoptr(GPtrArray) people = g_ptr_array_new();
     for (size_t row = 0; row < rows->count; row += rows->count / IDS_TO_TRY + 1) {
-        Person *person = study_person(study, rows_bytes(rows, row, roster->key), true);
+        Person *person = study_person_at(study, roster->sample, rows, row, roster->key, true);
         if (person)
             g_ptr_array_add(people, person);
     }
@@ -216,7 +234,9 @@ static bool users_load(Study *study, const Relation *follow, GError **error)
             return false;
         g_ptr_array_add(study->results, rows);
         for (size_t row = 0; row < rows->count; row++) {
-            Person *person = study_person(study, rows_bytes(rows, row, users->key), true);
+            Person *person = study_person_at(study, users->sample, rows, row, users->key, true);
+            if (!person)
+                continue;
             person->listed = true;
             person->met = sample_conditions_met(users->sample, rows, row);
             person->rows = rows;
@@ -246,8 +266,10 @@ bool rosters_choose_users(Study *study, const Relation *follow, bool *evident, G
             best = merit;
             study->users = roster;
             /* Only small ids can be in another table by chance. */
-            bool small =
-                study->kind == ID_INTEGER && rows_integer(roster->rows, 0, roster->key) >> 32 == 0;
+            int64_t id;
+            bool small = study->kind == ID_INTEGER &&
+                         sample_number(roster->sample, roster->rows, 0, roster->key, &id) &&
+                         id >> 32 == 0;
             *evident = referenced || following >= 0.9 || (following > 0 && (named || !small));
         }
     }

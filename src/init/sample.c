@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "init/hint.h"
 #include "store/mysql/sql.h"
@@ -25,6 +26,42 @@ static bool is_printable(const char *text)
     return g_str_equal(text, printable);
 }
 
+bool value_is_code(const char *value)
+{
+    return !value || (strlen(value) <= LONGEST_CODE && is_printable(value));
+}
+
+unsigned time_scale(double value)
+{
+    const double earliest = 946684800; /* the year 2000 */
+    double latest = (double)clock_wall() + 366 * 86400.0;
+    if (value >= earliest && value <= latest)
+        return 1;
+    return value >= earliest * 1000 && value <= latest * 1000 ? 1000 : 0;
+}
+
+unsigned profile_time_scale(const ValueProfile *profile)
+{
+    return profile->column->type == COLUMN_INTEGER && profile->commonest
+               ? time_scale(g_ascii_strtod(profile->commonest, NULL))
+               : 0;
+}
+
+int sample_place(const Sample *sample, const char *name)
+{
+    for (unsigned place = 0; place < sample->profiles->len; place++)
+        if (g_str_equal(sample_column(sample, place)->name, name))
+            return (int)place;
+    return -1;
+}
+
+bool sample_number(const Sample *sample, const Rows *rows, size_t row, unsigned place,
+                   int64_t *number)
+{
+    const char *text = column_value(sample_column(sample, place), rows, row, place).data;
+    return text && g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, number, NULL);
+}
+
 static bool column_is_short(const Column *column)
 {
     bool stringy = column->type == COLUMN_TEXT || column->type == COLUMN_BINARY;
@@ -40,18 +77,6 @@ bool column_may_hold_ids(const Column *column)
         return column->greatest >= INT16_MAX;
     return column->type <= COLUMN_BINARY && !g_str_equal(column->data_type, "enum") &&
            !g_str_equal(column->data_type, "set") && column->length != 1;
-}
-
-bool column_is_unique(const Table *table, const Column *column)
-{
-    const Index *index = table_index(table, column, NULL);
-    for (size_t i = 0; index && i < table->indexes->len; i++) {
-        const Index *each = table->indexes->pdata[i];
-        if (each->unique && each->whole && each->columns->len == 1 &&
-            each->columns->pdata[0] == column)
-            return true;
-    }
-    return false;
 }
 
 char *column_literal(const Column *column, const char *value)
@@ -78,7 +103,7 @@ static void sample_choose_columns(Sample *sample)
             g_string_append_printf(select, "UNIX_TIMESTAMP(%s)", column->quoted);
         else
             g_string_append_printf(select, column_is_bit(column) ? "%s + 0" : "%s", column->quoted);
-        g_array_append_vals(sample->profiles, &(Profile){.column = column}, 1);
+        g_array_append_vals(sample->profiles, &(ValueProfile){.column = column}, 1);
     }
     g_string_append_printf(select, "%s FROM %s", sample->profiles->len ? "" : " 1",
                            sample->table->quoted);
@@ -120,23 +145,23 @@ static Rows *sample_rows(const Sample *sample, Db *db, GError **error)
     const Column *key = identity ? identity->columns->pdata[0] : NULL;
     bool has_windows = key && key->type == COLUMN_INTEGER;
     int most = has_windows ? SHORT_READ : LONG_READ;
-    g_autoptr(Rows) size =
-        db_queryf(db, error, "SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) AS some_rows",
-                  sample->table->quoted, most);
-    if (!size)
+    int64_t size;
+    if (!db_query_integer(db, &size, error,
+                          "SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) AS some_rows",
+                          sample->table->quoted, most))
         return NULL;
-    if (has_windows && rows_integer(size, 0, 0) == most) {
+    if (has_windows && size == most) {
         g_autoptr(Rows) spread = sample_windows(sample, db, key, error);
         /* One far-off key leaves most windows empty. */
         if (!spread || spread->count >= SAMPLE_ROWS / 4)
             return g_steal_pointer(&spread);
     }
-    return sample_at_random(sample, db, rows_integer(size, 0, 0), error);
+    return sample_at_random(sample, db, size, error);
 }
 
-Profile profile_of(const Column *column, const GPtrArray *values)
+ValueProfile profile_of(const Column *column, const GPtrArray *values)
 {
-    Profile profile = {.column = column};
+    ValueProfile profile = {.column = column};
     g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < values->len; i++) {
         char *value = values->pdata[i];
@@ -161,15 +186,14 @@ static void sample_add_condition(Sample *sample, unsigned place, const char *val
             g_strcmp0(known->value, value) == 0)
             return;
     }
-    if (sample->conditions->len < MAX_CONDITIONS &&
-        (!value || (strlen(value) <= LONGEST_CODE && is_printable(value))))
+    if (sample->conditions->len < MAX_CONDITIONS && value_is_code(value))
         g_array_append_vals(sample->conditions, &(Condition){place, value, differs}, 1);
 }
 
 /* A status is one of a few codes; a soft delete may also be NULL or 0 beside any time or id. */
 static void sample_add_conditions(Sample *sample, unsigned place)
 {
-    const Profile *profile = sample_profile(sample, place);
+    const ValueProfile *profile = sample_profile(sample, place);
     const Column *column = profile->column;
     bool named = column_looks_like_status(column), is_time = column_is_time(column);
     bool free_text = column->type == COLUMN_TEXT &&
@@ -199,7 +223,7 @@ static void sample_describe(Sample *sample)
         g_ptr_array_set_size(values, 0);
         for (size_t row = 0; row < sample->rows->count; row++)
             g_ptr_array_add(values, (char *)rows_text(sample->rows, row, place));
-        g_array_index(sample->profiles, Profile, place) =
+        g_array_index(sample->profiles, ValueProfile, place) =
             profile_of(sample_column(sample, place), values);
     }
     /* Columns named like a status come first: they win ties, and are not crowded out. */
@@ -221,7 +245,7 @@ Sample *sample_take(Db *db, const char *name, GError **error)
         return NULL;
     Sample *sample = g_new(Sample, 1);
     *sample = (Sample){.table = table,
-                       .profiles = g_array_new(FALSE, FALSE, sizeof(Profile)),
+                       .profiles = g_array_new(FALSE, FALSE, sizeof(ValueProfile)),
                        .conditions = g_array_new(FALSE, FALSE, sizeof(Condition))};
     sample_choose_columns(sample);
     sample->rows = sample_rows(sample, db, error);

@@ -13,7 +13,7 @@ typedef struct {
     size_t distinct, nulls; /* NULL counts as one value */
     const char *commonest;  /* may be NULL */
     size_t commonest_count;
-} Profile;
+} ValueProfile;
 
 typedef struct {
     unsigned place;    /* of its column */
@@ -33,9 +33,9 @@ typedef struct {
 Sample *sample_take(Db *db, const char *name, GError **error);
 void sample_free(Sample *sample);
 
-static inline const Profile *sample_profile(const Sample *sample, unsigned place)
+static inline const ValueProfile *sample_profile(const Sample *sample, unsigned place)
 {
-    return &g_array_index(sample->profiles, Profile, place);
+    return &g_array_index(sample->profiles, ValueProfile, place);
 }
 
 static inline const Column *sample_column(const Sample *sample, unsigned place)
@@ -61,11 +61,26 @@ char *sample_filter_sql(const Sample *sample, Filter filter);
 const char *sample_name(const Sample *sample);
 
 /* Profiles `values`, an array of text. */
-Profile profile_of(const Column *column, const GPtrArray *values);
+ValueProfile profile_of(const Column *column, const GPtrArray *values);
+
+/* The place of the column of that name among the profiles; -1 if it is not read. */
+int sample_place(const Sample *sample, const char *name);
+
+/* A whole number from `rows`. False if it is NULL, or anything else. */
+bool sample_number(const Sample *sample, const Rows *rows, size_t row, unsigned place,
+                   int64_t *number);
+
+/* 1 if `value` is seconds since 1970, 1000 if milliseconds, 0 if it is no likely time. */
+unsigned time_scale(double value);
+
+/* The same for an integer column. */
+unsigned profile_time_scale(const ValueProfile *profile);
+
+/* Whether it is NULL, or short and printable enough to stand in a condition. */
+bool value_is_code(const char *value);
 
 /* A value that was read from `column`, as SQL. */
 char *column_literal(const Column *column, const char *value);
 
 bool column_is_time(const Column *column);
 bool column_may_hold_ids(const Column *column);
-bool column_is_unique(const Table *table, const Column *column);

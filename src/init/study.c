@@ -2,21 +2,13 @@
 
 #include "truth/pair_table.h"
 
-static void person_free(void *data)
-{
-    Person *person = data;
-    g_string_free(person->spelling, TRUE);
-    g_free(person);
-}
-
 Study *study_new(Db *db, Draft *draft)
 {
     Study *study = g_new(Study, 1);
     *study = (Study){
         .db = db,
         .draft = draft,
-        .people = g_hash_table_new_full((GHashFunc)g_string_hash, (GEqualFunc)g_string_equal,
-                                        bytes_free_string, person_free),
+        .people = g_ptr_array_new_with_free_func(g_free),
         .panel = g_ptr_array_new(),
         .slots = pair_map_new(0),
         .samples = g_ptr_array_new_with_free_func((GDestroyNotify)sample_free),
@@ -24,6 +16,7 @@ Study *study_new(Db *db, Draft *draft)
         .rosters = g_ptr_array_new_with_free_func((GDestroyNotify)roster_free),
         .tallies = g_ptr_array_new_with_free_func((GDestroyNotify)tally_free),
         .families = g_ptr_array_new_with_free_func((GDestroyNotify)family_free),
+        .other_families = g_ptr_array_new_with_free_func((GDestroyNotify)family_free),
         .results = g_ptr_array_new_with_free_func((GDestroyNotify)rows_free),
     };
     return study;
@@ -31,47 +24,70 @@ Study *study_new(Db *db, Draft *draft)
 
 void study_free(Study *study)
 {
-    GPtrArray *lists[] = {study->panel,    study->relations, study->rosters, study->tallies,
-                          study->families, study->results,   study->samples};
+    GPtrArray *lists[] = {study->panel,    study->relations,      study->rosters, study->tallies,
+                          study->families, study->other_families, study->results, study->samples};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         g_ptr_array_unref(lists[i]);
-    g_hash_table_unref(study->people);
+    g_ptr_array_unref(study->people);
+    g_clear_pointer(&study->ids, ids_free);
+    g_clear_pointer(&study->collation, collation_free);
+    g_clear_error(&study->failure);
     pair_map_free(study->slots);
     g_free(study);
 }
 
-/* Near enough to the server's collation for a sample. */
-static GString *spelling_fold(const Study *study, Bytes id)
+bool study_choose_ids(Study *study, const Column *column, GError **error)
 {
-    while (study->pads && id.length > 0 && id.data[id.length - 1] == ' ')
-        id.length--;
-    g_autofree char *letters = study->case_blind && g_utf8_validate_len(id.data, id.length, NULL)
-                                   ? g_utf8_normalize(id.data, (gssize)id.length, G_NORMALIZE_NFD)
-                                   : NULL;
-    if (!letters)
-        return g_string_new_len(id.data, (gssize)id.length);
-    GString *key = g_string_new(NULL);
-    for (const char *at = letters; *at; at = g_utf8_next_char(at))
-        if (!g_unichar_ismark(g_utf8_get_char(at)))
-            g_string_append_unichar(key, g_unichar_tolower(g_utf8_get_char(at)));
-    return key;
+    study->kind = column ? column_id_kind(column) : ID_INTEGER;
+    if (column && !collation_open(column, study->db, &study->collation, error))
+        return false;
+    study->ids = ids_new(study->collation ? ID_TEXT : ID_BINARY, study->collation != NULL);
+    return true;
+}
+
+bool study_check(Study *study, GError **error)
+{
+    return !study->failure || fail_with(error, &study->failure);
+}
+
+static User study_number(Study *study, Bytes spelling, bool add)
+{
+    Id id;
+    if (!id_from_bytes(ids_kind(study->ids), spelling, &id))
+        return NO_USER;
+    return add ? ids_number_one(study->ids, id, SEEN_IN_TABLE) : ids_find(study->ids, id);
+}
+
+void study_foresee(Study *study, const Sample *sample, const Rows *rows, unsigned place)
+{
+    for (size_t row = 0; study->collation && row < rows->count; row++)
+        study_number(study, column_value(sample_column(sample, place), rows, row, place), true);
 }
 
 Person *study_person(Study *study, Bytes id, bool add)
 {
-    if (!id.data)
+    User user = study_number(study, id, add);
+    if (user == NO_USER || study->failure ||
+        (study->collation &&
+         !collation_join(study->collation, study->ids, study->db, &study->failure)))
         return NULL;
-    g_autoptr(GString) key = spelling_fold(study, id);
-    Person *person = g_hash_table_lookup(study->people, key);
-    if (person || !add)
-        return person;
-    study->id_lengths[id.length & UINT8_MAX] = true;
-    person = g_new(Person, 1);
-    *person = (Person){.spelling = g_string_new_len(id.data, (gssize)id.length),
-                       .number = g_hash_table_size(study->people),
-                       .place = NOT_IN_PANEL};
-    g_hash_table_insert(study->people, g_steal_pointer(&key), person);
-    return person;
+    user = ids_canonical(study->ids, user);
+    g_ptr_array_set_size(study->people, (int)MAX(study->people->len, user + 1));
+    if (add && !study->people->pdata[user])
+        study->people->pdata[user] = g_memdup2(&(Person){.spelling = ids_get(study->ids, user).text,
+                                                         .number = user,
+                                                         .place = NOT_IN_PANEL},
+                                               sizeof(Person));
+    return study->people->pdata[user];
+}
+
+Person *study_person_at(Study *study, const Sample *sample, const Rows *rows, size_t row,
+                        unsigned place, bool add)
+{
+    /* It may be a new spelling of someone who is known. */
+    Bytes id = column_value(sample_column(sample, place), rows, row, place);
+    study_number(study, id, study->collation != NULL);
+    return study_person(study, id, add);
 }
 
 void study_enlist(Study *study, Person *person)
@@ -126,7 +142,7 @@ size_t links_count(const Links *links, Filter filter)
 
 void person_append(GString *sql, const Column *column, const Person *person)
 {
-    Bytes text = bytes_in(person->spelling);
+    Bytes text = person->spelling;
     bool readable =
         column->type != COLUMN_TEXT || g_utf8_validate_len(text.data, text.length, NULL);
     if (!readable || !column_append_comparand(sql, column, (Id){.text = text}))

@@ -5,7 +5,9 @@
 #include "graph/pairs.h"
 #include "init/draft.h"
 #include "init/sample.h"
+#include "store/redis/redis.h"
 #include "target/redis/format.h"
+#include "truth/collation.h"
 
 /* Users with more rows or members than this are left out of comparisons. */
 enum { MOST_LINKS = 1000 };
@@ -17,8 +19,8 @@ enum { MOST_RELATIONS = 24, NOT_IN_PANEL = -1 };
 
 /* Any value that may be a user's id. */
 typedef struct {
-    GString *spelling;
-    uint32_t number;
+    Bytes spelling;
+    User number;
     int place;      /* in the panel */
     bool from_keys; /* in the panel only for having a key */
     bool in_tables; /* some candidate table names it */
@@ -63,21 +65,18 @@ typedef struct {
     int *row_of; /* for each of the panel; -1 if none */
 } Roster;
 
-/* A column of a roster that may be a count. */
-typedef struct {
-    const Roster *roster;
-    unsigned place;
-    int64_t *values; /* for each of the panel */
-} SampleCounts;
+/* FAMILY_PAIRS has a key for each pair, of any type. */
+typedef enum { FAMILY_SET, FAMILY_ZSET, FAMILY_STRING, FAMILY_HASH, FAMILY_PAIRS } FamilyType;
 
-/* Redis keys that differ only in an id. */
+/* Redis keys that differ only in an id, or in two. */
 typedef struct {
     char *pattern;
     unsigned db;
     Format key_format, member_format;
-    bool sorted;
+    FamilyType type;
+    bool names_another; /* its pattern has a number that may be a second id */
     size_t seen;
-    GPtrArray *owners; /* of GString: a few of those seen */
+    GPtrArray *owners; /* of GString: a few of those seen; for pairs, each before its member */
     Links members;     /* skipped where there is no key */
     bool *present;
     size_t keys, expiring, strangers;
@@ -85,18 +84,31 @@ typedef struct {
     GPtrArray *markers;
 } Family;
 
+/* Numbers that may be counts: a column of a roster, or else a family's strings or one of its
+ * fields. */
+typedef struct {
+    char *name;
+    const Roster *roster;
+    unsigned place;
+    const Family *family;
+    bool *present;   /* these two for each of the panel */
+    int64_t *values; /* NULL, and text that is no number, are 0 */
+} SampleCounts;
+
 typedef struct {
     Db *db;
     Draft *draft;
     IdKind kind;
-    bool case_blind, pads; /* what the ids' collation overlooks */
-    GHashTable *people;
-    bool id_lengths[UINT8_MAX + 1]; /* those met, modulo its size: a quick test for a stranger */
+    Ids *ids; /* of text or bytes whatever the kind, since tables have ids of every kind */
+    Collation *collation;
+    GError *failure;   /* to ask which spellings are one */
+    GPtrArray *people; /* by canonical number */
     GPtrArray *panel;
     PairMap *slots;
     uint32_t slot_count;
-    GPtrArray *samples, *relations, *rosters, *tallies, *families;
-    GPtrArray *results; /* of Rows that links and people point into */
+    GPtrArray *samples, *relations, *rosters, *tallies;
+    GPtrArray *families, *other_families; /* of sets; and of what no [cache] can hold */
+    GPtrArray *results;                   /* of Rows that links and people point into */
     const Roster *users;
 } Study;
 
@@ -105,6 +117,20 @@ typedef struct {
 Study *study_new(Db *db, Draft *draft);
 void study_free(Study *study);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Study, study_free)
+
+/* Takes the kind of the ids and their collation from `column` (optional). Call it before
+ * study_person. */
+bool study_choose_ids(Study *study, const Column *column, GError **error);
+
+/* Fails if study_person could not ask the server about some id. */
+bool study_check(Study *study, GError **error);
+
+/* Makes study_person quick for the ids at one place of `rows`, by asking about them together. */
+void study_foresee(Study *study, const Sample *sample, const Rows *rows, unsigned place);
+
+/* The one at a place of `rows`, which is any result of the sample's `select`. */
+Person *study_person_at(Study *study, const Sample *sample, const Rows *rows, size_t row,
+                        unsigned place, bool add);
 
 /* NULL for NULL, and without `add` for someone not met yet. */
 Person *study_person(Study *study, Bytes id, bool add);
@@ -139,7 +165,7 @@ bool study_pass_over(Study *study, const char *table, GError **cause, GError **e
 /* relation.c */
 
 /* Finds the most promising relations among the samples, and enlists users from each. */
-void relations_find(Study *study);
+bool relations_find(Study *study, GError **error);
 bool relations_load(Study *study, GError **error);
 void relation_free(Relation *relation);
 
@@ -152,6 +178,7 @@ static inline const Column *relation_column(const Relation *relation, unsigned e
 
 bool rosters_load(Study *study, GError **error);
 void roster_free(Roster *roster);
+SampleCounts *tally_add(Study *study, const char *name);
 void tally_free(SampleCounts *tally);
 
 /* Sets `study->users` to the roster that best lists the users of `follow`, if any does, and reads
@@ -165,3 +192,12 @@ bool rosters_choose_users(Study *study, const Relation *follow, bool *evident, G
 bool families_find(Study *study, const Server *server, GError **error);
 bool families_load(Study *study, const Server *server, GError **error);
 void family_free(Family *family);
+Bytes family_key(const Family *family, IdKind kind, Bytes owner, GString *key);
+
+/* family_counts.c */
+
+/* Asks for the start of a string, or for some of a hash. */
+void family_queue_values(Redis *redis, FamilyType type, Bytes key);
+
+/* Adds the numbers in the panel's keys to the study's tallies. */
+bool family_load_counts(Study *study, const Family *family, Redis *redis, GError **error);

@@ -83,14 +83,15 @@ static Neighbours candidates_of(const Comparison *comparison, Holds holds)
 }
 
 /* With `have` and `want` alike, only a look can tell whether it differs. */
-static void suspect_add(Comparison *comparison, const Target *target, User member, bool may_create,
+static void suspect_add(Comparison *comparison, const Target *target, User member, bool absent,
                         int64_t have, int64_t want)
 {
     Suspect suspect =
         suspect_new(target->index, (Pair){comparison->owner, member}, comparison->now);
     suspect.state = have == want ? SUSPECT_NEW : SUSPECT_DIFFERS;
     suspect.unconfirmed = have == want;
-    suspect.may_create = may_create;
+    suspect.absent = absent;
+    suspect.may_create = absent && target->keyed;
     suspect.have = (int32_t)have;
     suspect.want = (int32_t)want;
     g_array_append_val(comparison->suspects, suspect);
@@ -112,7 +113,10 @@ static void compare_count(Comparison *comparison, const Target *target, const Ex
         most += expected[facts].most;
     }
     evidence->checked += values.count;
-    evidence->absent_owners += values.count == 0 && least > 0;
+    if (values.count == 0 && least > 0 && target->mode == MODE_MIRROR)
+        suspect_add(comparison, target, NO_USER, true, 0, least);
+    else
+        evidence->absent_owners += values.count == 0 && least > 0;
     for (size_t i = 0; i < values.count; i++) {
         int64_t have = values.users[i] == NO_USER ? -1 : (int64_t)values.users[i];
         int64_t opposite = counts[holds == HOLDS_FOLLOWING ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING];

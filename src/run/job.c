@@ -138,8 +138,9 @@ bool job_recall_layout(Job *job, Target *target, GError **error)
     if (!job->host.state ||
         !profile_read(job->host.state, target->name, 0, &profile, layout, error))
         return !job->host.state;
-    target->layout_seen =
-        layout->len > 0 && profile.vetted == config_hash_target(job->config, target->section);
+    bool vetted = profile.vetted == config_hash_target(job->config, target->section);
+    target->found_empty = vetted && profile.size == 0;
+    target->layout_seen = layout->len > 0 && vetted;
     return !target->layout_seen || target->kind->adopt(target, bytes_in(layout), error);
 }
 

@@ -107,6 +107,14 @@ static bool run_steps(Job *job, GError **error)
     return workers_drain(job, true, error) && recheck_touched_counters(job, error);
 }
 
+bool run_preview(Job *job, SuspectVisit visit, void *data, GError **error)
+{
+    bool ok = job_connect(job, error) && job_survey(job, error) && suspect_everyone(job, error) &&
+              engine_drain(job->engine, visit, data, error);
+    g_clear_pointer(&job->engine, engine_free);
+    return ok;
+}
+
 Report *run_perform(Config *config, const RunRequest *request, Control *control, Lease *lease)
 {
     g_autoptr(Job) job = job_new(config, request, control, lease);

@@ -236,8 +236,9 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
                   text_count(evidence->strangers).text);
     if (target->shape == SHAPE_COUNT && evidence->absent_owners)
         notes_add(job->host.schema->notes, section->name, NULL,
-                  "%s users with a count have no row in `%s`; none is added",
-                  text_count(evidence->absent_owners).text, target->source->table->name);
+                  "%s users with a count have no row in `%s`%s; none is added",
+                  text_count(evidence->absent_owners).text, target->source->table->name,
+                  section->where ? " that `where` selects" : "");
     if (evidence->with_opposite >= 5 && evidence->with_opposite > evidence->with_us * 4 &&
         evidence->with_opposite * 2 >= evidence->one_way) {
         const char *opposite =
@@ -289,6 +290,10 @@ bool scan_perform(Job *job, Load *load, GError **error)
         !load_make_room(load, job, fixed + wanted / 2, &room, error))
         return false;
     bool ok = scan_in_passes(&scan, MIN(wanted, (room - fixed) * 7 / 8) / lanes, error);
+    if (job->duplicate_follows)
+        notes_add(job->host.schema->notes, NULL, NULL,
+                  "%s follow rows are repeated pairs; each pair counts once",
+                  text_count(job->duplicate_follows).text);
     for (size_t i = 0; i < views->len; i++) {
         View *view = scan_view(&scan, i);
         g_free(view->sizes);

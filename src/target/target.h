@@ -63,6 +63,7 @@ struct Target {
     CacheMode mode;   /* how complete it must be */
     bool keyed;       /* an absent owner is made whole or not at all, and repeats mean nothing */
     bool expires;     /* from `survey`: most keys carry a TTL */
+    bool found_empty; /* `survey`, or else the last full run, found that nothing matches its name */
     GString *layout;  /* what the journal must keep to make sense of images */
     bool layout_seen; /* that comes from its data, and is no guess */
 

@@ -215,9 +215,8 @@ static bool intake_streamed(const Field *row, void *data, GError **error)
 
 static Field field_of(const Rows *rows, size_t row, size_t place, const Column *column)
 {
-    Bytes text = rows_bytes(rows, row, place);
-    bool number = column && column->type == COLUMN_INTEGER;
-    return (Field){.text = number ? sql_without_zerofill(text) : text, .null = !text.data};
+    Bytes text = column_value(column, rows, row, place);
+    return (Field){.text = text, .null = !text.data};
 }
 
 static bool intake_rows(Intake *intake, const Rows *rows, GError **error)

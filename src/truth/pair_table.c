@@ -27,7 +27,7 @@ bool pair_table_try(const PairTable *source, Db *db, const char *setting, const 
     return rows != NULL;
 }
 
-static IdKind column_id_kind(const Column *column)
+IdKind column_id_kind(const Column *column)
 {
     if (column->type == COLUMN_INTEGER)
         return ID_INTEGER;

@@ -55,6 +55,8 @@ bool pair_table_looks_beyond_rows(const PairTable *source);
 /* Whether `index` (optional) holds the pair and all that decides a row's state. */
 bool pair_table_is_covered(const PairTable *source, const Index *index);
 
+IdKind column_id_kind(const Column *column);
+
 /* Appends `id` as a value for `column`. False, with nothing appended, if it does not fit. */
 bool column_append_id(GString *sql, const Column *column, Id id);
 

@@ -114,7 +114,7 @@ def test_the_plain_schema_is_found_and_repaired_unedited(app):
     assert config["follow"] == {"table": "follow", "from": "my_user_id", "to": "follow_user_id"}
     assert config["table friend"] == {"holds": "friends", "table": "friend", "owner": "my_user_id",
                                       "member": "friend_user_id"}
-    assert config["cache friend_cache"] == {"holds": "friends", "key": "friend:{id}", "mode": "mirror"}
+    assert config["cache friends_cache"] == {"holds": "friends", "key": "friend:{id}", "mode": "mirror"}
     assert "rows are mutual follows" in world.prose
     app.run("doctor").expect(0)
     world.repair()
@@ -209,7 +209,8 @@ def test_stars_with_their_own_counters_are_not_taken_for_follows(world, follow, 
     world.table("t3", "id INT PRIMARY KEY, m INT, n INT, o INT", "id, m, n, o",
                 [(user, *(count[user] for count in counts[:3])) for user in world.users])
     world.table("t4", "id INT PRIMARY KEY, p INT", "id, p", counts[3].items())
-    assert world.init()["follow"]["table"] == follow and world.targets == ["counter m", "counter n"]
+    assert world.init()["follow"]["table"] == follow and world.targets == ["counter followers_count",
+                                                                           "counter following_count"]
 
 
 def test_a_state_that_may_mean_blocked_is_asked_about_and_never_revived(world):
@@ -329,9 +330,13 @@ def test_what_init_switches_on_finds_no_drift_in_right_data(empty, shape):
     shapes.World(empty, traits)
     world = World(empty)
     world.init()
-    assert len(world.targets) >= 4 or shape not in SHAPES
+    # A table with other kinds of row stays off.
+    assert len(world.targets) >= 4 - (shape == "life-kinds") or shape not in SHAPES
     if world.targets:
-        empty.check()
+        # One who follows has no row among the users, nor in a table of counts.
+        listed = empty.run("check", "--list").out.splitlines()
+        assert len({line.split("\t", 2)[2].rsplit("\t", 1)[0].lower() for line in listed}) <= 1
+        assert all("\t0->" in line for line in listed)
 
 
 def test_one_table_for_follows_friends_and_likes(world):
@@ -369,7 +374,7 @@ def test_ids_that_are_not_numbers(empty, id_type, name):
         world.sets("u:{}:pals".format, world.drifted(world.friends), '"{}"'.format)
     config = world.init()
     if id_type != "BINARY(16)":
-        assert config["cache u_pals_cache"] == {"holds": "friends", "key": "u:{id}:pals", "mode": "mirror",
+        assert config["cache friends_cache"] == {"holds": "friends", "key": "u:{id}:pals", "mode": "mirror",
                                                 "member_format": "quoted"}
     world.repair()
     world.assert_rows("SELECT a, b FROM friend", world.friends)
@@ -464,7 +469,7 @@ def test_a_database_without_follows_gives_a_question(world):
     assert set(world.init(code=1)) == {"mysql", "redis"} and "Which table holds the follows?" in world.prose
 
 
-def test_a_large_table_is_sampled_not_read(new_app, new_mysql):
+def test_a_large_table_is_sampled_and_then_read_once(new_app, new_mysql):
     app = new_app(mysql=new_mysql())
     app.fill(users=300, first_id=1_000_000)
     app.add_numbered_follows(200_000, "2000000 + n", "1000000")
@@ -475,7 +480,7 @@ def test_a_large_table_is_sampled_not_read(new_app, new_mysql):
 
     before, world = rows_read(), World(app)
     world.init()
-    assert world.targets == ["cache friend_cache", "table friend"] and rows_read() - before < 100_000
+    assert world.targets == ["cache friends_cache", "table friend"] and rows_read() - before < 400_000
 
 
 def test_passwords_come_from_files_and_are_never_printed(app, cleanup):
@@ -492,7 +497,8 @@ def test_passwords_come_from_files_and_are_never_printed(app, cleanup):
                   ["--defaults-file", "my.cnf"]):
         result = mutuald("init", "--json", "--database", app.database, *login, *redis, cwd=app.folder).expect(0)
         assert "hunter2" not in result.out + result.err
-        assert {"section": "[cache friend_cache]", "enabled": True, "questions": []} in result.json["sections"]
+        cache, = (section for section in result.json["sections"] if section["section"] == "[cache friends_cache]")
+        assert (cache["enabled"], cache["questions"]) == (True, []) and "change nothing" in cache["repair"]
         app.config.write_text(result.json["configuration"])
         app.check()
 

@@ -44,12 +44,6 @@ void rows_free(Rows *rows)
     g_free(rows);
 }
 
-int64_t rows_integer(const Rows *rows, size_t row, size_t column)
-{
-    const char *text = rows_text(rows, row, column);
-    return text ? g_ascii_strtoll(text, NULL, 10) : 0;
-}
-
 bool db_read_integer(const char *name, const char *text, int64_t *number, GError **error)
 {
     if (text && g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, number, NULL))

@@ -60,9 +60,6 @@ static inline const char *rows_text(const Rows *rows, size_t row, size_t column)
     return rows_bytes(rows, row, column).data;
 }
 
-/* NULL reads as 0. */
-int64_t rows_integer(const Rows *rows, size_t row, size_t column);
-
 /* Anything but a whole number is an error: NULL too, and a row that is not there. `name` says in
  * the message what was asked for. */
 bool db_read_integer(const char *name, const char *text, int64_t *number, GError **error);

@@ -398,6 +398,24 @@ const Index *table_index(const Table *table, const Column *first, const Column *
     return best;
 }
 
+bool column_is_unique(const Table *table, const Column *column)
+{
+    const Index *index = table_index(table, column, NULL);
+    for (size_t i = 0; index && i < table->indexes->len; i++) {
+        const Index *each = table->indexes->pdata[i];
+        if (each->unique && each->whole && each->columns->len == 1 &&
+            each->columns->pdata[0] == column)
+            return true;
+    }
+    return false;
+}
+
+Bytes column_value(const Column *column, const Rows *rows, size_t row, size_t place)
+{
+    Bytes text = rows_bytes(rows, row, place);
+    return column && column->type == COLUMN_INTEGER ? sql_without_zerofill(text) : text;
+}
+
 bool column_may_hide_null(const Column *column)
 {
     return !column->nullable && g_str_has_prefix(column->data_type, "date");

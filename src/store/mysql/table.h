@@ -79,6 +79,11 @@ bool table_key_has(const Table *table, const Column *column);
 /* An index that begins with `first`, then `second` if that is given; NULL if there is none. */
 const Index *table_index(const Table *table, const Column *first, const Column *second);
 
+bool column_is_unique(const Table *table, const Column *column);
+
+/* A value that was selected from `column` (optional), a number without ZEROFILL's zeros. */
+Bytes column_value(const Column *column, const Rows *rows, size_t row, size_t place);
+
 /* In a WHERE clause, and only there, the zero date of such a column IS NULL. */
 bool column_may_hide_null(const Column *column);
 

@@ -67,6 +67,8 @@ bool redis_reply_allows(RedisReply reply, const RedisValue *value, unsigned dept
         return value->type == REDIS_INTEGER && value->integer >= LIFETIME_NO_KEY;
     case REPLY_SIZE:
         return value->type == REDIS_INTEGER && value->integer >= 0;
+    case REPLY_TEXT:
+        return value->type == REDIS_TEXT;
     case REPLY_FLAGS:
         return depth == 0 ? is_array(value, reply.count, reply.count) : is_flag(value);
     case REPLY_SCORES:

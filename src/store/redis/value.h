@@ -29,6 +29,7 @@ typedef enum {
     REPLY_OK,
     REPLY_LIFETIME,    /* milliseconds, LIFETIME_FOR_EVER or LIFETIME_NO_KEY */
     REPLY_SIZE,        /* a number of members */
+    REPLY_TEXT,        /* a string */
     REPLY_FLAGS,       /* `count` times 0 or 1 */
     REPLY_SCORES,      /* `count` times a score or nil */
     REPLY_MEMBERS,     /* up to `count` members */

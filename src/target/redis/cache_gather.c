@@ -43,6 +43,10 @@ static bool gather_as_member(Cache *cache, Connections *connections, User user, 
                          error))
         return false;
     cache->large = !redis_walk_is_done(walk);
+    if (cache->large)
+        notes_add(target->schema->notes, target->name, NULL,
+                  "Redis has too many keys to search them all, so only a full run finds this user "
+                  "in the sets of strangers");
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(Entry));
     for (Bytes rest = bytes_in(found); !cache->large && rest.length > 0;) {
         Id owner;

@@ -33,9 +33,10 @@ static bool keep_known_owners(Connections *connections, const KeyFormat *format,
     return true;
 }
 
-/* Fills `keys` with Bytes that point into `storage`. */
+/* Fills `keys` with Bytes that point into `storage`, and says whether those are `all`. */
 static bool sample_keys(const Cache *cache, Connections *connections, const KeyFormat *format,
-                        bool thorough, GStringChunk *storage, GArray *keys, GError **error)
+                        bool thorough, GStringChunk *storage, GArray *keys, bool *all,
+                        GError **error)
 {
     g_autoptr(GString) scratch = g_string_new(NULL);
     key_glob(format, scratch);
@@ -63,6 +64,7 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
             g_array_append_val(keys, key);
         }
     }
+    *all = redis_walk_is_done(walk);
     return keep_known_owners(connections, format, keys, storage, error);
 }
 
@@ -176,7 +178,7 @@ static bool check_key_format(const Cache *cache, Connections *connections, GStri
     KeyFormat other = cache->key_format;
     other.format = other.format == FORMAT_PLAIN ? FORMAT_JDK : FORMAT_PLAIN;
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    return sample_keys(cache, connections, &other, true, storage, keys, error) &&
+    return sample_keys(cache, connections, &other, true, storage, keys, &(bool){0}, error) &&
            (keys->len == 0 ||
             fail(error, ERROR_CONFIG, "%s: its keys are %s; set `key_format = %s`",
                  cache->target.section->title, FORMAT_NAMES[other.format],
@@ -189,8 +191,9 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
     Redis *redis = target_redis(connections, target);
     g_autoptr(GStringChunk) storage = g_string_chunk_new(4096);
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
+    bool all;
     if (!connections_db(connections, error) ||
-        !sample_keys(cache, connections, &cache->key_format, thorough, storage, keys, error))
+        !sample_keys(cache, connections, &cache->key_format, thorough, storage, keys, &all, error))
         return false;
     const RedisMemory *memory = redis_memory_for(redis, bytes_of(""), redis_recently(), error);
     if (!memory)
@@ -199,6 +202,12 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
         notes_add(target->schema->notes, target->name, NULL,
                   "Redis does not tell its memory limit, so it is read slowly and evictions go "
                   "unseen; allow the user INFO");
+    target->found_empty = keys->len == 0 && (all || target->found_empty);
+    if (target->found_empty)
+        notes_add(target->schema->notes, target->name, NULL,
+                  "no key matched %s in database %u; if the application has such keys, check `key` "
+                  "and `db`",
+                  target->section->key, target->section->db);
     if (keys->len == 0)
         return !thorough || check_key_format(cache, connections, storage, error);
 

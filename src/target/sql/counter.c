@@ -1,6 +1,7 @@
 /* A column that counts each user's friends, followings or followers. NULL counts as 0. */
 #include <inttypes.h>
 
+#include "store/mysql/sql.h"
 #include "target/sql/edit.h"
 
 typedef struct {
@@ -8,12 +9,30 @@ typedef struct {
     const Column *column;
 } Counter;
 
+/* There, a user with a count should have a row. Among the users themselves, one without a row has
+ * left. Without [users], those are known by an id of their own, or by a name or other text. */
+static bool holds_only_counts(const Target *target)
+{
+    const PairTable *source = target->source, *users = target->schema->users;
+    if (users)
+        return !g_str_equal(source->table->quoted, users->table->quoted);
+    bool own_id =
+        source->owner->auto_increment || g_ascii_strcasecmp(source->owner->name, "id") == 0;
+    for (size_t i = 0; i < source->table->columns->len; i++) {
+        const Column *column = source->table->columns->pdata[i];
+        if (column->type == COLUMN_TEXT && column != source->owner &&
+            !table_key_has(source->table, column) && !sql_mentions(source->live, column->name))
+            return false;
+    }
+    return !own_id || g_regex_match_simple("(?<!ac)count|stat(?!us|e)", source->table->name,
+                                           G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
 static bool counter_open(Target *target, Db *db, GError **error)
 {
     Counter *counter = (Counter *)target;
     const Section *section = target->section;
     target->shape = SHAPE_COUNT;
-    target->mode = MODE_LAZY;
     target->accumulates = true;
     target->source = pair_table_open(target->schema->follow, section, db, error);
     if (!target->source)
@@ -28,6 +47,7 @@ static bool counter_open(Target *target, Db *db, GError **error)
                     "name the column that holds the count",
                     section->title, column->name, column->full_type);
     counter->column = column;
+    target->mode = holds_only_counts(target) ? MODE_MIRROR : MODE_LAZY;
     rows_open(&counter->rows, column);
     return true;
 }
@@ -63,6 +83,11 @@ static bool counter_observe(Target *target, Connections *connections, const Batc
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
         entry->absent = entry->have == 0;
+        /* Its one row is there, and `where` leaves it out. */
+        entry->exempt = entry->absent && entry->image.length > 0 &&
+                        column_is_unique(target->source->table, target->source->owner);
+        if (entry->absent)
+            entry->problem = "the user has no row for this count; insert one";
         if (entry->have > 1)
             entry->problem = "the user has several rows; set `where` to the one with this count";
         Bytes image = entry->image;

@@ -1,0 +1,26 @@
+/* The differences that a scan found in one target, and what they have in common. */
+#pragma once
+
+#include "init/study.h"
+#include "run/job.h"
+
+typedef struct {
+    GArray *some[WAYS]; /* of Suspect: up to a few hundred, picked at random */
+    uint64_t entries[WAYS], amounts[WAYS];
+    uint64_t in_absent_keys; /* missing entries; for a counter these have no row, and are not among
+                                the rest */
+    PairMap *lacks;          /* by owner: how many entries are missing */
+} Drift;
+
+void drift_init(Drift *drift);
+void drift_clear(Drift *drift);
+void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand *chance);
+
+/* Each of these gives a sentence, or NULL if lost writes could look like that. */
+
+/* Counters that are far off, or share one value. */
+char *drift_explain_values(const Drift *drift, const Target *target);
+
+/* Owners that lack much, or that are all cut at one length. */
+bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *connections,
+                         char **sentence, GError **error);

@@ -1,0 +1,137 @@
+"""What only looks derived stays off, with a question about the very thing that gives it away."""
+
+import re
+from datetime import timedelta
+
+import pytest
+
+from test_init import START, World
+
+
+@pytest.fixture
+def world(new_app):
+    """Large enough for a few odd entries to be under one in a hundred."""
+    return World(new_app(tables=False), users=1200)
+
+
+def follows(world, more="", values=lambda pair: ()):
+    columns = "".join(f", {column.split()[0]}" for column in more.split(", ") if column)
+    world.table("follow", f"a BIGINT, b BIGINT{more and ', ' + more}, PRIMARY KEY (a, b), KEY (b)", f"a, b{columns}",
+                [(*pair, *values(pair)) for pair in world.follows])
+
+
+def users(world, column, counts, domain=lambda user: None):
+    world.table("user", f"id BIGINT PRIMARY KEY, name VARCHAR(9), domain VARCHAR(30), {column} INT",
+                f"id, name, domain, {column}", [(user, f"u{user}", domain(user), counts[user]) for user in world.users])
+
+
+def assert_off(world, *words):
+    world.init()
+    assert world.targets == [] and all(word in world.prose for word in words)
+
+
+@pytest.mark.quick
+def test_counts_of_remote_accounts_are_left_out_and_the_rest_repaired(world):
+    follows(world)
+    right, remote = world.counts(world.fans), world.users[::80]
+    right.update({user: right[user] + 2 for user in remote})
+    users(world, "fans", {**right, 7: right[7] + 1}, lambda user: f"host{user}" if user in remote else None)
+    assert world.init()["counter fans"]["where"] == "`domain` IS NULL"
+    assert f"A repair would lower 1 (for example user 7, from {right[7] + 1} to {right[7]})" in world.prose
+    world.repair()
+    world.assert_rows("SELECT id, fans FROM user", right.items())
+
+
+@pytest.mark.parametrize("value, words", [(lambda user: 0, "are zero"), (lambda user: user + 500, "small errors")])
+def test_a_few_counters_that_are_zero_or_far_off_are_asked_about(world, value, words):
+    follows(world)
+    counts = world.counts(world.fans)
+    users(world, "n", {**counts, **{user: value(user) for user in world.users[::150]}})
+    assert_off(world, words)
+
+
+def test_a_counter_that_also_counts_another_type_is_asked_about(world):
+    films = [(user, 5000 + film) for user in world.users[::70] for film in range(2)]
+    world.table("follow", "a INT, b INT, what VARCHAR(9), KEY (a), KEY (b)", "a, b, what",
+                [(*pair, "User") for pair in world.follows] + [(*pair, "Film") for pair in films])
+    users(world, "n", world.counts(world.follows + films))
+    assert_off(world, "`what`")
+
+
+@pytest.mark.parametrize("left_out, words", [("old", "`made` <"), ("of one user", "alone lacks")])
+def test_a_table_that_leaves_out_a_few_follows_for_a_reason_is_asked_about(world, left_out, words):
+    world.follows += [(user, 1) for user in world.users[1:90] if (user, 1) not in world.times]
+    odd = world.follows[:90] if left_out == "old" else [pair for pair in world.follows if pair[1] == 1]
+    follows(world, "made DATETIME", lambda pair: (world.times.get(pair, START + timedelta(days=99)),))
+    world.pairs("fans", {(b, a) for a, b in set(world.follows) - set(odd)})
+    assert_off(world, words, f"A repair would add {len(odd)} ")
+
+
+def test_targets_that_disagree_about_a_few_follows_are_not_made_alike(world):
+    muted = set(world.follows[::120])
+    follows(world, "muted BOOL", lambda pair: (pair in muted,))
+    for name in ("fans", "idols"):
+        world.pairs(name, [pair if name == "idols" else pair[::-1] for pair in set(world.follows) - muted])
+    world.sets("following:{}".format, world.follows)
+    world.init()
+    assert "`muted`" in world.prose and world.targets
+    world.app.repair(outcome="clean")
+
+
+def test_a_set_that_only_the_largest_user_fills_is_not_grown(world):
+    crowd = [(10_000 + n, 1) for n in range(1100)]
+    world.follows += crowd
+    follows(world)
+    kept = [pair for pair in world.fans if pair[0] != 1] + [(1, fan) for fan, _ in crowd[:1000]]
+    world.sets("fans:{}".format, kept)
+    assert world.init()["cache followers_cache"]["mode"] == "partial" and "cut at 1,000" in world.prose
+    world.app.repair(outcome="clean")
+
+
+@pytest.mark.parametrize("column, values, words", [
+    ("opened DATETIME", [None, START], "own in `opened`"), ("body TEXT", ["hello"], "own in `body`")])
+def test_a_table_with_content_or_state_of_its_own_is_no_copy(world, column, values, words):
+    follows(world)
+    world.table("t1", f"x BIGINT, y BIGINT, {column}, KEY (x)", f"x, y, {column.split()[0]}",
+                [(*pair, world.chance.choice(values)) for pair in world.fans[20:]])
+    assert_off(world, words)
+
+
+def test_of_two_candidates_for_one_role_the_worse_stays_off(world):
+    follows(world)
+    counts = world.counts(world.fans)
+    users(world, "fans", counts)
+    world.table("t2", "uid BIGINT PRIMARY KEY, n INT", "uid, n", world.counts(world.fans, drift=True).items())
+    world.init()
+    assert world.targets == ["counter fans"] and "[counter fans] holds the same, and agrees better" in world.prose
+
+
+@pytest.mark.quick
+def test_what_follows_the_data_but_cannot_be_expressed_is_listed_and_nothing_else(world):
+    follows(world)
+    fans, redis = world.counts(world.fans), world.app.redis.pipeline(transaction=False)
+    world.table("meta", "uid BIGINT PRIMARY KEY, value VARCHAR(20)", "uid, value", fans.items())
+    world.table("t5", "reader BIGINT, author BIGINT, item INT, KEY (reader), KEY (author)", "reader, author, item",
+                [(*pair, item) for pair in world.follows[::3] for item in range(2)])
+    for user in world.users:
+        redis.set(f"k1:{user}", fans[user]).set(f"session:{user}", user * 7)
+        redis.hset(f"k2:{user}", mapping={"f": fans[user], "posts": user % 9})
+    for (a, b), (c, d) in zip(world.follows[:900], world.strangers(900)):
+        redis.set(f"k3:{a}:{b}", 1).set(f"liked:{c}:{d}", 1)
+    redis.execute()
+    for name in ("forum_block", "block_style", "banned_words", "post_ignore"):
+        world.table(name, "bid INT, styleid INT", "bid, styleid", [(1, 2), (3, 4)])
+    world.init()
+    remarks = re.findall(r"Not covered: (.*?[.])\s", world.prose)
+    for words in ("k1:{id} in database 0 hold a count of followers", "k2:{id}", "field f", "k3:{owner}:{member}",
+                  "`value` of `meta`", "`t5` has many rows"):
+        assert any(words in remark for remark in remarks), words
+    assert len(remarks) == 5 and "block" not in world.prose
+
+
+def test_numbered_shards_are_not_taken_for_the_whole(world):
+    for shard in range(4):
+        world.pairs(f"follow_{shard}", [pair for pair in world.follows if pair[0] % 4 == shard])
+    world.pairs("fans", world.fans)
+    world.init(code=1)
+    assert world.targets == [] and "`follow_0` to `follow_3` are 4 shards" in world.prose
