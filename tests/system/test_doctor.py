@@ -130,8 +130,8 @@ def test_an_account_without_rights_is_cured_by_the_printed_statements(app, clean
     apply_fixes(app, report)
     # Only now can the account see the foreign key whose parent MySQL has it lock.
     apply_fixes(app, doctor(app, 0 if app.mysql.mariadb else 1))
-    assert doctor(app, 0)["outcome"] == "ok"
     app.repair()
+    assert doctor(app, 0)["outcome"] == "ok"
 
 
 def test_each_right_that_is_taken_away_is_found_missing(app, cleanup):
@@ -178,6 +178,7 @@ def test_the_right_to_see_foreign_keys_reveals_a_cascade_from_another_database(a
 
 
 def test_rights_on_the_whole_database_leave_only_a_warning_about_other_databases(app, cleanup):
+    app.befriend((1, 2))
     name = new_account(app, cleanup)
     app.sql(f"GRANT ALL ON {app.database}.* TO %s@localhost", name)
     app.configure({"mysql": {"primary_check": "NOT @@read_only"}})
@@ -190,6 +191,7 @@ def test_missing_indexes_and_table_locks_are_warnings_that_their_statements_cure
     app.sql("DROP TABLE follow, friend")
     app.sql(f"CREATE TABLE follow (my_user_id {id_type}, follow_user_id {id_type}) ENGINE = MyISAM")
     app.sql(f"CREATE TABLE friend (my_user_id {id_type}, friend_user_id {id_type}, KEY (my_user_id))")
+    app.befriend((1, 2))
     report = doctor(app, 0)
     assert len(found(report, "warning")) == count and "MyISAM" in messages(report, "warning")
     apply_fixes(app, report)
@@ -197,6 +199,7 @@ def test_missing_indexes_and_table_locks_are_warnings_that_their_statements_cure
 
 
 def test_a_trigger_is_pointed_out_only_if_a_repair_would_fire_it(app):
+    app.befriend((1, 2))
     app.sql("CREATE TRIGGER on_update BEFORE UPDATE ON friend FOR EACH ROW SET @x = 1")
     assert doctor(app, 0)["outcome"] == "ok"
     app.sql("CREATE TRIGGER on_delete BEFORE DELETE ON friend FOR EACH ROW SET @x = 1")
@@ -267,6 +270,7 @@ def test_the_watch_needs_a_binary_log(app):
 
 def test_the_watchs_settings_and_rights_are_cured_by_their_statements(new_app, new_mysql, cleanup):
     app = new_app(mysql=new_mysql("--binlog-format=MIXED", "--binlog-row-image=MINIMAL", binlog=True))
+    app.befriend((1, 2))
     if not app.mysql.mariadb:
         app.sql("SET GLOBAL binlog_transaction_compression = ON")
     app.configure({"watch": {"enabled": "yes"}})

@@ -375,7 +375,7 @@ def test_ids_that_are_not_numbers(empty, id_type, name):
     config = world.init()
     if id_type != "BINARY(16)":
         assert config["cache friends_cache"] == {"holds": "friends", "key": "u:{id}:pals", "mode": "mirror",
-                                                "member_format": "quoted"}
+                                                 "member_format": "quoted"}
     world.repair()
     world.assert_rows("SELECT a, b FROM friend", world.friends)
 
