@@ -61,10 +61,11 @@ unsigned statement_effect(const BinlogEvent *event, const Table *table, GString 
 {
     g_autofree char *text = g_utf8_make_valid(event->text.data, (gssize)event->text.length);
     g_autofree char *database = g_strndup(event->database.data, event->database.length);
-    bool inside = g_ascii_strcasecmp(database, table->database) == 0;
-    if (!inside && !names(text, table->database))
-        return 0;
-    if (begins(text, CHANGES_NO_ROWS) || matches("^" SPACE "$", text))
+    bool near = g_ascii_strcasecmp(database, table->database) == 0 || names(text, table->database);
+    /* Hosted services keep their heartbeat in the system's database. */
+    if ((!near && (g_str_equal(database, "mysql") ||
+                   matches("^" SPACE "(?:INSERT\\s+INTO|UPDATE)\\s+mysql\\.", text))) ||
+        begins(text, CHANGES_NO_ROWS) || matches("^" SPACE "$", text))
         return 0;
     /* Through a trigger, a view or a function, it may change a table that it does not name. */
     if (!begins(text, "ALTER|CREATE|DROP|RENAME|TRUNCATE|REPAIR")) {
@@ -72,7 +73,7 @@ unsigned statement_effect(const BinlogEvent *event, const Table *table, GString 
         return EFFECT_GAP;
     }
     bool whole = begins(text, "(?:DROP|CREATE\\s+OR\\s+REPLACE)\\s+(?:DATABASE|SCHEMA)");
-    if (!names(text, whole ? table->database : table->name))
+    if (!near || !names(text, whole ? table->database : table->name))
         return 0;
     unsigned effect = definition_effect(text);
     if (effect & EFFECT_GAP)

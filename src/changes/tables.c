@@ -35,10 +35,15 @@ static bool check_server(Db *db, const Schema *schema, bool warns, GError **erro
     return asked;
 }
 
-bool tables_check_server(Tables *tables, bool warns, GError **error)
+bool tables_check_server(Tables *tables, const Binlog *binlog, bool warns, GError **error)
 {
     g_autoptr(Db) db = db_connect(&tables->config->mysql, tables->canceller, error);
-    return db && check_server(db, tables->schema, warns, error);
+    BinlogPosition end;
+    /* After a reset, the server goes on sending heartbeats for the old position. */
+    return db && check_server(db, tables->schema, warns, error) &&
+           binlog_find_end(db, &end, error) &&
+           (binlog_compare(binlog_position(binlog), &end) <= 0 ||
+            fail(error, ERROR_REJECTED, "the binary log was reset"));
 }
 
 static bool tables_add(Tables *tables, Db *db, const PairTable *source, unsigned kind,

@@ -22,8 +22,9 @@ Tables *tables_open(Config *config, SocketCanceller *canceller, GError **error);
 void tables_free(Tables *tables);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tables, tables_free)
 
-/* Looks for the server's faults again. Logs those that will cause gaps if it `warns`. */
-bool tables_check_server(Tables *tables, bool warns, GError **error);
+/* Looks for the server's faults again, and that its log still reaches as far as `binlog` has read.
+ * Logs the faults that will cause gaps if it `warns`. */
+bool tables_check_server(Tables *tables, const Binlog *binlog, bool warns, GError **error);
 
 /* Visits the changed keys in the event that `binlog` has just given, and sets its Effect bits, even
  * if it fails. With EFFECT_GAP, `why` is set. */

@@ -12,10 +12,11 @@ enum {
 };
 
 struct Collation {
-    char *after;   /* the SQL after "CONVERT(" and a string that puts it in the collation */
-    bool converts; /* its character set cannot hold every id */
-    bool pads;     /* trailing spaces do not count */
-    bool by_bytes; /* and nothing else is ignored */
+    char *after;    /* the SQL after "CONVERT(" and a string that puts it in the collation */
+    bool converts;  /* its character set cannot hold every id */
+    bool pads;      /* trailing spaces do not count */
+    bool by_bytes;  /* and nothing else is ignored */
+    bool misweighs; /* beyond ASCII, its weights do not say what it takes for equal */
     pthread_mutex_t mutex;
     GArray *waiting; /* of User */
     size_t done;
@@ -33,10 +34,17 @@ bool collation_open(const Column *column, Db *db, Collation **result, GError **e
     collation->converts = !g_str_equal(charset, "utf8mb4");
     collation->after = g_strdup_printf(" USING %s) COLLATE %s", charset, name);
     collation->by_bytes = g_str_has_suffix(name, "_bin");
-    int64_t pads;
-    if (!db_query_integer(db, &pads, error, "SELECT CONVERT('a'%s = 'a '", collation->after))
+    int64_t pads, misweighs;
+    const char *after = collation->after;
+    if (!db_query_integer(db, &pads, error, "SELECT CONVERT('a'%s = 'a '", after) ||
+        !db_query_integer(db, &misweighs, error,
+                          "SELECT MAX((a = b) <> (WEIGHT_STRING(a) = WEIGHT_STRING(b))) FROM "
+                          "(SELECT CONVERT(x%s a, CONVERT(y%s b FROM (SELECT 'jose' x, 'josé' y "
+                          "UNION ALL SELECT 'i', 'ı') pairs) converted",
+                          after, after))
         return false;
     collation->pads = pads;
+    collation->misweighs = misweighs;
     if (collation->by_bytes && !collation->pads)
         g_clear_pointer(result, collation_free);
     return true;
@@ -115,6 +123,12 @@ static bool join_by_answer(const Collation *collation, Ids *ids, User spelling, 
                            const Rows *answers, size_t place, Db *db, GError **error)
 {
     int64_t verdict;
+    g_autofree char *id = collation->misweighs ? g_strndup(text.data, text.length) : NULL;
+    if (id && !g_str_is_ascii(id))
+        return fail(error, ERROR_MISFIT,
+                    "the id \"%s\" is not ASCII, and under the collation %s the server cannot tell "
+                    "us which such ids are one user; give the id columns another collation",
+                    id, strrchr(collation->after, ' ') + 1);
     if (!rows_read_integer(answers, 0, place * 2 + 1, &verdict, error))
         return false;
     if (verdict == WEIGHT_WITH_PADDING)

@@ -80,7 +80,8 @@ static void append_selected(GString *sql, const Table *table, const char *condit
     for (size_t i = 0; i < table->columns->len; i++) {
         const Column *column = table->columns->pdata[i];
         needs_where |= column_may_hide_null(column) && sql_mentions(condition, column->name) &&
-                       (sql_mentions(condition, "NULL") || sql_mentions(condition, "ISNULL"));
+                       (sql_mentions(condition, "NULL") || sql_mentions(condition, "ISNULL") ||
+                        sql_mentions(condition, "UNKNOWN"));
     }
     g_string_append_printf(
         sql, needs_where ? "(EXISTS (SELECT 1 FROM DUAL WHERE %s\n))" : "((%s\n) IS TRUE)",

@@ -296,7 +296,9 @@ static bool list_follows(Counting *counting, size_t count, GError **error)
     g_autoptr(GString) scratch = g_string_new(NULL);
     counting->scratch = scratch;
     g_autoptr(GArray) listed = counting->listed = pairs_new();
-    if (!db_stream(counting->connections->db, sql->str, list_visit, counting, error) ||
+    Db *db = counting->connections->db;
+    if ((!counting->connections->schema->follow->table->row_locks && !db_limit_stalls(db, error)) ||
+        !db_stream(db, sql->str, list_visit, counting, error) ||
         !connections_join_spellings(counting->connections, error))
         return false;
     for (size_t i = 0; i < listed->len; i++) {

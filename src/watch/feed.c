@@ -134,7 +134,7 @@ static bool feed_read(Feed *feed, const BinlogPosition *from, GError **error)
     double check_at = 0;
     for (BinlogEvent event; binlog && binlog_next(binlog, &event, error);) {
         if (clock_monotonic() >= check_at) {
-            if (!tables_check_server(feed->tables, check_at == 0, error))
+            if (!tables_check_server(feed->tables, binlog, check_at == 0, error))
                 return false;
             check_at = clock_monotonic() + CHECK_SECONDS;
         }

@@ -166,3 +166,57 @@ def test_a_repair_that_is_stopped_while_it_reads_follows_loses_its_locks(new_app
         app.sql("UPDATE follow SET id = -id")
     finally:
         repair.signal(signal.SIGCONT)
+
+
+def test_a_check_that_is_stopped_in_a_table_without_row_locks_loses_its_lock(new_app, new_mysql, new_relay):
+    app = new_app(mysql=new_mysql())
+    app.create_tables("VARCHAR(100) NOT NULL")
+    app.sql("ALTER TABLE follow ENGINE = MyISAM")
+    app.add_numbered_follows(30_000, "CONCAT(REPEAT('a', 90), n % 10)", "CONCAT(REPEAT('b', 90), n)")
+    app.configure({"cache friends": None, "repair": {"workers": 1}})
+    stopped = threading.Event()
+    new_relay(app).before(FOLLOW_READ + r".*ORDER BY.* LIMIT \d{4}", lambda: (check.signal(signal.SIGSTOP), stopped.set()))
+    check = app.start("check")
+    try:
+        wait_until(stopped.is_set, "the bulk read")
+        wait_until(lambda: app.sql("SELECT 1 FROM information_schema.PROCESSLIST WHERE STATE IN"
+                                   " ('Writing to net', 'Sending to client')"), "the reply")
+        app.sql("SET lock_wait_timeout = 30")
+        app.sql("DELETE FROM follow LIMIT 1")
+    finally:
+        check.signal(signal.SIGCONT)
+    check.wait().expect(0)
+
+
+def test_a_slow_write_is_not_ended_for_somebody_elses_wait(new_app, new_mysql):
+    app = new_app(mysql=new_mysql())
+    app.add_follows(both_ways([(1, 2), (3, 4)]))
+    app.sql("CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW SET @x = BENCHMARK(200000, MD5(NEW.remark))")
+    app.sql("CREATE TABLE job (id INT PRIMARY KEY) SELECT 1 id")
+    holder = app.connect()
+    holder("BEGIN")
+    holder("DELETE FROM job")
+    waiter = threading.Thread(target=app.connect(), args=["DELETE FROM job"])
+    waiter.start()
+    wait_until(lambda: app.sql("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'")[0][1] != "0", "the wait")
+    app.repair()
+    holder("COMMIT")
+    waiter.join()
+    app.assert_right()
+
+
+def test_a_triggers_locked_table_is_not_waited_for_with_rows_locked(app):
+    app.configure({"table friend": {"cascade": "yes"}, "cache friends": None})
+    app.befriend((1, 2))
+    app.add_rows([(3, 4)])
+    app.sql("CREATE TABLE audit (who BIGINT)")
+    app.sql("CREATE TRIGGER t AFTER DELETE ON friend FOR EACH ROW INSERT INTO audit VALUES (OLD.my_user_id)")
+    dump = app.connect()
+    dump("LOCK TABLES audit READ")
+    repair, waits = app.start("repair"), 0
+    while repair.running():
+        waits += len(app.sql("SELECT 1 FROM information_schema.PROCESSLIST WHERE INFO LIKE 'DELETE%'"
+                             " AND STATE LIKE '%metadata lock' AND TIME_MS > 500")) if app.mysql.mariadb else 0
+        time.sleep(0.05)
+    dump("UNLOCK TABLES")
+    assert waits == 0 and repair.wait().code == 1

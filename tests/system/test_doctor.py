@@ -191,7 +191,7 @@ def test_missing_indexes_and_table_locks_are_warnings_that_their_statements_cure
     app.sql("DROP TABLE follow, friend")
     app.sql(f"CREATE TABLE follow (my_user_id {id_type}, follow_user_id {id_type}) ENGINE = MyISAM")
     app.sql(f"CREATE TABLE friend (my_user_id {id_type}, friend_user_id {id_type}, KEY (my_user_id))")
-    app.befriend((1, 2))
+    app.configure({"cache friends": None})
     report = doctor(app, 0)
     assert len(found(report, "warning")) == count and "MyISAM" in messages(report, "warning")
     apply_fixes(app, report)

@@ -206,3 +206,17 @@ def test_a_removal_that_was_locked_during_the_guard_does_not_cascade(app, scope)
     result = repair.wait()
     assert app.sql.value("SELECT COUNT(*) FROM tag") == 4
     assert result.code != 0 and "cascade" in result.out
+
+
+@pytest.mark.parametrize("change", [
+    "ALTER TABLE tag ADD FOREIGN KEY (friend_id) REFERENCES friend (id) ON DELETE CASCADE",
+    "CREATE TRIGGER untag AFTER DELETE ON friend FOR EACH ROW DELETE FROM tag"])
+def test_a_cascade_that_is_added_while_the_run_waits_is_refused(app, change):
+    app.configure({"repair": {"settle": "4s"}, "cache friends": None})
+    app.befriend((1, 2), (3, 4))
+    app.sql("DELETE FROM follow WHERE my_user_id = 1")
+    app.sql("CREATE TABLE tag AS SELECT id friend_id FROM friend")
+    repair = app.start("repair")
+    app.sql("DO SLEEP(1.5)")
+    app.sql(change)
+    assert repair.wait().code != 0 and app.sql.value("SELECT COUNT(*) FROM tag") == 4

@@ -170,3 +170,17 @@ def test_letter_case_of_text_ids_counts_as_the_column_says(app, collation, rows)
     assert len(app.rows()) == rows
     assert app.redis.smembers("friend:Bob") in ([{b"a"}, {b"A"}] if rows else [set()])
     app.check()
+
+
+def test_a_collation_whose_weights_mislead_is_trusted_only_with_ascii(app):
+    """MariaDB's takes the two spellings for one and weighs them apart. MySQL's does the reverse."""
+    collation, spellings = ("utf8mb4_uca1400_ai_cs", "eé") if app.mysql.mariadb else ("gb18030_chinese_ci", "iı")
+    if app.mysql.mariadb and not app.sql("SHOW COLLATION LIKE '%uca1400_ai_cs'"):
+        pytest.skip("this server lacks the collation")
+    app.create_tables(*[f"VARCHAR(9) COLLATE {collation} NOT NULL"] * 2)
+    app.configure({"cache friends": None})
+    app.add_follows(both_ways([("ann", "bob")]))
+    app.repair()
+    app.add_follows([(f"jos{spellings[0]}", "bob"), ("bob", f"jos{spellings[1]}")])
+    assert "is not ASCII" in app.run("repair").expect(2).err
+    assert sorted(app.rows()) == [("ann", "bob"), ("bob", "ann")]

@@ -207,3 +207,11 @@ def test_the_watch_creates_no_key_without_room(new_app, new_mysql, new_redis):
     await_right(daemon, lambda: app.assert_right(cache=False))
     await_watch(daemon, queue=0)
     assert not app.redis.exists("friend:500", "friend:501")
+
+
+def test_sets_that_outgrow_their_compact_form_evict_no_key(app):
+    app.configure({"table friend": None, "cache friends": {"holds": "following"}})
+    app.add_numbered_follows(100 * 513, "n % 100", "1000 + (n - 1) DIV 100")
+    app.add_members(app.sql("SELECT my_user_id, follow_user_id FROM follow WHERE follow_user_id > 1000"))
+    limit(app.redis, 1024 * KB)
+    assert counts(app.repair(outcome="incomplete"), "friends")[2] > 0 and evicted(app.cache) == 0

@@ -25,7 +25,8 @@ WIDE_WORDS = ["ann\u3000", "bob \u200b", "日本", "中文"]
 ZERO = "0000-00-00 00:00:00"
 FILTERS = [None, "gone IS NULL", "ISNULL(gone) AND kind < 3", "gone IS NULL OR kind = 1", "NOT (gone IS NULL)",
            "gone IS NOT NULL AND kind", "gone <=> NULL OR kind IN (1, NULL)", "kind NOT IN (2, 3) -- a remark",
-           "note", "note = 0 XOR kind = 2", "kind / 4", "(gone IS NULL) + kind > 1", "day IS NULL OR kind = 2"]
+           "note", "note = 0 XOR kind = 2", "kind / 4", "(gone IS NULL) + kind > 1", "day IS NULL OR kind = 2",
+           "gone IS UNKNOWN OR kind = 1"]
 
 
 class Case:

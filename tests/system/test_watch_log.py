@@ -274,3 +274,24 @@ def test_the_rights_that_doctor_asks_for_are_enough(new_app, new_mysql):
     drift(app)
     app.sql("GRANT REPLICATION SLAVE ON *.* TO watcher@localhost")
     await_healed_from_the_log(app, daemon)
+
+
+def test_a_reset_under_a_running_watch_is_a_gap(new_app, new_mysql):
+    app = new_app(mysql=new_mysql(binlog=True))
+    app.befriend(*[(100, other) for other in range(200, 900)])
+    daemon = watch(app, {"mysql": {"timeout": "6s"}})
+    modern = not app.mysql.mariadb and not app.sql.value("SELECT VERSION()").startswith("8.0")
+    app.sql("RESET BINARY LOGS AND GTIDS" if modern else "RESET MASTER")
+    drift(app)
+    await_covered(app, daemon, "missed changes")
+
+
+def test_a_statement_in_another_database_is_a_gap(app, new_app):
+    app.befriend((1, 2), (3, 4))
+    other = new_app(mysql=app.mysql, cache=app.cache, tables=False).sql
+    app.add_members(app.truth())
+    other(f"CREATE VIEW subscription AS SELECT * FROM {app.database}.follow")
+    daemon = watch(app)
+    other("SET binlog_format = STATEMENT")
+    other("DELETE FROM subscription WHERE my_user_id = 1")
+    await_covered(app, daemon, "logged as a statement")

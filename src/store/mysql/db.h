@@ -33,7 +33,8 @@ const char *db_share_lock(const Db *db);
 bool db_limit_silence(Db *db, bool on, GError **error);
 
 /* The same for one that stops reading a result, until db_limit_silence is next turned off. A
- * locking read keeps its locks until its last row has been sent. */
+ * locking read keeps its locks until its last row has been sent, and so does any read of a table
+ * without row locks. */
 bool db_limit_stalls(Db *db, GError **error);
 
 /* How many statements this process has run on any connection, as the server counts Questions. While

@@ -10,7 +10,7 @@
 
 enum { CONNECT_SECONDS = 3, PACKET_MARGIN = 64 };
 
-#define LONG_SILENCE "wait_timeout = 86400, net_write_timeout = 60"
+#define LONG_SILENCE "wait_timeout = 86400, net_write_timeout = 60, lock_wait_timeout = 1"
 #define SHORT_STALL "net_write_timeout = 3"
 #define SHORT_SILENCE "wait_timeout = 3, " SHORT_STALL
 
@@ -125,7 +125,7 @@ static bool db_prepare_session(Db *db, GError **error)
         return false;
     db->max_statement = (size_t)packet - PACKET_MARGIN;
     g_autofree char *sql = g_strdup_printf(
-        "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, lock_wait_timeout = 1, "
+        "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, "
         "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', "
         "sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_safe_updates = 0, "
         "sql_auto_is_null = 0, foreign_key_checks = 1, unique_checks = 1, " LONG_SILENCE
@@ -141,7 +141,10 @@ static bool db_prepare_session(Db *db, GError **error)
 bool db_limit_silence(Db *db, bool on, GError **error)
 {
     db->stalls_limited = on;
-    return db_execute(db, on ? "SET " SHORT_SILENCE : "SET " LONG_SILENCE, NULL, error);
+    /* A trigger's table is opened when our rows are already locked. */
+    const char *limited =
+        db->mariadb ? "SET " SHORT_SILENCE ", lock_wait_timeout = 0" : "SET " SHORT_SILENCE;
+    return db_execute(db, on ? limited : "SET " LONG_SILENCE, NULL, error);
 }
 
 bool db_limit_stalls(Db *db, GError **error)

@@ -24,6 +24,7 @@ struct Db {
     bool writing, killed;
     struct WaitKiller *killer;
     int64_t id, server; /* its number there, and a hash of the server's; 0 until they are needed */
+    double began_at;
     _Atomic double answered_at;
 };
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "store/mysql/db_private.h"
+#include "store/mysql/status.h"
 
 /* Far longer than a write takes that waits for nothing. */
 #define POLL_SECONDS 0.005
@@ -26,6 +27,8 @@ struct WaitKiller {
     Backoff rest;
     Db *db;
     GPtrArray *writers; /* of Db */
+    int64_t waits_ever; /* by the server's count */
+    double no_new_wait_since;
 };
 
 WaitKiller *wait_killer_new(const Server *server, SocketCanceller *canceller)
@@ -56,12 +59,19 @@ void wait_killer_free(WaitKiller *killer)
 
 /* Who waits for whom would take the PROCESS right to see. If the server does not say, someone may.
  */
-static bool someone_may_wait(Db *db)
+static bool someone_may_wait(WaitKiller *killer)
 {
     g_autoptr(Rows) status =
-        db_query(db, "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'", NULL);
-    int64_t waits;
-    return !status || !rows_read_integer(status, 0, 1, &waits, NULL) || waits != 0;
+        db_query(killer->db, "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock%waits'", NULL);
+    int64_t now = 0, ever = 0;
+    bool said =
+        status &&
+        db_read_integer("", status_find(status, "Innodb_row_lock_current_waits"), &now, NULL) &&
+        db_read_integer("", status_find(status, "Innodb_row_lock_waits"), &ever, NULL);
+    if (!said || ever != killer->waits_ever)
+        killer->no_new_wait_since = clock_monotonic();
+    killer->waits_ever = said ? ever : -1;
+    return !said || now != 0;
 }
 
 static void end_waiting_writes(WaitKiller *killer)
@@ -71,9 +81,11 @@ static void end_waiting_writes(WaitKiller *killer)
         Db *writer = killer->writers->pdata[i];
         if (clock_monotonic() < writer->answered_at + POLL_SECONDS)
             continue;
-        if (!asked && !someone_may_wait(killer->db))
+        if (!asked && !someone_may_wait(killer))
             return;
         asked = true;
+        if (writer->began_at > killer->no_new_wait_since)
+            continue;
         g_autofree char *kill = g_strdup_printf("KILL QUERY %" PRId64, writer->id);
         writer->killed |= db_execute(killer->db, kill, NULL, NULL);
     }
@@ -133,6 +145,7 @@ bool wait_killer_prepare(WaitKiller *killer, Db *db, GError **error)
         killer->db = g_steal_pointer(&second);
         /* Their numbers may mean others to this connection. */
         g_ptr_array_set_size(killer->writers, 0);
+        killer->waits_ever = -1;
     }
     if (!killer->started)
         killer->thread = thread_start(keep_watch, killer);
@@ -143,7 +156,7 @@ bool wait_killer_prepare(WaitKiller *killer, Db *db, GError **error)
 static void begin_write(Db *db, WaitKiller *killer)
 {
     db->writing = true;
-    db->answered_at = clock_monotonic();
+    db->answered_at = db->began_at = clock_monotonic();
     if (!killer || db->mariadb)
         return;
     WITH_LOCK(&killer->mutex);

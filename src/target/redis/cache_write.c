@@ -30,6 +30,9 @@ static const char SCRIPT[] =
 /* More than Redis needs for a key, and for a member of a large sorted set, beside their text. */
 enum { KEY_OVERHEAD = 256, MEMBER_OVERHEAD = 160 };
 
+/* One more member can turn a compact set of 512 into a hash table. */
+enum { CONVERSION_OVERHEAD = 64 * 1024 };
+
 #define NO_ROOM "Redis has no room for it under maxmemory; give Redis more, or set `mode = lazy`"
 
 /* Held from measuring a server's room until it has been used, so that it is given out once. */
@@ -145,7 +148,9 @@ static bool changes_choose(const Cache *cache, Redis *redis, GArray *waiting, GA
              end++)
             if (change_needs_room(cache, change_at(waiting, end), memory))
                 bytes += change_at(waiting, end)->member.length + MEMBER_OVERHEAD;
-        if (bytes > 0 && !redis_memory_take(memory, bytes + key.length + KEY_OVERHEAD)) {
+        size_t beside = change_at(waiting, first)->entry->may_create ? key.length + KEY_OVERHEAD
+                                                                     : CONVERSION_OVERHEAD;
+        if (bytes > 0 && !redis_memory_take(memory, bytes + beside)) {
             while (first < end)
                 *change_at(waiting, kept++) = *change_at(waiting, first++);
             continue;

@@ -266,11 +266,27 @@ static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
     g_string_append_c(sql, ')');
 }
 
+static bool check_deletions(TableTarget *table, Db *db, const Batch *batch, GError **error)
+{
+    for (size_t i = 0; i < batch->count; i++)
+        if (entry_is_due(batch->entries[i]) && batch->entries[i]->want < batch->entries[i]->have)
+            return table_check_cascades(table, db, error);
+    return true;
+}
+
+static bool table_restore(Target *target, Connections *connections, const Batch *batch,
+                          GError **error)
+{
+    return check_deletions((TableTarget *)target, connections->db, batch, error) &&
+           rows_restore(target, connections, batch, error);
+}
+
 static bool table_write(Target *target, Connections *connections, const Batch *batch,
                         GError **error)
 {
     TableTarget *table = (TableTarget *)target;
-    return edit_entries(&table->rows, connections, batch, needs_edit, plan_edit, error) &&
+    return (table->remove || check_deletions(table, connections->db, batch, error)) &&
+           edit_entries(&table->rows, connections, batch, needs_edit, plan_edit, error) &&
            edit_insert(&table->rows, connections, batch, needs_insert, table->insert_columns,
                        plan_insert, table->checks_new_rows, error);
 }
@@ -286,5 +302,5 @@ const TargetKind TABLE_TARGET = {
     .gather = rows_gather,
     .observe = rows_observe,
     .write = table_write,
-    .restore = rows_restore,
+    .restore = table_restore,
 };

@@ -1,7 +1,12 @@
 /* Would writing to this table, as configured, do harm? The server answers for an imagined row. */
+#include "base/clock.h"
 #include "store/mysql/sql.h"
 #include "target/sql/table.h"
 #include "truth/reciprocity.h"
+
+/* A foreign key or a trigger can be added at any time. Among many tables, asking is slow. */
+#define CASCADES_FRESH_SECONDS 1.0
+enum { RESTS_PER_ASKING = 20 };
 
 const char *assigned_value(const GArray *assignments, const Column *column)
 {
@@ -117,11 +122,8 @@ static bool refuse_deletion(const PairTable *source, const char *effect, const c
                 source->section->title, source->table->name, effect, name);
 }
 
-static bool check_cascades(const PairTable *source, Db *db, GError **error)
+static bool check_cascades(const PairTable *source, Table *table, Db *db, GError **error)
 {
-    Table *table = source->table;
-    if (source->section->cascade)
-        return true;
     if (!table->engine)
         return refuse_deletion(source, "may cascade from the table behind the view", table->name,
                                error);
@@ -140,6 +142,21 @@ static bool check_cascades(const PairTable *source, Db *db, GError **error)
     return true;
 }
 
+bool table_check_cascades(TableTarget *table, Db *db, GError **error)
+{
+    const PairTable *source = table->rows.target.source;
+    double start = clock_monotonic();
+    if (source->section->cascade || start < table->deletes_safely_until)
+        return true;
+    bool stale = source->table->parents != NULL;
+    g_autoptr(Table) fresh = stale ? table_read(db, source->table->quoted, error) : NULL;
+    if ((stale && !fresh) || !check_cascades(source, stale ? fresh : source->table, db, error))
+        return false;
+    table->deletes_safely_until =
+        start + MAX(CASCADES_FRESH_SECONDS, (clock_monotonic() - start) * RESTS_PER_ASKING);
+    return true;
+}
+
 bool table_vet(Target *target, Connections *connections, Intent intent, GError **error)
 {
     TableTarget *table = (TableTarget *)target;
@@ -155,7 +172,7 @@ bool table_vet(Target *target, Connections *connections, Intent intent, GError *
         table->vetted = true;
     }
     bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);
-    return (!deletes || check_cascades(target->source, db, error)) &&
+    return (!deletes || table_check_cascades(table, db, error)) &&
            rows_prepare(target, connections, intent, error);
 }
 
