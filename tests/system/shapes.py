@@ -346,7 +346,7 @@ class Counter(Target):
             self.table, self.owner, self.where = f"{self.holds}_counts", "uid", "what = 'people'"
             world.sql(f"CREATE TABLE {self.table} (uid {world.id_type} NOT NULL, what CHAR(6) NOT NULL"
                       f"{self.apart and ', ' + self.apart})")
-            world.sql(f"INSERT INTO {self.table} SELECT id, what FROM user,"
+            world.sql(f"INSERT INTO {self.table} SELECT who, what FROM oracle,"
                       " (SELECT 'people' what UNION SELECT 'likes') kinds")
         world.sql(f"ALTER TABLE {self.table} ADD {self.column} {self.type}")
         world.app.configure({f"counter {self.name}": {"holds": self.holds, "table": self.table, "owner": self.owner,

@@ -86,7 +86,8 @@ def test_many_notes_on_one_target_hide_none_on_another_and_the_rest_are_counted(
     app.sql("CREATE TABLE pal LIKE friend")
     for table in ("friend", "pal"):
         app.sql(f"ALTER TABLE {table} ADD CHECK (my_user_id <> 1)")
-    app.configure({"table pal": {"holds": "friends", "owner": "my_user_id", "member": "friend_user_id"}})
+    app.configure({"table pal": {"holds": "friends", "owner": "my_user_id", "member": "friend_user_id"},
+                   "cache friends": None})
     notes = app.repair(outcome="incomplete")["notes"]
     closing = [note for note in notes if re.search(r"\bmore\b", note)]
     shown = [note.split(":")[0] for note in notes if note not in closing]
