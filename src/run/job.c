@@ -107,10 +107,10 @@ bool job_connect(Job *job, GError **error)
 {
     Config *config = job->config;
     if (config->targets->len == 0)
-        return fail(
-            error, ERROR_CONFIG,
-            "%s names nothing to check; add a [table], [cache], [flag] or [counter] section",
-            config->path);
+        return fail(error, ERROR_CONFIG,
+                    "%s names nothing to check; add a [table], [cache], [flag] or [counter] "
+                    "section, or answer the question above one that init has switched off",
+                    config->path);
     SocketCanceller *canceller = control_canceller(job->control);
     job->lead.db = db_connect(&config->mysql, canceller, error);
     /* Enough of a schema to connect again. */

@@ -63,9 +63,8 @@ static Cause find_cause(Job *job, const Report *report, GString *reason)
         reason, "%s %s", text_count(left ? left : busy).text,
         !left ? "busy: counters that changed too fast to be proved right or wrong; look "
                 "again at a quieter time"
-        : report->kind == RUN_UNDO
-            ? "left: changed since that run, or locked; see the notes"
-            : "left: locked, still changing or not writable; see the notes, and run again");
+        : report->kind == RUN_UNDO ? "left: changed since that run, or locked; see the notes"
+                                   : "left: locked, still changing or not writable; see the notes");
     return left ? CAUSE_LEFT : CAUSE_BUSY;
 }
 

@@ -15,7 +15,8 @@ typedef struct {
     KeyFormat key_format;
     MemberFormat member_format;
     bool sorted;
-    bool large; /* too large to search for one member */
+    bool large;        /* too large to search for one member */
+    bool none_sampled; /* the survey met no key */
     char **markers;
     GArray *marker_ids; /* of Id: the markers that read as ids */
 } Cache;

@@ -47,6 +47,10 @@ static bool gather_as_member(Cache *cache, Connections *connections, User user, 
         notes_add(target->schema->notes, target->name, NULL,
                   "Redis has too many keys to search them all, so only a full run finds this user "
                   "in the sets of strangers");
+    if (cache->large && cache->none_sampled && !target->found_empty)
+        notes_add(target->schema->notes, target->name, NULL,
+                  "no key matched %s in a sample of database %u; a full run looks at all keys",
+                  target->section->key, target->section->db);
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(Entry));
     for (Bytes rest = bytes_in(found); !cache->large && rest.length > 0;) {
         Id owner;

@@ -203,6 +203,7 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
                   "Redis does not tell its memory limit, so it is read slowly and evictions go "
                   "unseen; allow the user INFO");
     target->found_empty = keys->len == 0 && (all || target->found_empty);
+    cache->none_sampled = keys->len == 0;
     if (target->found_empty)
         notes_add(target->schema->notes, target->name, NULL,
                   "no key matched %s in database %u; if the application has such keys, check `key` "
