@@ -6,7 +6,7 @@
 #include "init/trait.h"
 #include "truth/truth.h"
 
-enum { KEYS_A_STATEMENT = 500 };
+enum { KEYS_A_STATEMENT = 500, LEAST_OF_ONE_MEMBER = 10, LONGEST_SCAN = 200000 /* rows */ };
 
 /* Chance gives such a surprise about once in a few thousand tries. */
 #define LEAST_SURPRISE 7.0
@@ -34,9 +34,10 @@ typedef struct {
     bool reversed;    /* it is found by the entry's member, or by its pair the other way round */
     const Column *by; /* optional: all rows with the owner here count together */
     const PairTable
-        *users;  /* optional, with `by`: their other ends' rows here count in their place */
-    bool own;    /* a `where` of the target could leave them out */
-    bool needed; /* an entry that has none stands out */
+        *users;   /* optional, with `by`: their other ends' rows here count in their place */
+    bool own;     /* a `where` of the target could leave them out */
+    bool needed;  /* an entry that has none stands out */
+    bool foreign; /* one that has any stands out, and what they hold is not asked */
 } View;
 
 void explanation_clear(Explanation *explanation)
@@ -127,10 +128,11 @@ static bool view_read(const View *view, const Search *search, const GArray *trai
     return true;
 }
 
-/* `with` is how many have it, of those that differ and of the others. NULL `trait`: having no row.
- */
-static void weigh(Search *search, const View *view, const Trait *trait, const size_t *with)
+/* `with` is how many have something, of those that differ and of the others. Takes `what`, and says
+ * whether it is now the best explanation. */
+static bool weigh(Search *search, const size_t *with, char *what)
 {
+    g_autofree char *words = what;
     double differing = (double)search->differing, others = search->entries->len - differing;
     double usual = ((double)with[1] + 1) / (others + 2), expected = differing * usual,
            seen = (double)with[0];
@@ -138,47 +140,87 @@ static void weigh(Search *search, const View *view, const Trait *trait, const si
     double surprise = seen > expected ? seen * log(seen / expected) - seen + expected : 0;
     if (surprise < LEAST_SURPRISE || surprise <= search->best ||
         (with[1] > 0 && share < LEAST_SHARE))
-        return;
+        return false;
     search->best = surprise;
-    const char *table = (view->users ? view->users : view->table)->table->name;
-    g_autofree char *what =
-        trait ? g_strdup_printf("%s in `%s` has %s", view->whose, table, trait->sql)
-              : g_strdup_printf("%s in `%s` is absent", view->whose, table);
     explanation_clear(search->explanation);
     *search->explanation = (Explanation){
-        g_strdup_printf(
-            "For %.0f%% of the differences, %s. That is so for only %.1f%% of all entries.",
-            percent(with[0], search->differing), what, percent(with[1], (size_t)others)),
-        view->own && trait && usual < 0.5 ? g_strdup(trait->opposite) : NULL};
+        .sentence = g_strdup_printf(
+            "For %.0f%% of the differences, %s. That is so for only %zu of %s sampled entries.",
+            percent(with[0], search->differing), words, with[1], text_count((size_t)others).text)};
+    return true;
 }
 
-static bool try_view(Search *search, View view, GError **error)
+static GArray *view_traits(const Search *search, const View *view)
 {
-    const PairTable *described = view.users ? view.users : view.table;
+    const PairTable *described = view->users ? view->users : view->table;
     const Section *section = search->target->section;
     bool holds_value = section->column &&
                        g_str_equal(described->table->quoted, search->target->source->table->quoted);
     const char *skipped[] = {described->owner->name,
                              described->member ? described->member->name : "",
                              holds_value ? section->column : NULL, NULL};
-    g_autoptr(GArray) traits = traits_of(sample_of(search->study, described), skipped);
+    if (view->foreign)
+        return traits_new();
+    GArray *traits = traits_of(sample_of(search->study, described), skipped);
+    if (described->member && described->compares_alike)
+        g_array_append_vals(traits,
+                            &(Trait){.sql = g_strdup_printf("%s = %s", described->owner->quoted,
+                                                            described->member->quoted),
+                                     .words = g_strdup("one user at both ends")},
+                            1);
+    return traits;
+}
+
+static bool try_view(Search *search, View view, GError **error)
+{
+    const char *table = (view.users ? view.users : view.table)->table->name;
+    g_autoptr(GArray) traits = view_traits(search, &view);
     g_autoptr(PairMap) found = pair_map_new(search->entries->len);
     g_autoptr(GByteArray) has = g_byte_array_new();
-    if ((traits->len > 0 || view.needed) && !view_read(&view, search, traits, found, has, error))
+    size_t count = traits->len + (view.needed || view.foreign);
+    if (count > 0 && !view_read(&view, search, traits, found, has, error))
         return false;
-    for (size_t trait = 0; trait < traits->len + view.needed; trait++) {
+    for (size_t place = 0; place < count; place++) {
+        const Trait *trait = place < traits->len ? &g_array_index(traits, Trait, place) : NULL;
         size_t with[2] = {0};
         for (size_t i = 0; i < search->entries->len; i++) {
             size_t number =
                 pair_map_get(found, view_key(&view, g_array_index(search->entries, Pair, i)));
             with[i >= search->differing] +=
-                trait == traits->len ? !number
-                                     : number && has->data[(number - 1) * traits->len + trait];
+                trait ? number && has->data[(number - 1) * traits->len + place]
+                      : (number > 0) == view.foreign;
         }
-        weigh(search, &view, trait < traits->len ? &g_array_index(traits, Trait, trait) : NULL,
-              with);
+        char *what =
+            trait ? g_strdup_printf("%s in `%s` has %s", view.whose, table, trait_words(trait))
+                  : g_strdup_printf("%s %s `%s`", view.whose,
+                                    view.foreign ? "stands in" : "is absent from", table);
+        if (weigh(search, with, what) && view.own && trait &&
+            with[1] * 2 < search->entries->len - search->differing)
+            search->explanation->filter = g_strdup(trait->opposite);
     }
     return true;
+}
+
+/* An official account in everyone's set, or the owner in their own. */
+static void try_members(Search *search)
+{
+    const Pair *entries = (Pair *)(void *)search->entries->data;
+    g_autoptr(PairMap) counts = pair_map_new(search->differing);
+    User commonest = NO_USER;
+    size_t ones[2] = {0}, selves[2] = {0};
+    for (size_t i = 0; i < search->entries->len; i++) {
+        selves[i >= search->differing] += entries[i].owner == entries[i].member;
+        if (i >= search->differing) {
+            ones[1] += entries[i].member == commonest;
+        } else if (++*pair_map_at(counts, (Pair){entries[i].member, NO_USER}) > ones[0]) {
+            ones[0]++;
+            commonest = entries[i].member;
+        }
+    }
+    weigh(search, selves, g_strdup("the member is the owner"));
+    g_autofree char *member = ids_display(search->target->schema->ids, commonest);
+    if (ones[0] >= LEAST_OF_ONE_MEMBER)
+        weigh(search, ones, g_strdup_printf("the member is user %s", member));
 }
 
 /* Entries from all over the target: its rows' owners, or those that the follows call for. */
@@ -272,7 +314,7 @@ static bool search_left_out(Search *search, bool reversed, GError **error)
             .sentence = g_strdup_printf(
                 "It holds %.0f%% of the rows of `%s` that have %s and are not taken for follows.",
                 MIN(100, 100 * kept / (double)total), follow->table->name,
-                g_array_index(traits, Trait, trait).sql)};
+                trait_words(&g_array_index(traits, Trait, trait)))};
     }
     return totals != NULL;
 }
@@ -304,6 +346,94 @@ static bool search_pairs(Search *search, const PairTable *users, Way way, GError
     return true;
 }
 
+/* Of a roster's key, or of a relation's two ends. NULL with no error if its ids are of another
+ * kind. */
+static PairTable *open_table(const Search *search, const Sample *sample, const Column *owner,
+                             const Column *member, GError **error)
+{
+    static const Section blank = {.kind = SECTION_USERS, .title = (char *)"[users]"};
+    Section section = blank;
+    section.table = sample->table->quoted;
+    section.owner = owner->quoted;
+    section.member = member ? member->quoted : NULL;
+    g_autoptr(GError) cause = NULL;
+    PairTable *table =
+        pair_table_open(search->target->schema->follow, &section, search->connections->db, &cause);
+    if (table)
+        table->section = &blank;
+    else if (!error_is(cause, ERROR_CONFIG))
+        fail_with(error, &cause);
+    return table;
+}
+
+static bool is_in_use(const Search *search, const Sample *sample)
+{
+    const Target *target = search->target;
+    return sample == sample_of(search->study, target->schema->follow) ||
+           (target->source && sample == sample_of(search->study, target->source));
+}
+
+/* Mutes, requests or follows of tags, which one target may leave out or take in. */
+static bool search_relation(Search *search, const Relation *relation, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    PairTable *table = open_table(search, relation->sample, relation_column(relation, 0),
+                                  relation_column(relation, 1), &cause);
+    bool counts = search->target->shape == SHAPE_COUNT;
+    for (int end = 0; table && !cause && end < 2; end++) {
+        const Column *by = !counts ? NULL : relation_column(relation, (unsigned)end);
+        bool indexed =
+            table_index(relation->sample->table, by ? by : relation_column(relation, 0), NULL);
+        if (indexed || table->table->estimated_rows <= LONGEST_SCAN)
+            try_view(search,
+                     (View){counts ? "the user" : "the pair", table, "TRUE",
+                            .reversed = end && !counts,
+                            .by = !by   ? NULL
+                                  : end ? table->member
+                                        : table->owner,
+                            .foreign = true},
+                     &cause);
+    }
+    pair_table_free(table);
+    return !cause || fail_with(error, &cause);
+}
+
+/* Settings that are kept apart from the users. */
+static bool search_roster(Search *search, const Roster *roster, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    PairTable *table = open_table(search, roster->sample,
+                                  sample_column(roster->sample, roster->key), NULL, &cause);
+    int ends = search->target->shape == SHAPE_COUNT ? 1 : 2;
+    for (int end = 0; table && !cause && end < ends; end++)
+        try_view(
+            search,
+            (View){end ? "the member's row" : "the owner's row", table, "TRUE", .reversed = end},
+            &cause);
+    pair_table_free(table);
+    return !cause || fail_with(error, &cause);
+}
+
+static bool search_other_tables(Search *search, GError **error)
+{
+    const Study *study = search->study;
+    for (size_t i = 0; i < study->relations->len; i++) {
+        const Relation *relation = study->relations->pdata[i];
+        if (!is_in_use(search, relation->sample) && !search_relation(search, relation, error))
+            return false;
+    }
+    for (size_t i = 0; i < study->rosters->len; i++) {
+        const Roster *roster = study->rosters->pdata[i];
+        const Column *key = sample_column(roster->sample, roster->key);
+        /* Row numbers of posts match small ids by chance. */
+        if (!roster->filter && !key->auto_increment &&
+            (!study->users || roster->sample != study->users->sample) &&
+            !is_in_use(search, roster->sample) && !search_roster(search, roster, error))
+            return false;
+    }
+    return true;
+}
+
 bool explanation_find(Explanation *explanation, const Study *study, Job *job, const Target *target,
                       const Drift *drift, Way way, GError **error)
 {
@@ -323,18 +453,20 @@ bool explanation_find(Explanation *explanation, const Study *study, Job *job, co
     search.differing = entries->len;
     if (entries->len < 2)
         return true;
+    if (!connections_db(&job->lead, error) || !add_others(&search, error))
+        return false;
     /* Also where [users] is switched off. */
     const Roster *roster = study->users;
-    Section section = {.kind = SECTION_USERS,
-                       .title = (char *)"[users]",
-                       .table = roster ? roster->sample->table->quoted : NULL,
-                       .owner = roster ? sample_column(roster->sample, roster->key)->quoted : NULL};
-    Db *db = connections_db(&job->lead, error);
-    PairTable *users =
-        db && roster ? pair_table_open(target->schema->follow, &section, db, error) : NULL;
-    bool ok = db && (users || !roster) && add_others(&search, error) &&
-              (target->shape == SHAPE_COUNT ? search_counter(&search, users, error)
-                                            : search_pairs(&search, users, way, error));
+    g_autoptr(GError) cause = NULL;
+    PairTable *users = roster ? open_table(&search, roster->sample,
+                                           sample_column(roster->sample, roster->key), NULL, &cause)
+                              : NULL;
+    if (target->shape != SHAPE_COUNT)
+        try_members(&search);
+    bool ok = !cause &&
+              (target->shape == SHAPE_COUNT ? search_counter(&search, users, &cause)
+                                            : search_pairs(&search, users, way, &cause)) &&
+              search_other_tables(&search, &cause);
     pair_table_free(users);
-    return ok;
+    return ok || fail_with(error, &cause);
 }

@@ -165,13 +165,15 @@ Bytes family_key(const Family *family, IdKind kind, Bytes owner, GString *key)
     return bytes_in(key);
 }
 
-static void queue_read(Redis *redis, bool sorted, Bytes key, unsigned count)
+static void queue_read(Redis *redis, FamilyType type, Bytes key, unsigned count)
 {
-    g_autofree char *number = g_strdup_printf("%u", count - sorted);
-    const Bytes set[] = {bytes_of("SRANDMEMBER"), key, bytes_of(number)};
-    const Bytes zset[] = {bytes_of("ZRANGE"), key, bytes_of("0"), bytes_of(number),
-                          bytes_of("WITHSCORES")};
-    redis_queue(redis, sorted ? zset : set, sorted ? G_N_ELEMENTS(zset) : G_N_ELEMENTS(set), 1,
+    bool sorted = type == FAMILY_ZSET, ordered = sorted || type == FAMILY_LIST;
+    g_autofree char *number = g_strdup_printf("%u", count - ordered);
+    const Bytes any[] = {bytes_of(type == FAMILY_SET ? "SRANDMEMBER" : "HRANDFIELD"), key,
+                         bytes_of(number)};
+    const Bytes first[] = {bytes_of(sorted ? "ZRANGE" : "LRANGE"), key, bytes_of("0"),
+                           bytes_of(number), bytes_of("WITHSCORES")};
+    redis_queue(redis, ordered ? first : any, G_N_ELEMENTS(any) + ordered + sorted, 1,
                 (RedisReply){sorted ? REPLY_SCORED : REPLY_MEMBERS, count});
 }
 
@@ -192,8 +194,8 @@ static bool family_try(Study *study, Family *family, Redis *redis, GError **erro
          i++) {
         FamilyType type = (FamilyType)(i % FAMILY_PAIRS);
         family_key(family, study->kind, bytes_in(family->owners->pdata[i / FAMILY_PAIRS]), key);
-        if (type <= FAMILY_ZSET)
-            queue_read(redis, type == FAMILY_ZSET, bytes_in(key), 1);
+        if (type != FAMILY_STRING)
+            queue_read(redis, type, bytes_in(key), 1);
         else
             family_queue_values(redis, type, bytes_in(key));
     }
@@ -448,14 +450,17 @@ static bool family_load(Study *study, Family *family, const Server *server, GErr
         study_link(
             study, &family->members, study_person(study, bytes_in(family->owners->pdata[i]), false),
             (Link){.other = study_person(study, bytes_in(family->owners->pdata[i + 1]), true)});
-    if (family->type > FAMILY_ZSET)
-        return family->type == FAMILY_PAIRS || family_load_counts(study, family, redis, error);
+    if ((family->type == FAMILY_STRING || family->type == FAMILY_HASH) &&
+        !family_load_counts(study, family, redis, error))
+        return false;
+    if (family->type == FAMILY_STRING || family->type == FAMILY_PAIRS)
+        return true;
     family->present = g_new0(bool, study->panel->len);
     for (size_t i = 0; i < study->panel->len; i++) {
         const Person *owner = study->panel->pdata[i];
         family->members.skipped[i] = true;
-        queue_read(redis, family->type == FAMILY_ZSET,
-                   family_key(family, study->kind, owner->spelling, key), MOST_LINKS + 1);
+        queue_read(redis, family->type, family_key(family, study->kind, owner->spelling, key),
+                   MOST_LINKS + 1);
         redis_queue_lifetime(redis, bytes_in(key));
     }
     g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(Member));

@@ -286,6 +286,26 @@ static bool has_flag(const Study *study, const Guess *guess)
     return found;
 }
 
+static bool fits_better(Fit a, Fit b)
+{
+    return a.benefit > 0 && b.benefit > 0 &&
+           a.held + a.wanted - 2 * a.right < b.held + b.wanted - 2 * b.right;
+}
+
+static bool any_fits_better(const Study *study, const Guess *better, const Guess *worse)
+{
+    g_autoptr(Model) a = model_new(study, better);
+    g_autoptr(Model) b = model_new(study, worse);
+    bool any = false;
+    for (size_t i = 0; i < study->families->len; i++)
+        any |= fits_better(fit_family(a, study->families->pdata[i]),
+                           fit_family(b, study->families->pdata[i]));
+    for (size_t i = 0; i < study->tallies->len; i++)
+        any |= fits_better(fit_tally(a, study->tallies->pdata[i]),
+                           fit_tally(b, study->tallies->pdata[i]));
+    return any;
+}
+
 /* A table of follows and its copy explain each other equally well, and a write that was lost to all
  * that is derived makes the copy look the truer. So only names or a flag settle it for sure. */
 static const Relation *settle_copies(const Study *study, Guess *chosen, const Guess *other)
@@ -302,10 +322,12 @@ static const Relation *settle_copies(const Study *study, Guess *chosen, const Gu
     size_t ours = guess_benefit(study, chosen, other->follow);
     size_t theirs = guess_benefit(study, other, chosen->follow);
     bool swap = lead ? lead < 0 : ours == theirs ? names[1] == 2 && names[0] < 2 : theirs > ours;
-    const Relation *loser = swap ? chosen->follow : other->follow;
+    Guess loser = swap ? *chosen : *other;
     if (swap)
         *chosen = *other;
-    return lead ? NULL : loser;
+    if (!lead && any_fits_better(study, &loser, chosen))
+        chosen->disputed = loser.follow;
+    return lead ? NULL : loser.follow;
 }
 
 bool guess_follow(const Study *study, Guess *guess, const Relation **rival)

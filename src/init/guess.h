@@ -20,6 +20,7 @@ typedef struct {
     unsigned exclusion_count;
     uint32_t related; /* a bit for each of the study's relations that may derive from it */
     bool needs_users;
+    const Relation *disputed; /* a rival that some key or count agrees with better */
 } Guess;
 
 /* What a guess implies for the panel. */

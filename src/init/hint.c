@@ -28,8 +28,9 @@ static const char *const PATTERNS[] = {
                        "message|msg|subject|payload)(?![a-z])|^is(read|seen)$|已读|内容",
     [HINT_EVENTS] = "notif|notice|inbox|message|(?<![a-z])(msg|feed|events?)(?![a-z])|activit|"
                     "timeline|通知|消息",
-    [HINT_BADGE] =
-        "unread|unseen|badge|(?<![a-z])(new|ever|lifetime|peak|max|pending)(?![a-z])|未读",
+    [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|未读|昨|(?<![a-z])(new|ever|lifetime|"
+                   "peak|max|pending|last|prev(ious)?|old|(dai|week|month)ly)(?![a-z])",
+    [HINT_BITS] = "flag|mask|bits|option|setting|attr",
 };
 
 bool hint_in(const char *name, Hint hint)

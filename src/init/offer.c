@@ -34,6 +34,12 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
              percent(fit->right, fit->wanted));
 }
 
+static bool is_status(const Relation *relation, const Column *column)
+{
+    return column_looks_like_status(column) && column != relation_column(relation, 0) &&
+           column != relation_column(relation, 1);
+}
+
 Filter offer_where(DraftSection *part, const Relation *relation, Filter filter)
 {
     const Sample *sample = relation->sample;
@@ -46,11 +52,11 @@ Filter offer_where(DraftSection *part, const Relation *relation, Filter filter)
                  percent(live, links->links->len), sql);
     }
     for (size_t i = 0; i < sample->table->columns->len; i++)
-        needed |= column_looks_like_status(sample->table->columns->pdata[i]);
+        needed |= is_status(relation, sample->table->columns->pdata[i]);
     for (unsigned place = 0; place < sample->profiles->len; place++) {
         const Column *column = sample_column(sample, place);
         Filter about = sample_conditions_on(sample, place), first = about & -about;
-        if (!column_looks_like_status(column) || (about & filter))
+        if (!is_status(relation, column) || (about & filter))
             continue;
         if (first && sample_profile(sample, place)->distinct == 1 &&
             links_count(links, filter | first) == live) {
@@ -386,7 +392,9 @@ static void offer_counter(const Offer *offer, const SampleCounts *tally, const F
     if (live)
         part_set(part, "where", where);
     if (hint_in(name, HINT_BADGE))
-        part_doubt(part, "Is it meant to be that count? Its name is that of a badge or a record.");
+        part_doubt(
+            part,
+            "Is it meant to be that count? Its name is that of a badge, a record or a past value.");
 }
 
 static void offer_counters(const Offer *offer)
@@ -427,6 +435,12 @@ void offer_all(Offer *offer)
             offer_flag(offer, i, &fit);
     }
     offer_counters(offer);
+    for (size_t i = 0; guess->disputed && i < offer->draft->parts->len; i++) {
+        DraftSection *part = offer->draft->parts->pdata[i];
+        if (part->kind >= SECTION_TABLE && part->sure)
+            part_doubt(part, "Some of what is derived agrees better with `%s`. Is [follow] right?",
+                       guess->disputed->sample->table->name);
+    }
     if (has_friends(offer->draft))
         offer_possible_blocks(offer);
     remark_on_named_tables(offer);

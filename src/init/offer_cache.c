@@ -201,12 +201,16 @@ static GString *describe_other(const Offer *offer, const Family *family)
         if (family->type == FAMILY_HASH)
             g_string_append_printf(text, " in the field %s", tally->name);
     }
-    for (Holds holds = 0; family->type == FAMILY_PAIRS && !text->len && holds <= HOLDS_FOLLOWERS;
-         holds++) {
+    for (Holds holds = 0; !text->len && holds <= HOLDS_FOLLOWERS; holds++) {
         Fit fit = fit_links(offer->model, &family->members, holds, 0);
-        if (fit.right >= LEAST_PAIR_KEYS && fit.right * 5 >= fit.held * 4)
-            g_string_append(text, holds == HOLDS_FRIENDS ? "a mark for each friendship"
-                                                         : "a mark for each follow");
+        if (fit.right < LEAST_PAIR_KEYS || fit.right * 5 < fit.held * 4)
+            continue;
+        if (family->type == FAMILY_PAIRS)
+            g_string_printf(text, "a mark for each %s",
+                            holds == HOLDS_FRIENDS ? "friendship" : "follow");
+        else
+            g_string_printf(text, "a %s of %s", family->type == FAMILY_LIST ? "list" : "hash",
+                            HOLDS_NAMES[holds_as_named(offer, holds)]);
     }
     return text;
 }

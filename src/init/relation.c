@@ -27,12 +27,15 @@ void relation_free(Relation *relation)
     g_free(relation);
 }
 
+/* `blocked_id` is named like a status, but has too many values for one. */
 static bool may_be_an_end(const Sample *sample, unsigned place)
 {
     const ValueProfile *profile = sample_profile(sample, place);
     return column_may_hold_ids(profile->column) && !profile->column->auto_increment &&
            !column_is_unique(sample->table, profile->column) &&
-           !column_looks_like_status(profile->column) && profile->nulls * 2 < sample->rows->count;
+           !(column_looks_like_status(profile->column) &&
+             profile->distinct * 4 < sample->rows->count) &&
+           profile->nulls * 2 < sample->rows->count;
 }
 
 /* How much two columns' values have in common, from 0 to 1. In a big table few users come up twice
@@ -138,6 +141,13 @@ static void relations_of(const Sample *sample, GPtrArray *all)
             g_ptr_array_add(own, g_memdup2(&relation, sizeof relation));
     }
     keep_best(own, MOST_A_TABLE);
+    /* A unique key says which two are the pair; a third id is its author or the like. */
+    const Relation *best = own->len > 1 ? own->pdata[0] : NULL;
+    const Index *key =
+        best ? table_index(sample->table, relation_column(best, 0), relation_column(best, 1))
+             : NULL;
+    if (key && key->unique && key->columns->len == 2)
+        keep_best(own, 1);
     /* Each table's best pair goes before any table's second best. */
     for (unsigned i = 1; i < own->len; i++)
         ((Relation *)own->pdata[i])->promise /= 10;

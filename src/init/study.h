@@ -66,7 +66,14 @@ typedef struct {
 } Roster;
 
 /* FAMILY_PAIRS has a key for each pair, of any type. */
-typedef enum { FAMILY_SET, FAMILY_ZSET, FAMILY_STRING, FAMILY_HASH, FAMILY_PAIRS } FamilyType;
+typedef enum {
+    FAMILY_SET,
+    FAMILY_ZSET,
+    FAMILY_STRING,
+    FAMILY_HASH,
+    FAMILY_LIST,
+    FAMILY_PAIRS
+} FamilyType;
 
 /* Redis keys that differ only in an id, or in two. */
 typedef struct {

@@ -2,13 +2,14 @@
 
 #include "init/hint.h"
 
-enum { MOST_TRAITS = 300, MOST_VALUES = 12 };
+enum { MOST_TRAITS = 300, MOST_VALUES = 12, MOST_BITS = 32 };
 
 static void trait_clear(void *data)
 {
     Trait *trait = data;
     g_free(trait->sql);
     g_free(trait->opposite);
+    g_free(trait->words);
 }
 
 static void add_value(GArray *traits, const Column *column, const char *value, bool differs)
@@ -24,7 +25,8 @@ static void add_value(GArray *traits, const Column *column, const char *value, b
     char *other = !value             ? g_strdup_printf("%s IS NOT NULL", column->quoted)
                   : column->nullable ? g_strdup_printf("NOT (%s)", same)
                                      : g_strdup_printf("%s <> %s", column->quoted, literal);
-    g_array_append_vals(traits, differs ? &(Trait){other, same} : &(Trait){same, other}, 1);
+    g_array_append_vals(
+        traits, &(Trait){.sql = differs ? other : same, .opposite = differs ? same : other}, 1);
 }
 
 static int time_compare(const void *a, const void *b)
@@ -51,6 +53,40 @@ static void add_ages(GArray *traits, const Sample *sample, unsigned place)
             1);
 }
 
+/* A row that was changed after it was made. */
+static void add_changes(GArray *traits, const Sample *sample, unsigned place)
+{
+    const Column *column = sample_column(sample, place);
+    for (unsigned other = 0; other < place; other++)
+        if (column_is_time(column) && column_is_time(sample_column(sample, other)))
+            g_array_append_vals(
+                traits,
+                &(Trait){.sql = g_strdup_printf("%s <> %s", column->quoted,
+                                                sample_column(sample, other)->quoted)},
+                1);
+}
+
+static void add_bits(GArray *traits, const Column *column)
+{
+    for (unsigned bit = 0; bit < MOST_BITS && column->greatest >> bit; bit++)
+        g_array_append_vals(
+            traits, &(Trait){.sql = g_strdup_printf("%s & %u", column->quoted, 1U << bit)}, 1);
+}
+
+/* A sample leaves long values out, so the server finds the usual one. */
+static void add_long_value(GArray *traits, const Table *table, const Column *column)
+{
+    const char *name = column->quoted;
+    g_array_append_vals(
+        traits,
+        &(Trait){.sql = g_strdup_printf(
+                     "NOT CRC32(%s) <=> (SELECT hash FROM (SELECT CRC32(%s) hash FROM %s LIMIT "
+                     "1000) hashes GROUP BY hash ORDER BY COUNT(*) DESC LIMIT 1)",
+                     name, name, table->quoted),
+                 .words = g_strdup_printf("an unusual value in %s", name)},
+        1);
+}
+
 static void add_column(GArray *traits, const Sample *sample, unsigned place)
 {
     const ValueProfile *profile = sample_profile(sample, place);
@@ -59,8 +95,11 @@ static void add_column(GArray *traits, const Sample *sample, unsigned place)
         add_value(traits, column, NULL, true);
         add_value(traits, column, NULL, false);
         add_ages(traits, sample, place);
+        add_changes(traits, sample, place);
         return;
     }
+    if (profile->distinct > 2 && hint_in(column->name, HINT_BITS))
+        add_bits(traits, column);
     /* This comes first, and wins a tie: it also covers values that the sample lacks. */
     if (profile->commonest_count * 2 > sample->rows->count)
         add_value(traits, column, profile->commonest, true);
@@ -74,15 +113,28 @@ static void add_column(GArray *traits, const Sample *sample, unsigned place)
     }
 }
 
-GArray *traits_of(const Sample *sample, const char *const *skipped)
+GArray *traits_new(void)
 {
     GArray *traits = g_array_new(FALSE, FALSE, sizeof(Trait));
     g_array_set_clear_func(traits, trait_clear);
+    return traits;
+}
+
+GArray *traits_of(const Sample *sample, const char *const *skipped)
+{
+    GArray *traits = traits_new();
     for (unsigned place = 0; place < sample->profiles->len && traits->len < MOST_TRAITS; place++) {
         const Column *column = sample_column(sample, place);
         if (!column->auto_increment && column->type != COLUMN_BINARY &&
             !g_strv_contains(skipped, column->name) && !hint_in(column->name, HINT_FREE_TEXT))
             add_column(traits, sample, place);
+    }
+    for (size_t i = 0; i < sample->table->columns->len; i++) {
+        const Column *column = sample->table->columns->pdata[i];
+        if ((column->type == COLUMN_TEXT || g_str_equal(column->data_type, "json")) &&
+            sample_place(sample, column->name) < 0 && !g_strv_contains(skipped, column->name) &&
+            !hint_in(column->name, HINT_FREE_TEXT))
+            add_long_value(traits, sample->table, column);
     }
     return traits;
 }

@@ -7,7 +7,15 @@
  */
 typedef struct {
     char *sql, *opposite;
+    char *words; /* optional: said in place of `sql` */
 } Trait;
+
+static inline const char *trait_words(const Trait *trait)
+{
+    return trait->words ? trait->words : trait->sql;
+}
 
 /* Of all columns but those named in `skipped` (NULL-ended). */
 GArray *traits_of(const Sample *sample, const char *const *skipped);
+
+GArray *traits_new(void);

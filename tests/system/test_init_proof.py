@@ -135,3 +135,66 @@ def test_numbered_shards_are_not_taken_for_the_whole(world):
     world.pairs("fans", world.fans)
     world.init(code=1)
     assert world.targets == [] and "`follow_0` to `follow_3` are 4 shards" in world.prose
+
+
+def test_a_block_list_is_found_though_its_column_is_named_like_a_status(world):
+    follows(world)
+    blocked = [pair for pair in world.friends if pair[0] < pair[1]][::40]
+    world.table("t7", "blocker_id BIGINT, blocked_id BIGINT, UNIQUE (blocker_id, blocked_id)", "blocker_id, blocked_id",
+                blocked + world.strangers(50))
+    world.pairs("friend", {pair for pair in world.friends if tuple(sorted(pair)) not in blocked})
+    assert world.init()["exclude t7"]["to"] == "blocked_id" and "table friend" in world.targets
+    world.app.repair(outcome="clean")
+
+
+@pytest.mark.parametrize("reason, words", [
+    ("mutes", "stands in `mutes`"), ("requests", "stands in `requests`"), ("settings", "`hidden`"),
+    ("selves", "both ends|is the owner"), ("official", "the member is user 1\\."), ("json", "unusual value in `more`"),
+    ("bit", "`flags` & 1\\.")])
+def test_a_set_that_differs_for_a_reason_is_left_as_it_is(world, reason, words):
+    odd, strangers, hiding = set(world.follows[::110]), set(world.strangers(60)), set(world.users[::150])
+    held = {"requests": set(world.follows) | strangers, "selves": set(world.follows),
+            "settings": {pair for pair in world.follows if pair[1] not in hiding},
+            "official": set(world.follows) | {(user, 1) for user in world.users[1::20]},
+            }.get(reason, set(world.follows) - odd)
+    world.follows += [(user, user) for user in world.users[::60] if reason == "selves"]
+    follows(world, "more JSON, flags INT", lambda pair: (
+        f'{{"quiet": {int(reason == "json" and pair in odd)}}}',
+        2 * world.chance.randrange(16) + (reason == "bit" and pair in odd)))
+    users(world, "n", dict.fromkeys(world.users, 0))
+    if reason in ("mutes", "requests"):
+        world.pairs(reason, strangers | odd if reason == "mutes" else strangers)
+    world.table("settings", "uid BIGINT PRIMARY KEY, hidden BOOL", "uid, hidden",
+                [(user, user in hiding) for user in world.users])
+    world.sets("following:{}".format, held)
+    world.init()
+    assert re.search(words, world.prose)
+    if world.targets:
+        world.app.repair(outcome="clean")
+
+
+def test_a_count_of_an_earlier_day_is_asked_about(world):
+    follows(world)
+    users(world, "fans_yesterday", world.counts(world.fans, drift=True))
+    assert_off(world, "a past value")
+
+
+def test_nothing_is_switched_on_while_two_tables_could_be_the_truth(world):
+    follows(world)
+    ever = world.follows + world.strangers(100)
+    world.pairs("follow_reward", ever)
+    world.sets("follow:rewarded:{}".format, ever)
+    users(world, "fans", world.counts(world.fans))
+    assert_off(world, "Is [follow] right?")
+
+
+def test_lists_and_hashes_of_users_are_listed_as_not_covered(world):
+    follows(world)
+    users(world, "fans", world.counts(world.fans))
+    redis = world.app.redis.pipeline(transaction=False)
+    for a, b in world.follows:
+        redis.rpush(f"k1:{a}", b).hset(f"k2:{b}", a, 1)
+    redis.execute()
+    world.init()
+    assert "k1:{id} in database 0 hold a list of following" in world.prose
+    assert "k2:{id} in database 0 hold a hash of followers" in world.prose
