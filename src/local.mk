@@ -97,6 +97,7 @@ libmutuald_a_SOURCES = \
 	src/init/sample.c src/init/sample.h \
 	src/init/shards.c src/init/shards.h \
 	src/init/study.c src/init/study.h \
+	src/init/surprise.c src/init/surprise.h \
 	src/init/trait.c src/init/trait.h \
 	src/run/audit.c src/run/audit.h \
 	src/run/compare.c src/run/compare.h \

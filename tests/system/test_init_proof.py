@@ -198,3 +198,16 @@ def test_lists_and_hashes_of_users_are_listed_as_not_covered(world):
     world.init()
     assert "k1:{id} in database 0 hold a list of following" in world.prose
     assert "k2:{id} in database 0 hold a hash of followers" in world.prose
+
+
+@pytest.mark.parametrize("table", ["t8", "tag_follows"])
+def test_a_counter_that_another_table_bears_on_is_asked_about(world, table):
+    follows(world)
+    blocked, tags = world.follows[::400], [(user, 9000 + user % 7) for user in world.users[::70]]
+    if table == "t8":
+        world.pairs(table, [(b, a) for a, b in blocked] + world.strangers(200))
+        users(world, "n", world.counts(set(world.follows) - set(blocked)))
+    else:
+        world.table(table, "user_id BIGINT, tag_id BIGINT, KEY (user_id)", "user_id, tag_id", tags)
+        users(world, "n", world.counts(world.follows + tags))
+    assert_off(world, f"stands in `{table}`")
