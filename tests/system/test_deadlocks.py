@@ -175,7 +175,8 @@ def test_a_check_that_is_stopped_in_a_table_without_row_locks_loses_its_lock(new
     app.add_numbered_follows(30_000, "CONCAT(REPEAT('a', 90), n % 10)", "CONCAT(REPEAT('b', 90), n)")
     app.configure({"cache friends": None, "repair": {"workers": 1}})
     stopped = threading.Event()
-    new_relay(app).before(FOLLOW_READ + r".*ORDER BY.* LIMIT \d{4}", lambda: (check.signal(signal.SIGSTOP), stopped.set()))
+    new_relay(app).before(FOLLOW_READ + r".*ORDER BY.* LIMIT \d{4}",
+                          lambda: (check.signal(signal.SIGSTOP), stopped.set()))
     check = app.start("check")
     try:
         wait_until(stopped.is_set, "the bulk read")
