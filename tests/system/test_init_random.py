@@ -25,6 +25,7 @@ def test_right_data_never_changes_and_nearly_all_real_targets_are_switched_on(ne
             if thing.settings and not any(thing.settings.items() <= section.items() for section in sections):
                 off.append((seed, thing.name))
         app.sql(f"DROP DATABASE {app.database}")
+        app.sql.connection.close()
     with capsys.disabled():
         print(f"\n{ROUNDS} applications: {real - len(off)} of {real} real targets on; {len(harmed)} things harmed,"
               f" among those and {look_alikes} look-alikes")
