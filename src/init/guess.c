@@ -325,7 +325,8 @@ static const Relation *settle_copies(const Study *study, Guess *chosen, const Gu
     Guess loser = swap ? *chosen : *other;
     if (swap)
         *chosen = *other;
-    if (!lead && any_fits_better(study, &loser, chosen))
+    if (!lead && name_merit(loser.follow) >= name_merit(chosen->follow) &&
+        any_fits_better(study, &loser, chosen))
         chosen->disputed = loser.follow;
     return lead ? NULL : loser.follow;
 }

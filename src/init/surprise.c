@@ -218,6 +218,8 @@ bool try_left_out(Search *search, bool reversed, GError **error)
     g_autoptr(Rows) totals = view_read(&view, search, traits, found, has, error)
                                  ? db_query(search->connections->db, sql->str, error)
                                  : NULL;
+    /* A lazy cache, or a list of friends, holds only some of any kind of row. */
+    double coverage = MIN(1, search->size / (double)MAX(follow->table->estimated_rows, 1));
     for (size_t trait = 0; totals && trait < traits->len; trait++) {
         int64_t total;
         if (!rows_read_integer(totals, 0, 1 + trait, &total, error))
@@ -229,7 +231,8 @@ bool try_left_out(Search *search, bool reversed, GError **error)
             seen += number && has->data[(number - 1) * traits->len + trait];
         }
         double kept = seen / (double)search->differing * search->all_differing;
-        if (seen < LEAST_SURPRISE || seen <= search->best || kept < LEAST_SHARE * (double)total)
+        if (seen < LEAST_SURPRISE || seen <= search->best ||
+            kept < LEAST_SHARE * coverage * (double)total)
             continue;
         search->best = seen;
         explanation_clear(search->explanation);
