@@ -192,7 +192,7 @@ def test_a_check_that_is_stopped_in_a_table_without_row_locks_loses_its_lock(new
 def test_a_slow_write_is_not_ended_for_somebody_elses_wait(new_app, new_mysql):
     app = new_app(mysql=new_mysql())
     app.add_follows(both_ways([(1, 2), (3, 4)]))
-    app.sql("CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW SET @x = BENCHMARK(200000, MD5(NEW.remark))")
+    app.sql("CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW SET @x = BENCHMARK(200000, SHA2('', 0))")
     app.sql("CREATE TABLE job (id INT PRIMARY KEY) SELECT 1 id")
     holder = app.connect()
     holder("BEGIN")
