@@ -272,7 +272,7 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
         g_string_append(sql, " FOR UPDATE NOWAIT");
     else if (source->table->row_locks && lookup->lock == LOCK_SHARE && index)
         g_string_append(sql, db_share_lock(db));
-    if ((lookup->lock != LOCK_NONE || !source->table->row_locks) && !db_limit_stalls(db, error))
+    if (!pair_table_begin_read(source, db, lookup->lock != LOCK_NONE, error))
         return false;
 
     g_autoptr(GString) scratch = g_string_new(NULL);

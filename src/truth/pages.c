@@ -308,7 +308,7 @@ static bool page_read(Page *page, Db *db, GError **error)
         g_string_append_printf(sql, " WHERE %s", condition->str);
     if (range_key(range))
         g_string_append_printf(sql, " ORDER BY %s LIMIT %d", range_key(range)->quoted, PAGE_ROWS);
-    return (range->plan->source->table->row_locks || db_limit_stalls(db, error)) &&
+    return pair_table_begin_read(range->plan->source, db, false, error) &&
            db_stream(db, sql->str, page_visit, page, error);
 }
 

@@ -55,6 +55,14 @@ bool pair_table_looks_beyond_rows(const PairTable *source);
 /* Whether `index` (optional) holds the pair and all that decides a row's state. */
 bool pair_table_is_covered(const PairTable *source, const Index *index);
 
+/* Comes before a read. One that takes locks, as any read of a table without row locks does, must
+ * not keep them if we stop reading its result. */
+static inline bool pair_table_begin_read(const PairTable *source, Db *db, bool locking,
+                                         GError **error)
+{
+    return (source->table->row_locks && !locking) || db_limit_stalls(db, error);
+}
+
 IdKind column_id_kind(const Column *column);
 
 /* Appends `id` as a value for `column`. False, with nothing appended, if it does not fit. */

@@ -297,7 +297,7 @@ static bool list_follows(Counting *counting, size_t count, GError **error)
     counting->scratch = scratch;
     g_autoptr(GArray) listed = counting->listed = pairs_new();
     Db *db = counting->connections->db;
-    if ((!counting->connections->schema->follow->table->row_locks && !db_limit_stalls(db, error)) ||
+    if (!pair_table_begin_read(counting->connections->schema->follow, db, false, error) ||
         !db_stream(db, sql->str, list_visit, counting, error) ||
         !connections_join_spellings(counting->connections, error))
         return false;
