@@ -77,7 +77,7 @@ void queue_free(Queue *queue)
 
 static uint64_t planned_amount(const Queue *queue, const Suspect *suspect)
 {
-    return suspect->state != SUSPECT_DIFFERS
+    return suspect->state != SUSPECT_DIFFERS || suspect->charged
                ? 0
                : change_amount(host_target(queue->host, suspect->target), suspect->have,
                                suspect->want);

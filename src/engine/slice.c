@@ -89,6 +89,16 @@ static void case_leave_busy(const Slice *slice, Case *each)
     each->decision.action = ACTION_FINISH;
 }
 
+static void case_conclude(const Slice *slice, Case *each)
+{
+    if (each->decision.action == ACTION_FINISH)
+        case_finish(slice, each);
+    else if (each->decision.action == ACTION_LOCKED)
+        case_leave(slice, each, "it was locked, or kept changing");
+    else if (each->decision.action == ACTION_BUSY)
+        case_leave_busy(slice, each);
+}
+
 static int hash_compare(const void *a, const void *b)
 {
     return (*(const uint32_t *)a > *(const uint32_t *)b) -
@@ -165,12 +175,7 @@ static void case_step(const Slice *slice, Case *each)
     each->decision = suspect_step(suspect, &slot->log, &each->seen, &slice->rules[suspect->target]);
     entry->want = entry->have + each->decision.amount;
     entry->slack = each->decision.slack;
-    if (each->decision.action == ACTION_FINISH)
-        case_finish(slice, each);
-    else if (each->decision.action == ACTION_LOCKED)
-        case_leave(slice, each, "it was locked, or kept changing");
-    else if (each->decision.action == ACTION_BUSY)
-        case_leave_busy(slice, each);
+    case_conclude(slice, each);
 }
 
 static void slice_track_keys(const Slice *slice, const Batch *batch, bool before)
@@ -219,9 +224,8 @@ static void case_after_write(const Slice *slice, Case *each)
         each->futile = true;
         case_leave(slice, each, item->write.problem);
     } else if (!sent && still_wanted) {
-        *action = suspect_missed_write(&slot->log, &slice->rules[slot->suspect.target]);
-        if (*action == ACTION_LOCKED)
-            case_leave(slice, each, "it was locked, or kept changing");
+        *action = suspect_met_lock(&slot->suspect, &slot->log, &slice->rules[slot->suspect.target]);
+        case_conclude(slice, each);
     }
 }
 
@@ -259,6 +263,7 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
             case_leave(slice, case_of(entry), entry->problem);
         } else {
             plan_add(&changes, entry->target, entry->have, entry->want);
+            case_of(entry)->charged = case_of(entry)->slot->suspect.charged;
             entries[batch.count++] = entry;
         }
     }
@@ -270,7 +275,7 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
     bool ok = slice_write(slice, connections, &batch, error);
     for (size_t i = 0; i < batch.count; i++) {
         const Item *item = item_of(entries[i]);
-        if (item->entry.made || item->doubtful)
+        if ((item->entry.made || item->doubtful) && !case_of(entries[i])->charged)
             plan_add(&slice->written, item->entry.target, item->write.have, item->write.want);
     }
     return guard_refund(host, &changes, &slice->written, ok ? error : NULL) && ok;

@@ -13,6 +13,7 @@ typedef struct {
     Observation seen;
     Decision decision; /* ACTION_FINISH once the queue is done with it, for whatever reason */
     bool may_correct;  /* the guard has judged it, so it may be confirmed and written */
+    bool charged;      /* as its suspect was before the write */
     bool key_was_seen;
     bool futile; /* it was left because writing to it does no good */
 } Case;

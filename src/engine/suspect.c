@@ -48,6 +48,14 @@ static Decision begin_window(Suspect *suspect, SuspectLog *log, const Observatio
     return decide(ACTION_WAIT);
 }
 
+/* A counter that was corrected and still moves is merely busy. */
+Action suspect_met_lock(const Suspect *suspect, SuspectLog *log, const Rules *rules)
+{
+    if (!set_back(log, rules, 1))
+        return ACTION_LOOK_AGAIN;
+    return log->moving && suspect->writes > 0 ? ACTION_BUSY : ACTION_LOCKED;
+}
+
 /* A counter that has moved by less than half of its error has not been counted anew. */
 static Decision correct(const Suspect *suspect, const Rules *rules, Action action, int64_t amount)
 {
@@ -60,13 +68,15 @@ static Decision step_written(Suspect *suspect, SuspectLog *log, const Observatio
                              const Rules *rules)
 {
     bool same_truth = seen->version == suspect->version;
+    suspect->charged = !log->made && same_truth && narrow(seen->have) == suspect->have;
     if (seen->have == seen->want && (!rules->accumulates || (log->exact && same_truth)))
         return decide(ACTION_FINISH);
     /* A counter that is off the other way may only be waiting for the application. */
     if (!rules->accumulates && sign(excess(seen)) == sign(suspect->want - suspect->have))
         return correct(suspect, rules, ACTION_TAKE_BACK, -excess(seen));
+    /* The truth is read first, so only a second look shows that it had not changed meanwhile. */
     if (log->made && log->exact && same_truth && narrow(seen->have) == suspect->have)
-        return decide(ACTION_NO_EFFECT);
+        return decide(log->unmoved++ ? ACTION_NO_EFFECT : ACTION_LOOK_AGAIN);
     return begin_window(suspect, log, seen, rules->now);
 }
 
@@ -179,7 +189,7 @@ Decision suspect_step(Suspect *suspect, SuspectLog *log, const Observation *seen
             suspect->looks = SUSPECT_WHOLE_WINDOW;
         if (suspect->state != SUSPECT_WRITTEN)
             suspect->state = SUSPECT_UNREADABLE;
-        return decide(set_back(log, rules, 1) ? ACTION_LOCKED : ACTION_LOOK_AGAIN);
+        return decide(suspect_met_lock(suspect, log, rules));
     }
     if (suspect->state == SUSPECT_WRITTEN)
         return step_written(suspect, log, seen, rules);
@@ -196,12 +206,8 @@ void suspect_wrote(Suspect *suspect, SuspectLog *log, const Observation *seen, i
     suspect->state = SUSPECT_WRITTEN;
     suspect->writes++;
     log->made = made;
+    log->unmoved = 0;
     log->exact = seen->have + amount == seen->want && (log->window.proofs == 0);
-}
-
-Action suspect_missed_write(SuspectLog *log, const Rules *rules)
-{
-    return set_back(log, rules, 1) ? ACTION_LOCKED : ACTION_LOOK_AGAIN;
 }
 
 bool suspect_merge(Suspect *suspect, SuspectLog *log, const Suspect *newer, bool accumulates)

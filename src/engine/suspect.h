@@ -44,6 +44,7 @@ typedef struct {
     bool extra;       /* it was counted as extra, not as missing */
     bool unconfirmed; /* the guard waits for a look at it */
     bool changed;     /* it comes from a logged change to its truth */
+    bool charged;     /* the guard has counted a write that turned out not to have been made */
 } Suspect;
 
 /* What the samples of a counter's window have shown. */
@@ -57,10 +58,11 @@ typedef struct {
 /* The rest of what is known of a suspect, once it is being looked at. */
 typedef struct {
     Window window;
-    bool moving;     /* its truth has been seen to change, so its members are worth listing */
-    bool overlapped; /* a change came while the application's write for another may be under way */
-    bool made;       /* our last write was answered */
-    bool exact;      /* and was to leave nothing wrong */
+    bool moving;      /* its truth has been seen to change, so its members are worth listing */
+    bool overlapped;  /* a change came while the application's write for another may be under way */
+    bool made;        /* our last write was answered */
+    bool exact;       /* and was to leave nothing wrong */
+    unsigned unmoved; /* looks since then that found it as it was before */
     unsigned setbacks;
     double first_setback;
 } SuspectLog;
@@ -112,8 +114,8 @@ Decision suspect_step(Suspect *suspect, SuspectLog *log, const Observation *seen
 void suspect_wrote(Suspect *suspect, SuspectLog *log, const Observation *seen, int64_t amount,
                    bool made);
 
-/* A write was not made, and is still wanted. */
-Action suspect_missed_write(SuspectLog *log, const Rules *rules);
+/* A look could not be made, or a write that is still wanted. */
+Action suspect_met_lock(const Suspect *suspect, SuspectLog *log, const Rules *rules);
 
 /* Takes in a second suspect for the same pair. True if it is worth a look now. */
 bool suspect_merge(Suspect *suspect, SuspectLog *log, const Suspect *newer, bool accumulates);

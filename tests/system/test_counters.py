@@ -73,9 +73,7 @@ def test_a_counter_that_never_stands_still_is_corrected_as_far_as_is_proved(app,
     error = counter_errors(app).get(STAR, 0)
     assert abs(error) <= star.changes < abs(drift)
     assert error * drift >= 0, "corrected too far"
-    # On a slow machine the application nearly always holds the row, and then it is left as locked.
-    fans = report["targets"]["fans"]
-    assert not error or (report["outcome"], fans["busy"] + min(fans["left"], 1)) == ("incomplete", 1)
+    assert not error or (report["outcome"], report["targets"]["fans"]["busy"]) == ("incomplete", 1)
 
 
 @pytest.mark.parametrize("command, outcome", [("check", "drift"), ("repair", "repaired")])

@@ -62,7 +62,7 @@ def build(app, chance, features, missing):
     app.sql("CREATE TABLE tag (friend_id BIGINT, name VARCHAR(9), KEY (friend_id)) SELECT id friend_id FROM friend")
     for statement in itertools.chain(*features):
         app.sql(statement)
-    app.configure({"cache friends": None, "table friend": {"cascade": "yes"}, "repair": {"max_delete": 10000},
+    app.configure({"cache friends": None, "table friend": {"cascade": "yes"}, "repair": {"max_delete": "100%"},
                    "counter fans": {"holds": "followers", "table": "fans", "owner": "id", "column": "n"}})
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from application import both_ways, counts
 from daemons import Clock, await_last_run, drift, run, run_count, serve
-from relay import OBSERVATION
+from relay import OBSERVATION, TABLE_WRITE
 from support import wait_until
 
 COUPLES = 3000
@@ -220,3 +220,16 @@ def test_a_cascade_that_is_added_while_the_run_waits_is_refused(app, change):
     app.sql("DO SLEEP(1.5)")
     app.sql(change)
     assert repair.wait().code != 0 and app.sql.value("SELECT COUNT(*) FROM tag") == 4
+
+
+def test_a_removal_that_is_sent_again_after_a_lost_connection_counts_once(app, relay):
+    app.configure({"repair": {"max_delete": 6, "workers": 1}, "cache friends": None})
+    app.befriend((1, 2))
+    app.add_rows((3, member) for member in range(4, 10))
+
+    def cut_the_writer():
+        app.sql("KILL %s", app.sql.value("SELECT trx_mysql_thread_id FROM information_schema.INNODB_TRX"
+                                         " WHERE trx_rows_locked > 0"))
+
+    relay.before(TABLE_WRITE, cut_the_writer)
+    assert counts(app.repair(), "friend") == (0, 6, 6, 0)

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from application import both_ways, counts, report_of
-from relay import CACHE_WRITE, FRIEND_READ, OBSERVATION, TABLE_LOCK_OR_WRITE
+from relay import CACHE_WRITE, FRIEND_READ, OBSERVATION, TABLE_LOCK_OR_WRITE, TABLE_WRITE
 from support import wait_until
 from writer import MODES, Writer
 
@@ -215,6 +215,21 @@ def test_one_repair_beside_a_fast_writer_leaves_nothing_wrong(app, mode):
         assert writer.changes > before
     assert writer.errors == []
     app.assert_right()
+
+
+def test_a_pair_that_comes_back_between_the_two_reads_after_its_removal_is_not_left(app, relay):
+    app.configure({"cache friends": None})
+    app.befriend((8, 9))
+    app.add_follows([(2, 1)])
+    app.add_rows([(1, 2)])
+
+    def befriend():
+        app.add_follows([(1, 2)])
+        app.add_rows(both_ways([(1, 2)]))
+
+    relay.before(TABLE_WRITE, lambda: relay.before(FRIEND_READ, befriend))
+    assert counts(app.repair(), "friend") == (0, 1, 1, 0)
+    app.assert_right(cache=False)
 
 
 def test_a_lazy_key_filled_from_the_table_before_its_repair_is_put_right(app, relay):
