@@ -34,11 +34,7 @@ static void add(GArray *faults, FaultKind kind, const char *fix, const char *for
 
 GPtrArray *faults_sources(const Schema *schema)
 {
-    GPtrArray *sources = g_ptr_array_new();
-    g_ptr_array_add(sources, schema->follow);
-    if (schema->users)
-        g_ptr_array_add(sources, schema->users);
-    g_ptr_array_extend(sources, schema->excludes, NULL, NULL);
+    GPtrArray *sources = schema_truth_tables(schema);
     for (size_t i = 0; i < schema->targets->len; i++) {
         const Target *target = schema->targets->pdata[i];
         if (target->source)

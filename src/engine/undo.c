@@ -320,14 +320,17 @@ static bool look_beforehand(Host *host, Connections *connections, const Batch *b
 }
 
 /* Oldest first. */
-bool undo_look(Undo *undo, const Target *target, Connections *connections, GError **error)
+bool undo_look(Undo *undo, uint64_t targets, Connections *connections, GError **error)
 {
     Host *host = undo->host;
-    TargetUndo *own = &undo->targets[target->index];
+    int64_t id = 0;
+    for (size_t i = 0; !id && i < host_targets(host); i++) {
+        TargetUndo *own = &undo->targets[i];
+        if (targets >> i & 1 && own->looked < own->batches->len)
+            id = g_array_index(own->batches, int64_t, own->looked++);
+    }
     g_auto(UndoBatch) batch = {0};
-    if (own->looked == own->batches->len ||
-        !undo_batch_open(&batch, undo, connections,
-                         g_array_index(own->batches, int64_t, own->looked++), error) ||
+    if (!id || !undo_batch_open(&batch, undo, connections, id, error) ||
         !host->ops->begin(host, connections, 0, error) ||
         !look_beforehand(host, connections, &batch.standing, error))
         return false;
@@ -335,16 +338,30 @@ bool undo_look(Undo *undo, const Target *target, Connections *connections, GErro
     return true;
 }
 
-/* Newest first. */
-bool undo_reverse(Undo *undo, const Target *target, Connections *connections, GError **error)
+/* The newest batch of these targets that has not been reversed; 0 if there is none. */
+static int64_t take_newest(Undo *undo, uint64_t targets)
+{
+    int64_t newest = 0;
+    TargetUndo *its = NULL;
+    for (size_t i = 0; i < host_targets(undo->host); i++) {
+        TargetUndo *own = &undo->targets[i];
+        size_t left = targets >> i & 1 ? own->batches->len - own->reversed : 0;
+        if (left > 0 && g_array_index(own->batches, int64_t, left - 1) > newest) {
+            newest = g_array_index(own->batches, int64_t, left - 1);
+            its = own;
+        }
+    }
+    if (its)
+        its->reversed++;
+    return newest;
+}
+
+bool undo_reverse(Undo *undo, uint64_t targets, Connections *connections, GError **error)
 {
     Host *host = undo->host;
-    TargetUndo *own = &undo->targets[target->index];
+    int64_t id = take_newest(undo, targets);
     g_auto(UndoBatch) batch = {0};
-    if (own->reversed == own->batches->len ||
-        !undo_batch_open(&batch, undo, connections,
-                         g_array_index(own->batches, int64_t, own->batches->len - ++own->reversed),
-                         error) ||
+    if (!id || !undo_batch_open(&batch, undo, connections, id, error) ||
         !host->ops->begin(host, connections, batch.standing.count, error) ||
         !host->ops->begin_turn(host, connections, error))
         return false;

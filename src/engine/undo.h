@@ -18,7 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Undo, undo_free)
 /* How many batches of the journal it has. */
 size_t undo_size(const Undo *undo);
 
-/* Look at every target before any is reversed. Different targets may be looked at side by side.
- * Each call does one batch, and returns false with no error when the target has none left. */
-bool undo_look(Undo *undo, const Target *target, Connections *connections, GError **error);
-bool undo_reverse(Undo *undo, const Target *target, Connections *connections, GError **error);
+/* Look at every target before any is reversed. `targets` has a bit for each, and calls for other
+ * targets may run side by side. Each call does one batch, and returns false with no error when
+ * these targets have none left. */
+bool undo_look(Undo *undo, uint64_t targets, Connections *connections, GError **error);
+bool undo_reverse(Undo *undo, uint64_t targets, Connections *connections, GError **error);

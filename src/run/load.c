@@ -62,10 +62,10 @@ static void load_count(Load *load, Job *job)
 static bool check_numbers(Job *job, GError **error)
 {
     const Schema *schema = job->host.schema;
-    bool ok = spellings_check_numbers(schema, schema->follow, error) &&
-              spellings_check_numbers(schema, schema->users, error);
-    for (size_t i = 0; ok && i < schema->excludes->len; i++)
-        ok = spellings_check_numbers(schema, schema->excludes->pdata[i], error);
+    g_autoptr(GPtrArray) sources = schema_truth_tables(schema);
+    bool ok = true;
+    for (size_t i = 0; ok && i < sources->len; i++)
+        ok = spellings_check_numbers(schema, sources->pdata[i], error);
     for (size_t i = 0; ok && i < schema->targets->len; i++)
         ok = spellings_check_numbers(schema, job_target(job, i)->source, error);
     return ok;

@@ -53,33 +53,65 @@ static bool undo_adopt_config(Job *job, GError **error)
     return true;
 }
 
+typedef bool (*UndoStep)(Undo *undo, uint64_t targets, Connections *connections, GError **error);
+
 typedef struct {
     Undo *undo;
-    const Target *target;
-    bool (*step)(Undo *undo, const Target *target, Connections *connections, GError **error);
+    UndoStep step;
+    uint64_t targets;
 } UndoTask;
 
-static bool undo_target(Job *job, void *data, Connections *connections, GError **error)
+static bool undo_task(Job *job, void *data, Connections *connections, GError **error)
 {
     const UndoTask *task = data;
-    while (task->step(task->undo, task->target, connections, error))
+    while (task->step(task->undo, task->targets, connections, error))
         control_advance(job->control, 1);
     return !*error;
 }
 
-static bool undo_targets(Job *job, UndoTask model, GError **error)
+/* A bit for each target that lives in the table of `source` (optional). */
+static uint64_t targets_in(const Job *job, const PairTable *source)
+{
+    uint64_t targets = 0;
+    for (size_t i = 0; source && i < host_targets(&job->host); i++) {
+        const PairTable *other = job_target(job, i)->source;
+        if (other && g_str_equal(other->table->quoted, source->table->quoted))
+            targets |= UINT64_C(1) << i;
+    }
+    return targets;
+}
+
+/* Side by side, but for targets in one table. */
+static bool undo_targets(Job *job, Undo *undo, UndoStep step, uint64_t targets, GError **error)
 {
     UndoTask tasks[CONFIG_MAX_TARGETS];
     for (size_t i = 0; i < host_targets(&job->host); i++) {
-        tasks[i] = model;
-        tasks[i].target = job_target(job, i);
-        workers_submit(job, undo_target, &tasks[i]);
-        /* A flag or a counter may lock the very rows that another target's undo goes by. */
-        if (model.step == undo_reverse)
-            workers_wait(job);
+        if (!(targets >> i & 1))
+            continue;
+        tasks[i] =
+            (UndoTask){undo, step, targets_in(job, job_target(job, i)->source) | UINT64_C(1) << i};
+        targets &= ~tasks[i].targets;
+        workers_submit(job, undo_task, &tasks[i]);
     }
     workers_wait(job);
     return !job->failure || fail_with(error, &job->failure);
+}
+
+/* A target in one of the truth's tables locks the very rows that the others go by. */
+static bool undo_all(Job *job, Undo *undo, GError **error)
+{
+    g_autoptr(GPtrArray) sources = schema_truth_tables(job->host.schema);
+    uint64_t alone = 0;
+    for (size_t i = 0; i < sources->len; i++)
+        alone |= targets_in(job, sources->pdata[i]);
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        if (job_target(job, i)->source && job_target(job, i)->source->vetoes)
+            alone |= targets_in(job, job_target(job, i)->source);
+    if (!undo_targets(job, undo, undo_look, UINT64_MAX, error))
+        return false;
+    workers_submit(job, undo_task, &(UndoTask){undo, undo_reverse, alone});
+    workers_wait(job);
+    return undo_targets(job, undo, undo_reverse, job->failure ? 0 : ~alone, error);
 }
 
 bool undo_perform(Job *job, GError **error)
@@ -98,6 +130,5 @@ bool undo_perform(Job *job, GError **error)
     notes_add(job->host.schema->notes, NULL, NULL,
               "unattended runs are paused until `mutualctl resume`");
     control_begin_phase(job->control, PHASE_CONVERGE, undo_size(undo) * 2);
-    return undo_targets(job, (UndoTask){.undo = undo, .step = undo_look}, error) &&
-           undo_targets(job, (UndoTask){.undo = undo, .step = undo_reverse}, error);
+    return undo_all(job, undo, error);
 }

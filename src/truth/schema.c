@@ -55,6 +55,16 @@ void schema_close(Schema *schema)
     g_free(schema);
 }
 
+GPtrArray *schema_truth_tables(const Schema *schema)
+{
+    GPtrArray *sources = g_ptr_array_new();
+    g_ptr_array_add(sources, schema->follow);
+    if (schema->users)
+        g_ptr_array_add(sources, schema->users);
+    g_ptr_array_extend(sources, schema->excludes, NULL, NULL);
+    return sources;
+}
+
 Ids *schema_renew_ids(Schema *schema)
 {
     Ids *old = schema->ids;

@@ -35,6 +35,9 @@ static inline bool schema_compares_alike(const Schema *schema)
     return schema->follow->compares_alike && (!schema->users || schema->users->compares_alike);
 }
 
+/* The PairTable of the follows, the users and each exclusion. */
+GPtrArray *schema_truth_tables(const Schema *schema);
+
 /* Starts the numbering afresh and returns the old one, for the caller to free. */
 Ids *schema_renew_ids(Schema *schema);
 

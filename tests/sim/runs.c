@@ -333,11 +333,10 @@ Result run_undo(int64_t run, int64_t *first)
     g_autoptr(GError) error = NULL;
     g_autoptr(Undo) undo = undo_open(&sim.host, &connections, run, &error);
     EACH_TARGET (target)
-        while (!error && undo_look(undo, &target->target, &connections, &error))
+        while (!error && undo_look(undo, 1U << target->target.index, &connections, &error))
             continue;
-    EACH_TARGET (target)
-        while (!error && undo_reverse(undo, &target->target, &connections, &error))
-            continue;
+    while (!error && undo_reverse(undo, UINT64_MAX, &connections, &error))
+        continue;
     const char *advice = error ? strstr(error->message, "undo run ") : NULL;
     *first = advice ? g_ascii_strtoll(advice + strlen("undo run "), NULL, 10) : 0;
     return host_end(error);
