@@ -27,6 +27,7 @@ libmutuald_a_SOURCES = \
 	src/config/ini.c src/config/ini.h \
 	src/config/option_file.c src/config/option_file.h \
 	src/config/options.c src/config/options.h \
+	src/config/sections.c src/config/sections.h \
 	src/config/server.c \
 	src/config/types.h \
 	src/config/validate.c src/config/validate.h \
@@ -69,6 +70,7 @@ libmutuald_a_SOURCES = \
 	src/engine/pace.c src/engine/pace.h \
 	src/engine/queue.c src/engine/queue.h \
 	src/engine/slice.c src/engine/slice.h \
+	src/engine/stale.c src/engine/stale.h \
 	src/engine/suspect.c src/engine/suspect.h \
 	src/engine/undo.c src/engine/undo.h \
 	src/engine/undo_batch.c src/engine/undo_batch.h \
@@ -166,13 +168,19 @@ libmutuald_a_SOURCES = \
 	src/target/redis/cache_read.c \
 	src/target/redis/cache_scan.c \
 	src/target/redis/cache_survey.c \
-	src/target/redis/cache_write.c \
+	src/target/redis/changes.c src/target/redis/changes.h \
 	src/target/redis/format.c src/target/redis/format.h \
+	src/target/redis/sets.c \
+	src/target/redis/sets_newest.c \
+	src/target/redis/sets_write.c \
+	src/target/redis/values.c \
+	src/target/sql/copied.c src/target/sql/copied.h \
 	src/target/sql/counter.c \
 	src/target/sql/edit.c src/target/sql/edit.h \
 	src/target/sql/flag.c \
 	src/target/sql/insert.c \
 	src/target/sql/locks.c src/target/sql/locks.h \
+	src/target/sql/new_row.c \
 	src/target/sql/restore.c \
 	src/target/sql/rows.c src/target/sql/rows.h \
 	src/target/sql/table.c src/target/sql/table.h \
@@ -180,6 +188,8 @@ libmutuald_a_SOURCES = \
 	src/target/target.c src/target/target.h \
 	src/target/vet.c src/target/vet.h \
 	src/truth/collation.c src/truth/collation.h \
+	src/truth/counts.c src/truth/counts.h \
+	src/truth/entity.h \
 	src/truth/lookup.c src/truth/lookup.h \
 	src/truth/overview.c src/truth/overview.h \
 	src/truth/pages.c \
@@ -190,6 +200,7 @@ libmutuald_a_SOURCES = \
 	src/truth/schema.c src/truth/schema.h \
 	src/truth/spellings.c src/truth/spellings.h \
 	src/truth/truth.c src/truth/truth.h \
+	src/truth/values.c src/truth/values.h \
 	src/watch/feed.c src/watch/feed.h \
 	src/watch/keys.c src/watch/keys.h \
 	src/watch/remote_reader.c src/watch/remote_reader.h \

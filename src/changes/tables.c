@@ -46,10 +46,10 @@ bool tables_check_server(Tables *tables, const Binlog *binlog, bool warns, GErro
             fail(error, ERROR_REJECTED, "the binary log was reset"));
 }
 
-static bool tables_add(Tables *tables, Db *db, const PairTable *source, unsigned kind,
-                       GError **error)
+static bool tables_add(Tables *tables, Db *db, const PairTable *source, KeyKind kind,
+                       unsigned index, GError **error)
 {
-    Watched *watched = source ? watched_new(db, source, kind, error) : NULL;
+    Watched *watched = source ? watched_new(db, source, kind, index, error) : NULL;
     if (watched)
         g_ptr_array_add(tables->watched, watched);
     return watched || !source;
@@ -62,15 +62,20 @@ static bool tables_try_read(Tables *tables, GError **error)
     g_autoptr(Db) db = db_connect(&tables->config->mysql, tables->canceller, error);
     Schema *schema = tables->schema =
         db ? schema_open_with_targets(tables->config, db, tables->canceller, error) : NULL;
-    bool ok = schema && check_server(db, schema, false, error) &&
-              tables_add(tables, db, schema->follow, KEY_FOLLOW, error) &&
-              tables_add(tables, db, schema->users, KEY_USER, error);
+    bool ok = schema && check_server(db, schema, false, error);
+    for (unsigned i = 0; ok && i < schema->relations->len; i++)
+        ok = tables_add(tables, db, schema_relation_at(schema, i)->rows, KEY_FOLLOW, i, error);
+    for (size_t i = 0; ok && i < schema->entities->len; i++)
+        ok = tables_add(tables, db, ((const Entity *)schema->entities->pdata[i])->rows, KEY_USER, 0,
+                        error);
     for (size_t i = 0; ok && i < schema->excludes->len; i++)
-        ok = tables_add(tables, db, schema->excludes->pdata[i], KEY_EXCLUSION, error);
+        ok = tables_add(tables, db, schema->excludes->pdata[i], KEY_EXCLUSION,
+                        schema->follow->index, error);
     for (unsigned i = 0; ok && i < schema->targets->len; i++) {
         const Target *target = schema->targets->pdata[i];
-        ok = tables_add(tables, db, target->source,
-                        target->shape == SHAPE_COUNT ? KEY_COUNTER + i : KEY_TARGET_PAIR, error);
+        bool counts = target->shape == SHAPE_COUNT;
+        ok = tables_add(tables, db, target->source, counts ? KEY_COUNTER : KEY_TARGET_PAIR,
+                        counts ? i : target_relation(target)->index, error);
     }
     return ok && binlog_find_end(db, &tables->read_at, error);
 }

@@ -35,11 +35,12 @@ static bool place_columns(Watched *watched, GError **error)
     return true;
 }
 
-Watched *watched_new(Db *db, const PairTable *source, unsigned kind, GError **error)
+Watched *watched_new(Db *db, const PairTable *source, KeyKind kind, unsigned index, GError **error)
 {
     g_autoptr(Watched) watched = g_new(Watched, 1);
     *watched = (Watched){.source = source,
                          .kind = kind,
+                         .index = index,
                          .places = g_array_new(FALSE, FALSE, sizeof(guint)),
                          .layout = g_array_new(FALSE, FALSE, sizeof(BinlogColumn)),
                          .values = g_array_new(FALSE, FALSE, sizeof(BinlogValue)),
@@ -89,28 +90,40 @@ static bool update_matters(const Watched *watched, const BinlogValue *before,
     return false;
 }
 
+bool key_take_end(Bytes *packed, const Ids *ids, KeyEnd *end)
+{
+    end->space = ids_in_space(ids, (unsigned)unpack_number(packed));
+    end->seen = (unsigned)unpack_number(packed);
+    return id_from_bytes(ids_kind(end->space), unpack_bytes(packed), &end->id);
+}
+
 /* What `image` leaves out is as in `before`. Returns the problem, or NULL. */
 static const char *visit_image(Watched *watched, const BinlogValue *before,
                                const BinlogValue *image, KeyVisit visit, void *data)
 {
     const PairTable *source = watched->source;
     pack_number(g_string_truncate(watched->packed, 0), watched->kind);
+    pack_number(watched->packed, watched->index);
     for (size_t end = 0; end < watched_ends(watched); end++) {
         guint place = watched->ends[end];
         const BinlogValue *value = image[place].logged ? &image[place] : &before[place];
         if (!value->logged)
             return "a row without its ids; set binlog_row_image = FULL";
-        if (!value->bytes.data)
+        if (!value->bytes.data && !source->keeps_halves)
             return NULL;
-        if (!binlog_append_id(g_string_truncate(watched->id, 0),
-                              &g_array_index(watched->layout, BinlogColumn, place),
-                              end ? source->member : source->owner, value->bytes))
+        const Column *column = end ? source->member : source->owner;
+        const Entity *entity = pair_table_entity(source, column);
+        if (value->bytes.data &&
+            !binlog_append_id(g_string_truncate(watched->id, 0),
+                              &g_array_index(watched->layout, BinlogColumn, place), column,
+                              value->bytes))
             return "an id that cannot be decoded";
-        if ((end ? source->member : source->owner)->type == COLUMN_INTEGER &&
-            !id_from_bytes(source->kind, bytes_in(watched->id), &(Id){0}))
+        if (value->bytes.data && column->type == COLUMN_INTEGER &&
+            !id_from_bytes(entity->kind, bytes_in(watched->id), &(Id){0}))
             return "an id that is too wide for 64 bits";
+        pack_number(watched->packed, ids_space(entity->ids));
         pack_number(watched->packed, end ? source->member_seen : source->owner_seen);
-        pack_bytes(watched->packed, bytes_in(watched->id));
+        pack_bytes(watched->packed, value->bytes.data ? bytes_in(watched->id) : (Bytes){0});
     }
     visit(bytes_in(watched->packed), data);
     return NULL;

@@ -9,17 +9,28 @@ typedef enum {
     KEY_FOLLOW,
     KEY_EXCLUSION,
     KEY_TARGET_PAIR,
-    KEY_USER,    /* all of a user's pairs */
-    KEY_COUNTER, /* plus the target's index */
+    KEY_USER, /* all of a user's pairs */
+    KEY_COUNTER,
 } KeyKind;
 
-/* `packed` has the KeyKind; then for each id, where it was Seen and its bytes. */
+/* `packed` has the KeyKind; the index of the relation or, for KEY_COUNTER, of the target; then each
+ * end. */
 typedef void (*KeyVisit)(Bytes packed, void *data);
+
+typedef struct {
+    Ids *space;
+    unsigned seen;
+    Id id;
+} KeyEnd;
+
+/* Takes an end off a packed key. False if there is none, or it has no id. */
+bool key_take_end(Bytes *packed, const Ids *ids, KeyEnd *end);
 
 typedef struct {
     const PairTable *source;
     LoggedTable *logged;
-    unsigned kind;  /* KeyKind */
+    KeyKind kind;
+    unsigned index;
     guint ends[2];  /* the places of the ids' columns */
     GArray *places; /* of guint: the columns whose change matters */
     bool all_matter;
@@ -34,7 +45,7 @@ typedef struct {
 } Watched;
 
 /* ERROR_CONFLICT if the table is being altered, or has been since `source` was bound. */
-Watched *watched_new(Db *db, const PairTable *source, unsigned kind, GError **error);
+Watched *watched_new(Db *db, const PairTable *source, KeyKind kind, unsigned index, GError **error);
 void watched_free(Watched *watched);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Watched, watched_free)
 

@@ -38,6 +38,28 @@ static void print_follow(const json_t *users, const json_t *follow)
         puts("  a row vetoes adding the pair, so it is not added where it is absent");
 }
 
+static void print_relation(const json_t *relation)
+{
+    const json_t *ends = json_object_get(relation, "ends"), *end;
+    const char *filter = json_text_at(relation, "filter");
+    uint64_t count = (uint64_t)json_integer_at(relation, "count");
+    size_t index;
+    printf("%s%s%s\n  `%s` has ", json_text_at(relation, "name"), filter ? " where " : "",
+           filter ? filter : "", json_text_at(relation, "table"));
+    if (json_array_size(ends) == 2)
+        fputs(count ? "a live row" : "no live row", stdout);
+    else
+        printf("%s that %s", text_count(count).text, count == 1 ? "counts" : "count");
+    json_array_foreach (ends, index, end)
+        printf(" %s %s = %s", index ? "and" : "with", json_text_at(end, "column"),
+               json_text_at(end, "id"));
+    putchar('\n');
+    json_array_foreach (ends, index, end)
+        if (!flag_at(end, "live"))
+            printf("  %s is missing or not live in %s, so its rows count for nothing\n",
+                   json_text_at(end, "id"), json_text_at(end, "entity"));
+}
+
 static void print_entry(const json_t *entry)
 {
     const char *member = json_text_at(entry, "member"), *verdict = json_text_at(entry, "verdict");
@@ -46,7 +68,7 @@ static void print_entry(const json_t *entry)
     if (g_str_equal(verdict, "locked"))
         puts("the application is changing it; ask again");
     else if (g_str_equal(verdict, "uncached"))
-        puts(member ? "not cached, which its mode allows" : "has no row");
+        puts(member ? "not cached, which its mode allows" : "has no row or key");
     else if (!member && have != want)
         printf("%" JSON_INTEGER_FORMAT ", but should be %" JSON_INTEGER_FORMAT "\n", have, want);
     else if (!member)
@@ -60,10 +82,13 @@ static void print_entry(const json_t *entry)
 static void print_explanation(const json_t *result)
 {
     const json_t *users = json_object_get(result, "users");
-    print_follow(users, json_object_get(result, "follow"));
     const char *name;
     json_t *target, *entry;
     size_t index;
+    if (json_object_get(result, "follow"))
+        print_follow(users, json_object_get(result, "follow"));
+    json_array_foreach (json_object_get(result, "relations"), index, entry)
+        print_relation(entry);
     json_object_foreach (json_object_get(result, "targets"), name, target) {
         const json_t *entries = json_object_get(target, "entries");
         bool counter =

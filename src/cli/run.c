@@ -108,6 +108,8 @@ static ExitStatus check_or_repair(Invocation *invocation, RunKind kind, GError *
     gboolean list = FALSE, force = FALSE;
     const GOptionEntry options[] = {
         {"user", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &users, "Only this user's pairs", "ID"},
+        {"id", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &users,
+         "Only those of this id of any entity, such as posts=7", "NAME=ID"},
         {"list", 0, 0, G_OPTION_ARG_NONE, &list, "Print every difference", NULL},
         {kind == RUN_REPAIR ? "force" : NULL, 0, 0, G_OPTION_ARG_NONE, &force,
          "Pass max_delete, and an empty or shrunken follow table", NULL},

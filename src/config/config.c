@@ -16,7 +16,7 @@ typedef struct {
 
 static bool kind_is_named(SectionKind kind)
 {
-    return kind >= SECTION_EXCLUDE && kind <= SECTION_COUNTER;
+    return kind >= SECTION_RELATION && kind <= SECTION_COUNTER;
 }
 
 static bool kind_is_data(SectionKind kind)
@@ -78,6 +78,8 @@ static Config *config_new(const char *path)
     config->references = 1;
     config->path = g_strdup(path);
     config->follow = section_new(SECTION_FOLLOW, NULL);
+    config->relations = g_ptr_array_new_with_free_func(section_free);
+    config->entities = g_ptr_array_new_with_free_func(section_free);
     config->excludes = g_ptr_array_new_with_free_func(section_free);
     config->targets = g_ptr_array_new_with_free_func(section_free);
     for (SectionKind kind = 0; kind < SECTION_KINDS; kind++)
@@ -96,6 +98,8 @@ void config_unref(Config *config)
     g_clear_pointer(&config->mysql.defaults, g_hash_table_unref);
     section_free(config->follow);
     section_free(config->users);
+    g_ptr_array_unref(config->relations);
+    g_ptr_array_unref(config->entities);
     g_ptr_array_unref(config->excludes);
     g_ptr_array_unref(config->targets);
     g_free(config->path);
@@ -112,7 +116,10 @@ static bool parser_add_section(Parser *parser, const char *name, GError **error)
 {
     Config *config = parser->config;
     SectionKind kind = parser->kind;
-    GPtrArray *list = kind == SECTION_EXCLUDE ? config->excludes : config->targets;
+    GPtrArray *list = kind == SECTION_RELATION  ? config->relations
+                      : kind == SECTION_ENTITY  ? config->entities
+                      : kind == SECTION_EXCLUDE ? config->excludes
+                                                : config->targets;
     if (!kind_is_data(kind)) {
         parser->base = settings_of(config, kind);
     } else if (kind == SECTION_FOLLOW) {
@@ -151,6 +158,11 @@ static bool parser_take_header(Parser *parser, const char *header, GError **erro
         return fail(error, ERROR_CONFIG, "[%s] needs a name, as in [%s NAME]", word, word);
     if (!kind_is_named(kind) && *name)
         return fail(error, ERROR_CONFIG, "[%s] takes no name", word);
+    if ((kind == SECTION_RELATION && g_ascii_strcasecmp(name, "follow") == 0) ||
+        (kind == SECTION_ENTITY && g_ascii_strcasecmp(name, "users") == 0)) {
+        kind = kind == SECTION_RELATION ? SECTION_FOLLOW : SECTION_USERS;
+        *name = '\0';
+    }
     parser->kind = kind;
     parser->title = title_of(kind, *name ? name : NULL);
     if (!g_hash_table_add(parser->given, parser->title))
@@ -224,10 +236,18 @@ static bool check_required(const Parser *parser, const GPtrArray *sections, GErr
     for (size_t i = 0; i < sections->len; i++) {
         const Section *section = sections->pdata[i];
         for (const Option *option = OPTIONS; option->name; option++) {
-            if (!option->required || !option_belongs(option, section->kind))
+            if (!option_belongs(option, section->kind))
                 continue;
             g_autofree char *setting = g_strjoin(" ", section->title, option->name, NULL);
-            if (g_hash_table_contains(parser->given, setting))
+            bool given = g_hash_table_contains(parser->given, setting);
+            if (given && !option_applies(option, section))
+                return fail(
+                    error, ERROR_CONFIG,
+                    section->key
+                        ? "%s has `key`, so it is in Redis; remove `%s`, or `key`"
+                        : "%s has `%s`, which is for a counter in Redis; add `key`, or remove that",
+                    section->title, option->name);
+            if (given || !option->required || !option_applies(option, section))
                 continue;
             g_autofree char *choices =
                 option->choices ? g_strjoinv(" | ", (char **)option->choices) : NULL;
@@ -245,7 +265,8 @@ Config *config_parse(const char *text, size_t length, const char *path, GError *
     Parser parser = {.config = config, .given = given};
     if (!ini_read(text, length, path, parser_take, &parser, error))
         return NULL;
-    if (check_required(&parser, config->excludes, error) &&
+    if (check_required(&parser, config->relations, error) &&
+        check_required(&parser, config->excludes, error) &&
         check_required(&parser, config->targets, error) && config_validate(config, error))
         return g_steal_pointer(&config);
     g_prefix_error(error, "%s: ", path);
@@ -279,7 +300,7 @@ static void section_print(void *data, void *out)
     const Section *section = data;
     g_string_append_printf(out, "%s\n", section->title);
     for (const Option *option = OPTIONS; option->name; option++)
-        if (option_belongs(option, section->kind))
+        if (option_applies(option, section))
             option_print(option, section, out);
 }
 
@@ -289,6 +310,8 @@ char *config_describe_data(const Config *config)
     section_print(config->follow, out);
     if (config->users)
         section_print(config->users, out);
+    g_ptr_array_foreach(config->relations, section_print, out);
+    g_ptr_array_foreach(config->entities, section_print, out);
     g_ptr_array_foreach(config->excludes, section_print, out);
     g_ptr_array_foreach(config->targets, section_print, out);
     return g_string_free(out, FALSE);
@@ -297,7 +320,7 @@ char *config_describe_data(const Config *config)
 int64_t config_hash_target(const Config *config, const Section *target)
 {
     g_autoptr(GString) text = g_string_new(config->mysql.database);
-    section_print(config->follow, text);
+    section_print((Section *)config_relation(config, target), text);
     section_print((Section *)target, text);
     return (int64_t)(bytes_hash(bytes_in(text)) | 1);
 }

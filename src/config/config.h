@@ -1,7 +1,7 @@
 /* Loading, sharing and describing a configuration. */
 #pragma once
 
-#include "config/types.h"
+#include "config/sections.h"
 
 /* Reads and checks a file, with the passwords that it points to. Errors are ERROR_CONFIG. */
 Config *config_load(const char *path, GError **error);
@@ -26,11 +26,17 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_unref)
 /* The sections that describe data, as text that config_parse reads back. It holds no secret. */
 char *config_describe_data(const Config *config);
 
-/* Changes with whatever says what a target should hold: its section, [follow] and the database. */
+/* Changes with whatever says what a target should hold: its section, its relation and the database.
+ */
 int64_t config_hash_target(const Config *config, const Section *target);
 
 /* A copy of `config` whose sections about data are those of such a text. */
 Config *config_with_data(const Config *config, const char *data, GError **error);
+
+static inline bool server_is_named(const Server *server)
+{
+    return server->socket || server->host || server->sentinels || server->port;
+}
 
 /* Whether connections to `host` (NULL for a socket) must use verified TLS. */
 bool server_needs_tls(const Server *server, const char *host);

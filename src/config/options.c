@@ -2,19 +2,23 @@
 
 #include <stddef.h>
 
-const char *const SECTION_NAMES[] = {"mysql",    "redis", "follow", "users",   "exclude",
-                                     "table",    "cache", "flag",   "counter", "repair",
-                                     "throttle", "state", "daemon", "watch",   NULL};
+const char *const SECTION_NAMES[] = {"mysql",    "redis", "follow", "users", "relation", "entity",
+                                     "exclude",  "table", "cache",  "flag",  "counter",  "repair",
+                                     "throttle", "state", "daemon", "watch", NULL};
 const char *const HOLDS_NAMES[] = {"friends", "following", "followers", NULL};
+const char *const HOLDS_WORDS[] = {"friends",  "following", "followers",
+                                   "outgoing", "incoming",  NULL};
 const char *const FORMAT_NAMES[] = {"plain", "jdk", "quoted", "fastjson", "jackson", NULL};
 static const char *const KEY_FORMATS[] = {"plain", "jdk", NULL};
 static const char *const TLS_MODES[] = {"auto", "yes", "no", NULL};
 static const char *const MODES[] = {"mirror", "lazy", "partial", NULL};
-static const char *const TYPES[] = {"set", "zset", NULL};
+static const char *const TYPES[] = {"set", "zset", "key", NULL};
+static const char *const COUNTS[] = {"auto", "pairs", "rows", NULL};
 static const char *const ROWS[] = {"both", "pair", NULL};
 
 #define IN(kind) (1U << SECTION_##kind)
 #define SERVERS (IN(MYSQL) | IN(REDIS))
+#define TARGETS (IN(TABLE) | IN(CACHE) | IN(FLAG) | IN(COUNTER))
 #define YEARS (100 * 365 * 86400.0)
 
 #define OPTION(in, key, kind, base, field)                                                         \
@@ -49,42 +53,64 @@ const Option OPTIONS[] = {
     {OPTION(IN(FOLLOW), "from", TEXT, Section, owner), .initial = "my_user_id"},
     {OPTION(IN(FOLLOW), "to", TEXT, Section, member), .initial = "follow_user_id"},
     {DATA(IN(USERS), table, TEXT), .initial = "user"},
-    {OPTION(IN(USERS), "id", TEXT, Section, owner), .initial = "id"},
-    {DATA(IN(EXCLUDE) | IN(TABLE) | IN(COUNTER), table, TEXT)},
-    {OPTION(IN(EXCLUDE), "from", TEXT, Section, owner), .required = true},
-    {OPTION(IN(EXCLUDE), "to", TEXT, Section, member), .required = true},
-    {DATA(IN(FOLLOW) | IN(USERS) | IN(EXCLUDE) | IN(TABLE) | IN(COUNTER), where, SQL)},
+    {OPTION(IN(USERS) | IN(ENTITY), "id", TEXT, Section, owner), .initial = "id"},
+    {DATA(IN(RELATION) | IN(ENTITY) | IN(EXCLUDE) | IN(TABLE) | IN(COUNTER), table, TEXT),
+     .store = ONLY_IN_TABLE},
+    {OPTION(IN(RELATION) | IN(EXCLUDE), "from", TEXT, Section, owner), .required = true},
+    {OPTION(IN(RELATION) | IN(EXCLUDE), "to", TEXT, Section, member), .required = true},
+    {DATA(IN(FOLLOW) | IN(USERS) | IN(RELATION) | IN(ENTITY) | IN(EXCLUDE) | IN(TABLE) |
+              IN(COUNTER),
+          where, SQL),
+     .store = ONLY_IN_TABLE},
+    {DATA(IN(RELATION), from_in, TEXT)},
+    {DATA(IN(RELATION), to_in, TEXT)},
 
-    {DATA(IN(TABLE) | IN(CACHE), holds, CHOICE), .initial = "friends", .choices = HOLDS_NAMES},
+    {DATA(TARGETS, of, TEXT)},
+    {DATA(TARGETS, invalidate, TEXT)},
+    {DATA(TARGETS, db, NUMBER), .initial = "0", .most = 65535},
+    {DATA(TARGETS, key_format, CHOICE), .initial = "plain", .choices = KEY_FORMATS},
+
+    {OPTION(IN(TABLE) | IN(CACHE), "holds", CHOICE, Section, holds_word), .initial = "friends",
+     .choices = HOLDS_WORDS},
     {DATA(IN(TABLE), owner, TEXT), .initial = "my_user_id"},
     {DATA(IN(TABLE), member, TEXT), .initial = "friend_user_id"},
+    {DATA(IN(TABLE), mode, CHOICE), .initial = "mirror", .choices = MODES},
     {DATA(IN(TABLE), veto, SQL)},
-    {DATA(IN(TABLE), insert, SQL)},
+    {DATA(IN(TABLE) | IN(COUNTER), insert, SQL), .store = ONLY_IN_TABLE},
     {DATA(IN(TABLE), remove, SQL)},
     {DATA(IN(TABLE), revive, SQL)},
     {DATA(IN(TABLE), rows, CHOICE), .initial = "both", .choices = ROWS},
     {DATA(IN(TABLE), cascade, BOOLEAN), .initial = "no"},
-    {DATA(IN(TABLE), snowflake, TEXT)},
-    {DATA(IN(TABLE), snowflake_worker, NUMBER), .most = SNOWFLAKE_NO_WORKER - 1},
-    {DATA(IN(TABLE), snowflake_epoch, BIG_NUMBER), .initial = "1288834974657", .most = 1e13},
+    {DATA(IN(TABLE) | IN(COUNTER), snowflake, TEXT), .store = ONLY_IN_TABLE},
+    {DATA(IN(TABLE) | IN(COUNTER), snowflake_worker, NUMBER), .most = SNOWFLAKE_NO_WORKER - 1,
+     .store = ONLY_IN_TABLE},
+    {DATA(IN(TABLE) | IN(COUNTER), snowflake_epoch, BIG_NUMBER), .initial = "1288834974657",
+     .most = 1e13, .store = ONLY_IN_TABLE},
 
     {DATA(IN(CACHE), key, TEXT), .initial = "friend:{id}"},
-    {DATA(IN(CACHE), mode, CHOICE), .required = true, .choices = MODES},
-    {DATA(IN(CACHE), db, NUMBER), .initial = "0", .most = 65535},
+    {DATA(IN(CACHE) | IN(COUNTER), mode, CHOICE), .required = true, .choices = MODES,
+     .store = ONLY_IN_REDIS},
     {DATA(IN(CACHE), type, CHOICE), .initial = "set", .choices = TYPES},
     {DATA(IN(CACHE), score, SQL)},
-    {DATA(IN(CACHE), key_format, CHOICE), .initial = "plain", .choices = KEY_FORMATS},
-    {DATA(IN(CACHE), member_format, CHOICE), .initial = "plain", .choices = FORMAT_NAMES},
+    {DATA(IN(CACHE), newest, NUMBER), .least = 1, .most = 1e6},
+    {DATA(IN(CACHE), value, TEXT)},
+    {DATA(IN(CACHE) | IN(COUNTER), member_format, CHOICE), .initial = "plain",
+     .choices = FORMAT_NAMES, .store = ONLY_IN_REDIS},
     {DATA(IN(CACHE), keep, TEXT)},
-    {DATA(IN(CACHE), ttl, SECONDS), .most = YEARS},
+    {DATA(IN(CACHE) | IN(COUNTER), ttl, SECONDS), .most = YEARS, .store = ONLY_IN_REDIS},
 
     {DATA(IN(FLAG), column, TEXT), .initial = "is_mutual"},
     {DATA(IN(FLAG), yes, SQL_VALUE), .initial = "1"},
     {DATA(IN(FLAG), no, SQL_VALUE), .initial = "0"},
 
-    {DATA(IN(COUNTER), holds, CHOICE), .required = true, .choices = HOLDS_NAMES},
-    {DATA(IN(COUNTER), owner, TEXT)},
-    {DATA(IN(COUNTER), column, TEXT), .required = true},
+    {OPTION(IN(COUNTER), "holds", CHOICE, Section, holds_word), .required = true,
+     .choices = HOLDS_WORDS},
+    {DATA(IN(COUNTER), count, CHOICE), .initial = "auto", .choices = COUNTS},
+    {DATA(IN(COUNTER), filter, SQL)},
+    {DATA(IN(COUNTER), owner, TEXT), .store = ONLY_IN_TABLE},
+    {DATA(IN(COUNTER), column, TEXT), .required = true, .store = ONLY_IN_TABLE},
+    {DATA(IN(COUNTER), key, TEXT)},
+    {DATA(IN(COUNTER), field, TEXT), .store = ONLY_IN_REDIS},
 
     {SETTING(IN(REPAIR), workers, NUMBER), .least = 1, .most = 64},
     {SETTING(IN(REPAIR), slice, NUMBER), .initial = "5000", .least = 1, .most = 1e6},

@@ -19,6 +19,9 @@ typedef enum {
     OPTION_LIMIT,
 } OptionType;
 
+/* A counter lives in a table, or in Redis if it has a `key`. */
+typedef enum { EITHER_STORE, ONLY_IN_TABLE, ONLY_IN_REDIS } OptionStore;
+
 typedef struct {
     unsigned sections; /* a bit for each SectionKind */
     OptionType type;
@@ -26,6 +29,7 @@ typedef struct {
     size_t offset;       /* in the Server, Section or Config that the section fills */
     const char *initial; /* NULL: unset */
     bool required;
+    OptionStore store;
     bool may_be_auto; /* a duration that takes the word, as CONFIG_AUTO */
     const char *const *choices;
     double least, most;
@@ -37,6 +41,12 @@ extern const Option OPTIONS[];
 static inline bool option_belongs(const Option *option, SectionKind kind)
 {
     return option->sections & 1U << kind;
+}
+
+static inline bool option_applies(const Option *option, const Section *section)
+{
+    return option_belongs(option, section->kind) &&
+           option->store != (section->key ? ONLY_IN_TABLE : ONLY_IN_REDIS);
 }
 
 /* The error, if any, says what was expected, and never repeats a secret. */

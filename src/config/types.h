@@ -25,9 +25,11 @@ typedef struct {
     bool touch_keys;                                                       /* Redis only */
 } Server;
 
+/* With HOLDS_FOLLOWING the owner is a relation's `from`, and with HOLDS_FOLLOWERS its `to`. */
 typedef enum { HOLDS_FRIENDS, HOLDS_FOLLOWING, HOLDS_FOLLOWERS } Holds;
+typedef enum { COUNT_AUTO, COUNT_PAIRS, COUNT_ROWS } CountMode;
 typedef enum { MODE_MIRROR, MODE_LAZY, MODE_PARTIAL } CacheMode;
-typedef enum { CACHE_SET, CACHE_ZSET } CacheType;
+typedef enum { CACHE_SET, CACHE_ZSET, CACHE_KEY } CacheType;
 typedef enum { ROWS_BOTH, ROWS_PAIR } RowsMode;
 
 typedef enum {
@@ -43,6 +45,8 @@ typedef enum {
     SECTION_REDIS,
     SECTION_FOLLOW,
     SECTION_USERS,
+    SECTION_RELATION,
+    SECTION_ENTITY,
     SECTION_EXCLUDE,
     SECTION_TABLE,
     SECTION_CACHE,
@@ -56,15 +60,20 @@ typedef enum {
     SECTION_KINDS,
 } SectionKind;
 
-/* A section that describes data: the follow table, the users, an exclusion or a target. */
+/* A section that describes data: a relation, an entity, an exclusion or a target. */
 typedef struct {
     SectionKind kind;
     char *name;  /* "friend"; NULL for [follow] and [users] */
     char *title; /* "[table friend]" */
     char *table;
-    char *owner, *member; /* `from` and `to`; in [users], `id` and nothing */
+    char *owner, *member; /* `from` and `to`; in an entity, `id` and nothing */
     char *where;
+    char *from_in, *to_in;
+
+    char *of;
+    unsigned holds_word; /* in HOLDS_WORDS */
     Holds holds;
+    char *invalidate;
 
     char *veto, *insert, *remove, *revive;
     RowsMode rows;
@@ -73,14 +82,16 @@ typedef struct {
     unsigned snowflake_worker; /* SNOWFLAKE_NO_WORKER if unset */
     uint64_t snowflake_epoch;
 
-    char *key, *score, *keep;
+    char *key, *field, *score, *keep, *value;
+    unsigned newest;
     CacheMode mode;
     unsigned db;
     CacheType type;
     Format key_format, member_format;
     double ttl;
 
-    char *column, *yes, *no;
+    char *column, *yes, *no, *filter;
+    CountMode count;
 } Section;
 
 #define SNOWFLAKE_NO_WORKER 1024
@@ -95,8 +106,9 @@ typedef struct {
     char *path;
     Server mysql, redis;
     Section *follow;
-    Section *users;                /* NULL if absent */
-    GPtrArray *excludes, *targets; /* of Section */
+    Section *users;                  /* NULL if absent */
+    GPtrArray *relations, *entities; /* of Section, like the rest; without those two */
+    GPtrArray *excludes, *targets;
 
     unsigned workers, slice;
     double settle; /* or CONFIG_AUTO */
@@ -118,4 +130,5 @@ typedef struct {
     unsigned watch_server_id, watch_queue;
 } Config;
 
-extern const char *const HOLDS_NAMES[], *const FORMAT_NAMES[], *const SECTION_NAMES[];
+extern const char *const HOLDS_NAMES[], *const HOLDS_WORDS[], *const FORMAT_NAMES[],
+                                                                  *const SECTION_NAMES[];

@@ -161,7 +161,7 @@ void option_print(const Option *option, const void *base, GString *out)
     } else if (option->type == OPTION_BOOLEAN) {
         g_string_append_printf(out, "%s = %s\n", name, *(const bool *)field ? "yes" : "no");
     } else if (option->type == OPTION_NUMBER) {
-        if (*(const unsigned *)field <= option->most)
+        if (*(const unsigned *)field >= option->least && *(const unsigned *)field <= option->most)
             g_string_append_printf(out, "%s = %u\n", name, *(const unsigned *)field);
     } else if (option->type == OPTION_BIG_NUMBER) {
         g_string_append_printf(out, "%s = %" PRIu64 "\n", name, *(const uint64_t *)field);

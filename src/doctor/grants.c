@@ -185,7 +185,7 @@ static void need_ids(const Audit *audit, Need *need, const Section *section)
     }
 }
 
-/* The follow table and target tables are read whole: a hidden column could be a status, and would
+/* Relations and target tables are read whole: a hidden column could be a status, and would
  * be missing from the journal. */
 static void need_section(void *item, void *data)
 {
@@ -194,7 +194,7 @@ static void need_section(void *item, void *data)
     const char *table =
         section->kind == SECTION_FLAG ? audit->config->follow->table : section->table;
     Need *need = table ? need_of(audit, table, section->title) : NULL;
-    if (section->kind == SECTION_FOLLOW && need) {
+    if ((section->kind == SECTION_FOLLOW || section->kind == SECTION_RELATION) && need) {
         need->whole[RIGHT_SELECT] = true;
     } else if (section->kind == SECTION_TABLE && need) {
         need->whole[RIGHT_SELECT] = need->whole[RIGHT_INSERT] = need->whole[RIGHT_DELETE] = true;
@@ -205,9 +205,13 @@ static void need_section(void *item, void *data)
             need_ids(audit, need, section);
         if (section->column)
             need_single_update(need, section->column);
+        /* An undo deletes a row that was added, if its other columns are still as they were. */
+        if (section->insert)
+            need->whole[RIGHT_SELECT] = need->whole[RIGHT_INSERT] = need->whole[RIGHT_DELETE] =
+                true;
     }
-    const char *settings[] = {section->where,  section->veto,   section->insert,
-                              section->remove, section->revive, section->score};
+    const char *settings[] = {section->where,  section->veto,  section->insert, section->remove,
+                              section->revive, section->score, section->filter};
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         need_subqueries(audit, settings[i], section->title);
 }
@@ -222,7 +226,7 @@ static void need_parents(const Audit *audit, const Section *section)
         const Reference *parent = table->parents->pdata[i];
         const Column *column = table_column(table, parent->column, NULL);
         if (column == table_column(table, section->owner, NULL) ||
-            column == table_column(table, section->member, NULL))
+            (section->member && column == table_column(table, section->member, NULL)))
             need_column(need_of(audit, parent->quoted, section->title), RIGHT_SELECT,
                         parent->other_column);
     }
@@ -396,17 +400,16 @@ void doctor_grants(Findings *findings, const Config *config, Db *db)
     Audit audit = {findings, config, db, account, granted, false, needs};
     audit.sees_all = sees_tables_of(&audit, "*.*");
 
-    need_section(config->follow, &audit);
-    if (config->users)
-        need_section(config->users, &audit);
-    g_ptr_array_foreach(config->excludes, need_section, &audit);
+    g_autoptr(GPtrArray) truth = config_truth_sections(config);
+    g_ptr_array_foreach(truth, need_section, &audit);
     g_ptr_array_foreach(config->targets, need_section, &audit);
     need_subqueries(&audit, config->mysql.primary_check, "primary_check");
     bool may_cascade = false;
     for (size_t i = 0; i < config->targets->len; i++) {
         const Section *section = config->targets->pdata[i];
-        may_cascade |= section->kind == SECTION_TABLE && !section->cascade;
-        if (section->kind == SECTION_TABLE && !db_is_mariadb(db))
+        bool adds_rows = section->kind == SECTION_TABLE || section->insert;
+        may_cascade |= adds_rows && !section->cascade;
+        if (adds_rows && !db_is_mariadb(db))
             need_parents(&audit, section);
         if (section->kind == SECTION_TABLE && !section->cascade)
             audit_triggers(&audit, section);

@@ -4,23 +4,67 @@
 #include "store/redis/nodes.h"
 #include "target/redis/format.h"
 
+/* What a family of keys holds, as bits. */
+enum { SETS = 1, ZSETS = 2, PAIRS = 4, COUNTS = 8, FIELDS = 16, STALE = 32, ALL = STALE - 1 };
+
 typedef struct {
-    const char *set, *zset;         /* the command for each type of key */
-    const char *argument;           /* what follows the key, if anything */
-    RedisShape shape, sorted_shape; /* REPLY_ANY if it is sent only from the script that writes */
+    unsigned families;
+    const char *command;
+    unsigned arguments; /* after the key */
+    RedisShape shape;   /* REPLY_ANY if it writes, and is only asked about */
 } Use;
 
 static const Use USES[] = {
-    {"pttl", "pttl", NULL, REPLY_LIFETIME, REPLY_LIFETIME},
-    {"smismember", "zmscore", "0", REPLY_FLAGS, REPLY_SCORES},
-    {"srandmember", "zrange", "0", REPLY_MEMBERS, REPLY_MEMBERS},
-    {"sscan", "zscan", "0", REPLY_PAGE, REPLY_SCORED_PAGE},
-    {"scard", "zcard", NULL, REPLY_SIZE, REPLY_SIZE},
-    {"exists", "exists", NULL, REPLY_ANY, REPLY_ANY},
-    {"sadd", "zadd", "0", REPLY_ANY, REPLY_ANY},
-    {"srem", "zrem", "0", REPLY_ANY, REPLY_ANY},
-    {"pexpire", "pexpire", "0", REPLY_ANY, REPLY_ANY},
+    {ALL, "pttl", 0, REPLY_LIFETIME},       {SETS, "smismember", 1, REPLY_FLAGS},
+    {ZSETS, "zmscore", 1, REPLY_SCORES},    {SETS, "srandmember", 1, REPLY_MEMBERS},
+    {ZSETS, "zrange", 2, REPLY_MEMBERS},    {SETS, "sscan", 1, REPLY_PAGE},
+    {ZSETS, "zscan", 1, REPLY_SCORED_PAGE}, {SETS, "scard", 0, REPLY_SIZE},
+    {ZSETS, "zcard", 0, REPLY_SIZE},        {PAIRS | COUNTS, "get", 0, REPLY_VALUE},
+    {FIELDS, "hget", 1, REPLY_VALUE},       {ALL, "exists", 0, REPLY_ANY},
+    {SETS, "sadd", 1, REPLY_ANY},           {ZSETS, "zadd", 2, REPLY_ANY},
+    {SETS, "srem", 1, REPLY_ANY},           {ZSETS, "zrem", 1, REPLY_ANY},
+    {PAIRS | COUNTS, "set", 1, REPLY_ANY},  {PAIRS | COUNTS, "del", 0, REPLY_ANY},
+    {COUNTS, "incrby", 1, REPLY_ANY},       {FIELDS, "hset", 2, REPLY_ANY},
+    {FIELDS, "hdel", 1, REPLY_ANY},         {FIELDS, "hincrby", 2, REPLY_ANY},
+    {ALL, "pexpire", 1, REPLY_ANY},         {STALE, "unlink", 0, REPLY_ANY},
 };
+
+/* The keys of a target, or one pattern of its `invalidate`. */
+typedef struct {
+    const Section *section;
+    char *pattern;
+    unsigned holds;
+} Family;
+
+static void family_clear(void *data)
+{
+    g_free(((Family *)data)->pattern);
+}
+
+static GArray *families_of(const Config *config)
+{
+    GArray *families = g_array_new(FALSE, FALSE, sizeof(Family));
+    g_array_set_clear_func(families, family_clear);
+    static const unsigned types[] = {[CACHE_SET] = SETS, [CACHE_ZSET] = ZSETS, [CACHE_KEY] = PAIRS};
+    for (size_t i = 0; i < config->targets->len; i++) {
+        const Section *section = config->targets->pdata[i];
+        unsigned holds = section->field                     ? FIELDS
+                         : section->kind == SECTION_COUNTER ? COUNTS
+                                                            : types[section->type];
+        if (section->key)
+            g_array_append_vals(families, &(Family){section, g_strdup(section->key), holds}, 1);
+        g_auto(GStrv) patterns = section_invalidates(section);
+        for (char **pattern = patterns; *pattern; pattern++)
+            g_array_append_vals(families, &(Family){section, g_strdup(*pattern), STALE}, 1);
+    }
+    return families;
+}
+
+static KeyFormat family_format(const Family *family)
+{
+    return (KeyFormat){family->pattern, family->section->key_format, ID_INTEGER,
+                       family->holds & (PAIRS | STALE), ID_INTEGER};
+}
 
 /* Before Redis 7, a script cannot ask. */
 static const char ASK[] = "if not redis.acl_check_cmd then return 1 end\n"
@@ -34,11 +78,6 @@ typedef struct {
     GError *error; /* the first failure that is not about rights */
 } Probe;
 
-static const char *command_of(const Use *use, const Section *cache)
-{
-    return cache->type == CACHE_ZSET ? use->zset : use->set;
-}
-
 static void add_word(GString *words, const char *prefix, const char *word)
 {
     g_autofree char *spaced = g_strconcat(" ", prefix, word, " ", NULL);
@@ -48,10 +87,11 @@ static void add_word(GString *words, const char *prefix, const char *word)
 }
 
 /* An ACL's pattern can hold no space or NUL, and this one must survive being pasted. */
-static char *acl_pattern(const Section *cache)
+static char *acl_pattern(const Family *family)
 {
     g_autoptr(GString) glob = g_string_new(NULL);
-    key_glob(&(KeyFormat){cache->key, cache->key_format, ID_INTEGER}, glob);
+    KeyFormat format = family_format(family);
+    key_glob(&format, glob);
     GString *pattern = g_string_new(NULL);
     for (size_t i = 0; i < glob->len; i++) {
         bool escaped = glob->str[i] == '\\';
@@ -63,21 +103,20 @@ static char *acl_pattern(const Section *cache)
 }
 
 /* Redis 7.0 rejects a rule for a command that it lacks. */
-static char *acl_rules(const Config *config, bool no_touch, bool cluster)
+static char *acl_rules(const Config *config, const GArray *families, bool no_touch, bool cluster)
 {
     GString *rules = g_string_new(NULL);
     g_autoptr(GString) commands = g_string_new(" +scan +eval +info");
     if (no_touch)
         g_string_append(commands, " +client|no-touch");
-    for (size_t i = 0; i < config->targets->len; i++) {
-        const Section *cache = config->targets->pdata[i];
-        if (cache->kind != SECTION_CACHE)
-            continue;
-        g_autofree char *pattern = acl_pattern(cache);
+    for (size_t i = 0; i < families->len; i++) {
+        const Family *family = &g_array_index(families, Family, i);
+        g_autofree char *pattern = acl_pattern(family);
         add_word(rules, "~", pattern);
         for (size_t use = 0; use < G_N_ELEMENTS(USES); use++)
-            add_word(commands, "+", command_of(&USES[use], cache));
-        if (cache->db)
+            if (USES[use].families & family->holds)
+                add_word(commands, "+", USES[use].command);
+        if (family->section->db)
             add_word(commands, "+", "select");
     }
     if (cluster || (!config->redis.socket && !config->redis.sentinels))
@@ -130,26 +169,23 @@ static void probe_server(Probe *probe)
                0, REPLY_SIZE);
 }
 
-static void probe_cache(Probe *probe, const Section *cache)
+static void probe_family(Probe *probe, const Family *family)
 {
     g_autoptr(GString) key = g_string_new(NULL);
-    key_encode(&(KeyFormat){cache->key, cache->key_format, ID_INTEGER}, id_of_signed(INT64_MIN),
-               key);
+    KeyFormat format = family_format(family);
+    key_encode(&format, id_of_signed(INT64_MIN), key);
     probe_server(probe);
-    for (size_t i = 0; i < G_N_ELEMENTS(USES); i++) {
-        const Use *use = &USES[i];
-        const char *name = command_of(use, cache);
-        Bytes argument = bytes_of(use->argument);
-        size_t arguments =
-            g_str_equal(name, "zrange") || g_str_equal(name, "zadd") ? 2 : !!argument.data;
-        const Bytes direct[] = {bytes_of(name), bytes_in(key), argument, argument};
-        const Bytes asked[] = {bytes_of("EVAL"), bytes_of(ASK), bytes_of("1"), bytes_in(key),
-                               bytes_of(name),   argument,      argument};
-        RedisShape shape = cache->type == CACHE_ZSET ? use->sorted_shape : use->shape;
-        if (shape != REPLY_ANY)
-            probe_send(probe, name, direct, 2 + arguments, 1, shape);
+    for (const Use *use = USES; use < USES + G_N_ELEMENTS(USES); use++) {
+        Bytes name = bytes_of(use->command), argument = bytes_of("0");
+        const Bytes direct[] = {name, bytes_in(key), argument, argument};
+        const Bytes asked[] = {bytes_of("EVAL"), bytes_of(ASK), bytes_of("1"), bytes_in(key), name,
+                               argument,         argument};
+        if (!(use->families & family->holds))
+            continue;
+        if (use->shape != REPLY_ANY)
+            probe_send(probe, use->command, direct, 2 + use->arguments, 1, use->shape);
         else if (!strstr(probe->denied->str, " eval"))
-            probe_send(probe, name, asked, 5 + arguments, 3, REPLY_SIZE);
+            probe_send(probe, use->command, asked, 5 + use->arguments, 3, REPLY_SIZE);
     }
 }
 
@@ -163,20 +199,21 @@ static char *acl_statement(const char *user, const char *rules)
 bool doctor_redis(Findings *findings, const Config *config)
 {
     const Server *server = &config->redis;
-    g_autofree char *rules = acl_rules(config, false, false);
-    if (!*rules || (!server->socket && !server->host && !server->sentinels && !server->port))
+    g_autoptr(GArray) families = families_of(config);
+    g_autofree char *rules = acl_rules(config, families, false, false);
+    if (!*rules || !server_is_named(server))
         return false;
     bool works = true;
-    for (size_t i = 0; i < config->targets->len; i++) {
-        const Section *cache = config->targets->pdata[i];
-        if (cache->kind != SECTION_CACHE)
-            continue;
+    for (size_t i = 0; i < families->len; i++) {
+        const Family *family = &g_array_index(families, Family, i);
+        const Section *cache = family->section;
         g_autoptr(Redis) redis = redis_new(server, cache->db, NULL);
         g_autoptr(GString) denied = g_string_new(NULL);
         Probe probe = {.redis = redis, .denied = denied};
-        probe_cache(&probe, cache);
+        probe_family(&probe, family);
         const RedisNodes *nodes = redis_nodes_of(redis);
-        g_autofree char *needed = acl_rules(config, nodes->offers_no_touch, nodes->cluster_met);
+        g_autofree char *needed =
+            acl_rules(config, families, nodes->offers_no_touch, nodes->cluster_met);
         g_autofree char *fix = acl_statement(server->user ? server->user : "default", needed);
         g_free(findings->acl);
         findings->acl = acl_statement(server->user ? server->user : "mutuald", needed);

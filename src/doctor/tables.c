@@ -7,7 +7,8 @@
 typedef struct {
     Findings *findings;
     Db *db;
-    Schema *schema; /* NULL if the follow table cannot be bound */
+    Schema *schema;     /* NULL if the follow table cannot be bound */
+    GPtrArray *unbound; /* the sections of relations that cannot be */
 } Round;
 
 /* Two parts of this many characters fit the engine's longest key, in any character set. */
@@ -46,7 +47,7 @@ static void advise_indexes(const Round *round, const PairTable *source)
              !table_index(source->table, owner, member) &&
              !table_index(source->table, member, owner))
         advise_index(round, source, owner, member, "a look at one pair reads all its user's rows");
-    if (source->section->kind != SECTION_FOLLOW || !member)
+    if (source->section->kind != SECTION_FOLLOW && source->section->kind != SECTION_RELATION)
         return;
     const char *effect = "a run for one user scans the whole table";
     if (!source->member_index)
@@ -81,7 +82,8 @@ static void advise_triggers(const Round *round, const PairTable *source)
     for (size_t i = 0; i < table->triggers->len; i++) {
         const Trigger *trigger = table->triggers->pdata[i];
         bool has_rows = section->kind == SECTION_TABLE;
-        bool fires = (strstr(trigger->event, "INSERT") && has_rows) ||
+        bool adds = has_rows ? section->mode == MODE_MIRROR : section->insert != NULL;
+        bool fires = (strstr(trigger->event, "INSERT") && adds) ||
                      (strstr(trigger->event, "DELETE") && has_rows && section->cascade) ||
                      (strstr(trigger->event, "UPDATE") && (!has_rows || section->remove));
         g_autofree char *name = sql_name(trigger->name);
@@ -96,12 +98,13 @@ static void advise_triggers(const Round *round, const PairTable *source)
 
 static void advise_collation(const Round *round, const PairTable *source, const Column *column)
 {
-    if (column && column_hides_spellings(column, source->model))
-        findings_add(
-            round->findings, LEVEL_WARNING, source->section->title, NULL,
-            "`%s` of `%s` has another collation than the follow table's `%s`, so the watch "
-            "and a run for one user must scan it; give it %s",
-            column->name, source->table->name, source->model->name, source->model->collation);
+    const Entity *entity = pair_table_entity(source, column);
+    if (pair_table_hides_spellings(source, column))
+        findings_add(round->findings, LEVEL_WARNING, source->section->title, NULL,
+                     "`%s` of `%s` has another collation than `%s` of `%s`, so the watch "
+                     "and a run for one user must scan it; give it %s",
+                     column->name, source->table->name, entity->model->name,
+                     entity->model_table->table->name, entity->model->collation);
 }
 
 static void report_source(const Round *round, const PairTable *source, bool sound)
@@ -137,18 +140,49 @@ static void examine_source(void *item, void *data)
     const Section *section = item;
     const Round *round = data;
     g_autoptr(GError) error = NULL;
-    PairTable *source =
-        round->schema ? pair_table_open(round->schema->follow, section, round->db, &error) : NULL;
+    Entity *users = round->schema ? round->schema->follow->from : NULL;
+    bool lists = section->kind == SECTION_USERS;
+    PairTable *source = !users   ? NULL
+                        : !lists ? pair_table_open(users, users, section, round->db, &error)
+                        : schema_list_entity(users, section, round->db, &error) ? users->rows
+                                                                                : NULL;
     if (source)
         report_source(round, source, true);
     else if (error)
         findings_take(round->findings, section->title, &error);
     else
         examine_names(round, section);
-    if (source && section->kind == SECTION_USERS)
-        round->schema->users = source;
-    else
+    if (!lists)
         pair_table_free(source);
+}
+
+/* With the entities that it is the first to bind. */
+static void examine_relation(void *item, void *data)
+{
+    const Section *section = item;
+    const Round *round = data;
+    Schema *schema = round->schema;
+    g_autoptr(GPtrArray) used = schema ? config_truth_sections(schema->config) : NULL;
+    if (!schema) {
+        examine_names(round, section);
+        return;
+    }
+    if (!g_ptr_array_find(used, section, NULL)) {
+        findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
+                     "no target derives from it; give one `of = %s`", section->name);
+        return;
+    }
+    g_autoptr(GPtrArray) known = schema_truth_tables(schema);
+    g_autoptr(GError) error = NULL;
+    const Relation *relation = schema_relation(schema, section, NULL, round->db, &error);
+    if (!relation) {
+        findings_take(round->findings, section->title, &error);
+        g_ptr_array_add(round->unbound, item);
+    }
+    for (RelationPart part = 0; relation && part < PARTS; part++)
+        if (relation_table(relation, part) &&
+            !g_ptr_array_find(known, relation_table(relation, part), NULL))
+            report_source(round, relation_table(relation, part), true);
 }
 
 static void examine_target(const Round *round, const Section *section, bool redis_works)
@@ -185,15 +219,15 @@ static void examine_target(const Round *round, const Section *section, bool redi
 static Schema *open_follow(const Round *round, Config *alone, Section *follow)
 {
     g_autoptr(GError) error = NULL;
-    Schema *schema = schema_open(alone, round->db, NULL, &error);
+    Schema *schema = schema_open(alone, true, round->db, NULL, &error);
     bool sound = schema != NULL;
     if (!schema) {
         findings_take(round->findings, follow->title, &error);
         follow->where = (char *)"TRUE";
-        schema = schema_open(alone, round->db, NULL, NULL);
+        schema = schema_open(alone, true, round->db, NULL, NULL);
     }
     if (schema)
-        report_source(round, schema->follow, sound);
+        report_source(round, schema->follow->rows, sound);
     return schema;
 }
 
@@ -206,16 +240,25 @@ void doctor_tables(Findings *findings, Config *config, Db *db, bool redis_works)
     alone->users = NULL;
     alone->excludes = none;
 
-    Round round = {findings, db, NULL};
-    round.schema = open_follow(&round, alone, &follow);
-    if (config->users)
-        examine_source(config->users, &round);
-    g_ptr_array_foreach(config->excludes, examine_source, &round);
+    g_autoptr(GPtrArray) unbound = g_ptr_array_new();
+    Round round = {findings, db, NULL, unbound};
+    if (config_uses_follow(config)) {
+        round.schema = open_follow(&round, alone, &follow);
+        if (config->users)
+            examine_source(config->users, &round);
+        g_ptr_array_foreach(config->excludes, examine_source, &round);
+    } else {
+        round.schema = schema_open(alone, false, db, NULL, NULL);
+    }
+    if (round.schema && (!round.schema->follow || round.schema->follow->from->rows))
+        alone->users = config->users;
+    g_ptr_array_foreach(config->relations, examine_relation, &round);
     for (size_t i = 0; i < config->targets->len; i++) {
-        if (round.schema)
-            examine_target(&round, config->targets->pdata[i], redis_works);
+        const Section *target = config->targets->pdata[i];
+        if (round.schema && !g_ptr_array_find(unbound, config_relation(config, target), NULL))
+            examine_target(&round, target, redis_works);
         else
-            examine_names(&round, config->targets->pdata[i]);
+            examine_names(&round, target);
     }
     if (config->targets->len == 0)
         findings_add(findings, LEVEL_WARNING, follow.title, NULL,

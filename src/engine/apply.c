@@ -1,6 +1,7 @@
 #include "engine/apply.h"
 
 #include "engine/change.h"
+#include "engine/stale.h"
 #include "store/state/retries.h"
 
 typedef struct {
@@ -8,7 +9,8 @@ typedef struct {
     Connections *connections;
     int64_t look_later;
     int64_t ids[CONFIG_MAX_TARGETS]; /* the journal's, for each target's part */
-    bool remote;                     /* which targets are being written */
+    StaleKeys stale[CONFIG_MAX_TARGETS];
+    bool remote; /* which targets are being written */
 } Application;
 
 typedef bool (*PartStep)(Application *application, const Batch *part, GError **error);
@@ -46,8 +48,11 @@ static bool journal_part(Application *application, const Batch *part, GError **e
                         .layout = bytes_in(target->layout),
                         .changes = bytes_in(changes),
                         .images = bytes_in(images),
-                        .versions = bytes_in(versions)};
-    if (!journal_add_batch(host->state, &row, error))
+                        .versions = bytes_in(versions),
+                        .binary_ends = (target_owners(target)->kind == ID_BINARY) |
+                                       (target_members(target)->kind == ID_BINARY) << 1};
+    if (!journal_add_batch(host->state, &row, error) ||
+        !stale_note(host, part, &application->stale[target->index], error))
         return false;
     application->ids[target->index] = row.id;
     /* A target that was empty has no writer whose work could land on ours. */
@@ -91,6 +96,16 @@ static bool write_part(Application *application, const Batch *part, GError **err
     return ok || host_absorb(host, connections, target, &cause, error);
 }
 
+/* Only once every target is written, since a page may be built again from any of them. */
+static bool invalidate_part(Application *application, const Batch *part,
+                            GError **error G_GNUC_UNUSED)
+{
+    StaleKeys *stale = &application->stale[part->entries[0]->target->index];
+    if (stale->id && !stale_delete(application->host, application->connections, part, stale))
+        stale->id = 0;
+    return true;
+}
+
 static bool record_part(Application *application, const Batch *part, GError **error)
 {
     g_autoptr(GString) fates = g_string_new(NULL);
@@ -108,9 +123,11 @@ static bool record_part(Application *application, const Batch *part, GError **er
         change_pack_fate(&change, fates);
         settled &= item_was_read(item) && entry->have == entry->want;
     }
-    return journal_set_fates(application->host->state,
-                             application->ids[part->entries[0]->target->index], bytes_in(fates),
-                             settled, error);
+    State *state = application->host->state;
+    unsigned index = part->entries[0]->target->index;
+    return journal_set_fates(state, application->ids[index], bytes_in(fates), settled, error) &&
+           (!application->stale[index].id ||
+            stale_remove(state, application->stale[index].id, error));
 }
 
 bool apply_changes(Host *host, Connections *connections, const Batch *batch, ItemsOperation look,
@@ -137,6 +154,7 @@ bool apply_changes(Host *host, Connections *connections, const Batch *batch, Ite
         each_part(&application, batch, write_part, &failure);
     /* Also after a failure: what was written must be looked at. */
     look(host, connections, batch, failure ? NULL : &failure);
+    each_part(&application, batch, invalidate_part, NULL);
     in_journal(&application, batch, record_part, false, failure ? NULL : &failure);
     return !failure || fail_with(error, &failure);
 }

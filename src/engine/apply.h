@@ -1,4 +1,4 @@
-/* Making changes, for repairs and undo alike: journal, verify, write, look, record. */
+/* Making changes, for repairs and undo alike: journal, verify, write, look, invalidate, record. */
 #pragma once
 
 #include "engine/observe.h"

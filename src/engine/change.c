@@ -19,16 +19,16 @@ void change_pack_pair(GString *out, Ids *ids, Pair pair)
     pack_id(out, ids, pair.member);
 }
 
-bool change_unpack_pair(Bytes packed, Ids *ids, Pair *pair)
+bool change_unpack_pair(Bytes packed, const Target *target, Pair *pair)
 {
     Bytes owner = unpack_bytes(&packed), member = unpack_bytes(&packed);
+    const Entity *owners = target_owners(target), *members = target_members(target);
     Id ends[2];
-    if (!id_from_bytes(ids_kind(ids), owner, &ends[0]) ||
-        (member.data && !id_from_bytes(ids_kind(ids), member, &ends[1])))
+    if (!id_from_bytes(owners->kind, owner, &ends[0]) ||
+        (member.data && !id_from_bytes(members->kind, member, &ends[1])))
         return false;
-    User users[2] = {NO_USER, NO_USER};
-    ids_number(ids, ends, member.data ? 2 : 1, SEEN_IN_TABLE, users);
-    *pair = (Pair){users[0], users[1]};
+    pair->owner = ids_number_one(owners->ids, ends[0], SEEN_IN_TABLE);
+    pair->member = member.data ? ids_number_one(members->ids, ends[1], SEEN_IN_TABLE) : NO_USER;
     return true;
 }
 

@@ -33,8 +33,8 @@ void change_pack_pair(GString *out, Ids *ids, Pair pair);
 /* The entry's pair as its target spells it. */
 void change_pack_entry(GString *out, const Entry *entry);
 
-/* Numbers a packed pair; false if its ids are not of this kind. */
-bool change_unpack_pair(Bytes packed, Ids *ids, Pair *pair);
+/* Numbers a packed pair; false if its ids are not of the target's kinds. */
+bool change_unpack_pair(Bytes packed, const Target *target, Pair *pair);
 
 void change_pack(const Entry *entry, GString *changes, GString *images, GString *versions);
 void change_pack_fate(const Change *change, GString *fates);

@@ -16,11 +16,12 @@ Engine *engine_new(Host *host, EngineLimits limits)
                        .owners = owners_new(),
                        .recent = recent_writes_new(),
                        .guard.host = host,
-                       .follows_asked = NAN,
-                       .seen_changed = -INFINITY,
+
                        .member_room = limits.memory / 8,
                        .unjudged = true};
     pthread_mutex_init(&engine->mutex, NULL);
+    for (size_t i = 0; i < MOST_RELATIONS; i++)
+        engine->news[i] = (TruthNews){.asked = NAN, .seen_changed = -INFINITY};
     size_t room[CONFIG_MAX_TARGETS];
     for (size_t i = 0; i < host_targets(host); i++) {
         size_t most = host_target(host, i)->scans ? MOST_SUSPECTS_A_SCAN : MOST_IN_MEMORY;
@@ -51,8 +52,10 @@ bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **
 {
     WITH_LOCK(&engine->mutex);
     for (const Suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+        TruthNews *news =
+            &engine->news[target_relation(host_target(engine->host, suspect->target))->index];
         if (suspect->changed)
-            engine->seen_changed = fmax(engine->seen_changed, suspect->since);
+            news->seen_changed = fmax(news->seen_changed, suspect->since);
         if (queue_length(engine->queue, suspect->target) == 0)
             engine->lanes[suspect->target].idle_until = suspect->since;
         if ((suspect->changed ||
@@ -68,10 +71,15 @@ static bool gather_owners(Engine *engine, Connections *connections, GError **err
     Host *host = engine->host;
     for (OwnerRequest request; owners_next(engine->owners, &request);) {
         g_autoptr(GArray) pairs = pairs_new();
-        if (!host->ops->connect(connections, error) ||
-            !host->ops->owner_pairs(connections, host_target(host, request.target), request.owner,
-                                    pairs, error))
+        Target *target = host_target(host, request.target);
+        g_autoptr(GError) cause = NULL;
+        if (!host->ops->connect(connections, error))
             return false;
+        /* With a limit, its own server is asked too. */
+        if (!host->tallies[request.target].failed &&
+            !host->ops->owner_pairs(connections, target, request.owner, pairs, &cause))
+            return target->limit ? host_absorb(host, connections, target, &cause, error)
+                                 : fail_with(error, &cause);
         WITH_LOCK(&engine->mutex);
         for (size_t i = 0; i < pairs->len; i++) {
             Suspect suspect =

@@ -17,6 +17,13 @@ typedef struct {
         futile; /* pairs that a write did no good; its own entry in the log is no reason to retry */
 } Lane;
 
+/* What is known of the latest changes to one relation. */
+typedef struct {
+    double asked;        /* when later follows were last asked for; NAN if nothing waits */
+    double said_changed; /* by the server's word */
+    double seen_changed; /* by what we saw */
+} TruthNews;
+
 struct Engine {
     Host *host;
     EngineLimits limits;
@@ -25,17 +32,15 @@ struct Engine {
 
     /* The asking thread's. */
     Guard guard;
-    double follows_asked; /* when later follows were last asked for; NAN if nothing waits */
-    double said_changed;  /* when the truth last changed, by the server's word */
     int64_t said_behind_until[CONFIG_MAX_TARGETS]; /* what it has put in each profile */
     Backoff refusals;
 
     pthread_mutex_t mutex; /* for the rest */
     Queue *queue;
     Lane lanes[CONFIG_MAX_TARGETS];
+    TruthNews news[MOST_RELATIONS];
     size_t next_lane;
     unsigned running, writing;
-    double seen_changed;  /* when we last saw the truth change */
     uint64_t member_room; /* bytes for the members of moving counters */
 
     bool admitted, unjudged;

@@ -43,10 +43,14 @@ bool engine_start(Engine *engine, GError **error)
     return !confirms || queue_hurry(engine->queue, true, error);
 }
 
-static bool engine_is_waiting(Engine *engine)
+static bool engine_waits_on(Engine *engine, const Relation *relation)
 {
     WITH_LOCK(&engine->mutex);
-    return engine->admitted && queue_total(engine->queue) > 0;
+    for (size_t i = 0; engine->admitted && i < host_targets(engine->host); i++)
+        if (target_relation(host_target(engine->host, i)) == relation &&
+            queue_length(engine->queue, i) > 0)
+            return true;
+    return false;
 }
 
 /* A follow that is not returned changes nobody's friends. A counter of friends that is right after
@@ -56,38 +60,43 @@ static bool needs_returned_follows(const Target *target)
     return target->accumulates && !target->scans && target->meaning.holds == HOLDS_FRIENDS;
 }
 
-static bool ask_about_truth(Engine *engine, Connections *connections, GError **error)
+static bool ask_about_truth(Engine *engine, Connections *connections, const Relation *relation,
+                            GError **error)
 {
     Host *host = engine->host;
-    double now = engine_now(engine), after = engine->follows_asked, quiet = 0;
+    TruthNews *news = &engine->news[relation->index];
+    double now = engine_now(engine), after = news->asked, quiet = 0;
     g_autoptr(GArray) follows = pairs_new();
     if (!host->ops->connect(connections, error) ||
-        !host->ops->later_follows(host, connections, follows, error))
+        !host->ops->later_follows(host, connections, relation, follows, error))
         return false;
     /* At the first asking, nobody knows how old those are. */
     if ((isnan(after) || follows->len == 0) &&
-        !host->ops->quiet_seconds(connections, &quiet, error))
+        !host->ops->quiet_seconds(connections, relation, &quiet, error))
         return false;
     if (isnan(after) && quiet < PACE_MARGIN)
         g_array_set_size(follows, 0);
     bool wanted = false;
     for (size_t i = 0; i < host_targets(host); i++)
-        wanted |= needs_returned_follows(host_target(host, i));
+        wanted |= target_relation(host_target(host, i)) == relation &&
+                  needs_returned_follows(host_target(host, i));
     g_autoptr(GArray) returned = pairs_new();
     if (wanted && follows->len > 0 &&
-        !host->ops->returned_follows(connections, follows, returned, error))
+        !host->ops->returned_follows(connections, relation, follows, returned, error))
         return false;
-    engine->follows_asked = now;
+    news->asked = now;
     WITH_LOCK(&engine->mutex);
     /* A new date means a commit since the last asking, however old that date is. */
     double changed = engine_now(engine) - quiet;
-    if (!isnan(after) && fabs(changed - engine->said_changed) > CLOCK_SLACK)
-        engine->seen_changed = now;
-    engine->said_changed = changed;
+    if (!isnan(after) && fabs(changed - news->said_changed) > CLOCK_SLACK)
+        news->seen_changed = now;
+    news->said_changed = changed;
     for (size_t i = 0; i < host_targets(host); i++) {
         const Target *target = host_target(host, i);
+        if (target_relation(target) != relation)
+            continue;
         Pace *pace = &engine->lanes[i].pace;
-        pace->quiet_from = fmax(changed, engine->seen_changed);
+        pace->quiet_from = fmax(changed, news->seen_changed);
         pace->quiet_until = now;
         if (queue_length(engine->queue, i) == 0 || target->scans)
             continue;
@@ -105,13 +114,14 @@ static bool ask_about_truth(Engine *engine, Connections *connections, GError **e
 }
 
 /* Returns a bit for each target that is seen to be far behind. */
-static uint64_t update_paces(Engine *engine, bool asked)
+static uint64_t update_paces(Engine *engine, const bool *relations_asked)
 {
     Host *host = engine->host;
     uint64_t behind = 0;
     WITH_LOCK(&engine->mutex);
     double now = engine_now(engine);
     for (size_t i = 0; i < host_targets(host); i++) {
+        bool asked = relations_asked[target_relation(host_target(host, i))->index];
         const Profile *profile = &engine->guard.targets[i].profile;
         Pace *pace = &engine->lanes[i].pace;
         pace->lag = (double)profile->lag;
@@ -154,16 +164,20 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
 {
     Host *host = engine->host;
     double now = engine_now(engine);
-    bool asks =
-        host->schema->config->settle == CONFIG_AUTO && !(now < engine->follows_asked + ASK_SECONDS);
-    if (asks && !engine_is_waiting(engine)) {
-        engine->follows_asked = NAN;
-        asks = false;
+    bool asks[MOST_RELATIONS] = {0};
+    for (size_t i = 0;
+         host->schema->config->settle == CONFIG_AUTO && i < host->schema->relations->len; i++) {
+        const Relation *relation = schema_relation_at(host->schema, i);
+        if (now < engine->news[i].asked + ASK_SECONDS)
+            continue;
+        asks[i] = engine_waits_on(engine, relation);
+        if (!asks[i])
+            engine->news[i].asked = NAN;
+        else if (!ask_about_truth(engine, connections, relation, error))
+            return false;
     }
-    if (asks && !ask_about_truth(engine, connections, error))
-        return false;
-    for (size_t i = 0; asks && host->state && i < host_targets(host); i++)
-        if (!recall_behind(engine, i, error))
+    for (size_t i = 0; host->state && i < host_targets(host); i++)
+        if (asks[target_relation(host_target(host, i))->index] && !recall_behind(engine, i, error))
             return false;
     uint64_t behind = update_paces(engine, asks);
     for (size_t i = 0; i < host_targets(host); i++)
@@ -190,6 +204,7 @@ Rules engine_rules(const Engine *engine, const Target *target)
                    .patience = host->endless ? INFINITY : patience,
                    .samples = still_samples(engine, target),
                    .accumulates = target->accumulates,
+                   .may_lead = target->remote,
                    .sole_look = host->endless && target->remote,
                    .writes_logged = host->endless && !target->remote};
 }

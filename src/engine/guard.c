@@ -75,7 +75,8 @@ static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Wa
     return fail(
         error, ERROR_GUARD, "%s: the repair would %s %s, but %s allows %s%s. " LOOK_FIRST "%s",
         target->name, way == REMOVAL ? "remove" : "add", text_count(amount).text,
-        way == REMOVAL ? "max_delete" : "max_insert", text_count(limit).text, earlier, "follow",
+        way == REMOVAL ? "max_delete" : "max_insert", text_count(limit).text, earlier,
+        section_name(target_relation(target)->section),
         way == REMOVAL && amount > limit ? "repair with --force" : "start a repair by hand");
 }
 
@@ -89,23 +90,22 @@ static bool check_shrinking(Guard *guard, Connections *connections, const Target
     if (host->force || amount == 0 ||
         total <= allowed->counted_at + limit_amount(REMOVALS_AFTER_SHRINKING, allowed->size))
         return true;
-    struct {
-        const char *name;
-        uint64_t before, rows;
-        bool (*count)(Connections *connections, uint64_t enough, uint64_t *count, GError **error);
-    } tables[] = {
-        {"follow", (uint64_t)allowed->profile.follows, host->follows, host->ops->count_follows},
-        {"users", (uint64_t)allowed->profile.users, host->users, host->ops->count_users}};
-    for (size_t i = 0; i < (host->schema->users ? 2U : 1U); i++) {
-        uint64_t enough = tables[i].before - (uint64_t)((double)tables[i].before * MOST_SHRINKING);
-        if (!host->full && !tables[i].count(connections, enough, &tables[i].rows, error))
+    const Relation *relation = target_relation(target);
+    for (RelationPart part = 0; part < PARTS; part++) {
+        const PairTable *table = relation_table(relation, part);
+        uint64_t before = (uint64_t)allowed->profile.truth_sizes[part],
+                 rows = host->truth_sizes[relation->index][part];
+        uint64_t enough = table ? before - (uint64_t)((double)before * MOST_SHRINKING) : 0;
+        if (table && !host->full &&
+            !host->ops->count_live(connections, relation, part, enough, &rows, error))
             return false;
-        if (tables[i].rows < enough)
+        if (table && rows < enough)
             return fail(error, ERROR_GUARD,
                         "%s: the %s table has shrunk from %s to %s rows since the last full run, "
                         "and the repair would remove %s. " LOOK_FIRST "repair with --force",
-                        target->name, tables[i].name, text_count(tables[i].before).text,
-                        text_count(tables[i].rows).text, text_count(amount).text, tables[i].name);
+                        target->name, section_name(table->section), text_count(before).text,
+                        text_count(rows).text, text_count(amount).text,
+                        section_name(table->section));
     }
     allowed->counted_at = total;
     return true;
@@ -123,9 +123,15 @@ static bool prepare(Guard *guard, Connections *connections, Target *target, Way 
 static bool check_not_emptied(Host *host, Connections *connections, const Plan *plan,
                               GError **error)
 {
-    for (size_t i = 0; !host->force && i < host_targets(host); i++)
-        if (plan->amounts[i][REMOVAL] > 0)
-            return host->ops->check_not_empty(connections, error);
+    bool checked[MOST_RELATIONS] = {0};
+    for (size_t i = 0; !host->force && i < host_targets(host); i++) {
+        const Relation *relation = target_relation(host_target(host, i));
+        if (plan->amounts[i][REMOVAL] == 0 || checked[relation->index])
+            continue;
+        checked[relation->index] = true;
+        if (!host->ops->check_not_empty(connections, relation, error))
+            return false;
+    }
     return true;
 }
 
@@ -153,7 +159,8 @@ bool guard_judge_target(Guard *guard, const Target *target, const Plan *plan, GE
     const uint64_t *amounts = plan->amounts[target->index];
     guard->needs_full_run =
         host->endless && amounts[ADDITION] + amounts[REMOVAL] > 0 &&
-        (profile->vetted || profile->size || profile->follows || target_needs_vetting(target)) &&
+        (profile->vetted || profile->size || profile->truth_sizes[PART_ROWS] ||
+         target_needs_vetting(target)) &&
         profile->vetted != config_hash_target(host->schema->config, target->section);
     if (guard->needs_full_run)
         return fail(error, ERROR_GUARD, "no full run has tried %s against the data yet",
@@ -203,8 +210,10 @@ bool guard_learn(Host *host, bool misfit, GError **error)
             profile.vetted = config_hash_target(host->schema->config, target->section);
             profile.size = (int64_t)host->tallies[i].checked;
             /* Only a repair has passed the guard with that many. */
-            profile.follows = MAX((int64_t)host->follows, host->writes ? 0 : profile.follows);
-            profile.users = MAX((int64_t)host->users, host->writes ? 0 : profile.users);
+            const uint64_t *sizes = host->truth_sizes[target_relation(target)->index];
+            for (RelationPart part = 0; part < PARTS; part++)
+                profile.truth_sizes[part] =
+                    MAX((int64_t)sizes[part], host->writes ? 0 : profile.truth_sizes[part]);
         } else {
             continue;
         }

@@ -28,22 +28,24 @@ typedef struct {
 
     /* As batch_read_truth, and the functions of these names in truth/overview.h. */
     bool (*read_truth)(Connections *connections, const Batch *batch, GError **error);
-    bool (*check_not_empty)(Connections *connections, GError **error);
-    bool (*count_follows)(Connections *connections, uint64_t enough, uint64_t *count,
+    bool (*check_not_empty)(Connections *connections, const Relation *relation, GError **error);
+    bool (*count_live)(Connections *connections, const Relation *relation, RelationPart part,
+                       uint64_t enough, uint64_t *count, GError **error);
+    bool (*quiet_seconds)(Connections *connections, const Relation *relation, double *seconds,
                           GError **error);
-    bool (*count_users)(Connections *connections, uint64_t enough, uint64_t *count, GError **error);
-    bool (*quiet_seconds)(Connections *connections, double *seconds, GError **error);
-
     /* Adds some of the follows that were made or withdrawn since the last call. */
-    bool (*later_follows)(Host *host, Connections *connections, GArray *follows, GError **error);
-
+    bool (*later_follows)(Host *host, Connections *connections, const Relation *relation,
+                          GArray *follows, GError **error);
     /* Adds the reverse of each of `follows` that is returned. */
-    bool (*returned_follows)(Connections *connections, const GArray *follows, GArray *returned,
-                             GError **error);
-
-    /* Adds, once each, all that `owner` may have to have in a target. */
-    bool (*owner_pairs)(Connections *connections, const Target *target, User owner, GArray *pairs,
+    bool (*returned_follows)(Connections *connections, const Relation *relation,
+                             const GArray *follows, GArray *returned, GError **error);
+    /* Adds, once each, all that `owner` may have to have in a target; with a `limit`, all that it
+     * has to gain or lose. */
+    bool (*owner_pairs)(Connections *connections, Target *target, User owner, GArray *pairs,
                         GError **error);
+
+    /* Deletes packed keys from a Redis database. */
+    bool (*delete_keys)(Connections *connections, unsigned db, Bytes keys, GError **error);
 
     /* A difference is drift; a write has ended one, `seconds` after it became suspect; or one is
      * left for another time. */
@@ -63,7 +65,7 @@ typedef struct {
 struct Host {
     const HostOps *ops;
     bool writes, force;
-    bool full; /* every user was compared, so `follows`, `users` and each `checked` are sizes */
+    bool full;       /* every user was compared, so `truth_sizes` and each `checked` are sizes */
     bool unattended; /* no person started it */
     bool rolling;    /* its additions count against the day's, and not only this run's */
     bool endless;    /* it is told of every logged change, and waits where a run would give up */
@@ -71,12 +73,13 @@ struct Host {
     Schema *schema;
     State *state; /* NULL if nothing is recorded */
     int64_t run;  /* in the journal; set by the time that a turn has begun */
-    uint64_t follows, users;
+    uint64_t truth_sizes[MOST_RELATIONS][PARTS];
 
     pthread_mutex_t mutex; /* for errors and troubles */
     Tally tallies[CONFIG_MAX_TARGETS];
     Backoff trouble; /* the database's */
     _Atomic bool wrote;
+    _Atomic double invalidates_from; /* not before, after Redis has failed at that */
 };
 
 static inline size_t host_targets(const Host *host)

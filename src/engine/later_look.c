@@ -31,8 +31,7 @@ static void visit_due(const JournalBatch *batch, void *data)
     JournalBatch rest = *batch;
     Pair pair;
     for (Change change; target && change_next(&rest, &change);)
-        if (change_may_stand(&change) &&
-            change_unpack_pair(change.pair, target->schema->ids, &pair))
+        if (change_may_stand(&change) && change_unpack_pair(change.pair, target, &pair))
             visitor->visit(target, pair, visitor->data);
 }
 

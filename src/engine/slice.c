@@ -67,8 +67,11 @@ static void case_finish(const Slice *slice, Case *each)
         host->tallies[suspect->target].fixed += suspect->counted;
     if (suspect->writes == 0)
         return;
-    if (suspect->may_create)
+    if (suspect->may_create || entry->at_limit)
         owners_mark_healed(slice->owners, entry);
+    /* A run has suspected all of that owner, but the log shows only the pair. */
+    if (entry->at_limit && host->endless && !suspect->may_create)
+        owners_request(slice->owners, entry, suspect->origin);
     host->ops->healed(host, entry->target, entry->pair, host->ops->now(host) - suspect->origin);
 }
 
@@ -134,8 +137,8 @@ static bool case_has_owner(const Slice *slice, Case *each)
     Entry *entry = &each->item.entry;
     const Suspect *suspect = &each->slot->suspect;
     entry->may_create = entry->absent && suspect->may_create && !each->key_was_seen;
-    if (!entry->absent || entry->may_create || entry->have == entry->want || entry->problem ||
-        !slice->host->writes)
+    if (!entry->absent || !entry->target->keyed || entry->may_create ||
+        entry->have == entry->want || entry->problem || !slice->host->writes)
         return true;
     if (!owners_request(slice->owners, entry, suspect->origin)) {
         case_leave(slice, each, "its key keeps vanishing");

@@ -43,8 +43,11 @@ static Decision begin_window(Suspect *suspect, SuspectLog *log, const Observatio
     suspect->state = SUSPECT_DIFFERS;
     suspect->since = now;
     remember(suspect, seen);
-    log->window = (Window){
-        .stirred = now, .samples = 1, .still_samples = 1, .agreeing = seen->have == seen->want};
+    log->window = (Window){.stirred = now,
+                           .samples = 1,
+                           .still_samples = 1,
+                           .agreeing = seen->have == seen->want,
+                           .first_excess = excess(seen)};
     return decide(ACTION_WAIT);
 }
 
@@ -115,10 +118,14 @@ static Decision step_pair(Suspect *suspect, SuspectLog *log, const Observation *
 
 /* The least drift that the window allows; 0 if it allows none. The log may show changes that the
  * samples missed, since a follow was made and withdrawn between two. */
-static int64_t window_proves(const Window *window, int64_t d)
+static int64_t window_proves(const Window *window, int64_t d, const Rules *rules)
 {
     int64_t unseen = MAX((int64_t)window->logged - window->added - window->removed + 1, 0) / 2;
     int64_t least = d - window->removed - unseen, most = d + window->added + unseen;
+    if (rules->may_lead) {
+        least = MIN(least, window->first_excess - window->added - unseen);
+        most = MAX(most, window->first_excess + window->removed + unseen);
+    }
     return least > 0 ? least : MIN(most, 0);
 }
 
@@ -130,7 +137,7 @@ static Decision judge_window(Suspect *suspect, SuspectLog *log, const Observatio
     if (seen->have == seen->want && (unchanged || window->agreeing == window->samples))
         return decide(ACTION_FINISH);
     /* A follow that came and went unseen can fake a proof for a sample or two, but not for most. */
-    int64_t proved = window_proves(window, excess(seen));
+    int64_t proved = window_proves(window, excess(seen), rules);
     if (proved && (proved > 0 ? window->too_high : window->too_low) * 2 > window->samples) {
         if (window->proofs++ == 0 || ABS(proved) < ABS(window->proved))
             window->proved = proved;
@@ -170,8 +177,8 @@ static Decision step_counter(Suspect *suspect, SuspectLog *log, const Observatio
     window->samples++;
     window->still_samples++;
     window->agreeing += seen->have == seen->want;
-    window->too_high += window_proves(window, excess(seen)) > 0;
-    window->too_low += window_proves(window, excess(seen)) < 0;
+    window->too_high += window_proves(window, excess(seen), rules) > 0;
+    window->too_low += window_proves(window, excess(seen), rules) < 0;
     if (window->stirred <= rules->settled_until && window->still_samples >= rules->samples)
         return seen->have == seen->want ? decide(ACTION_FINISH)
                                         : correct(suspect, rules, ACTION_CORRECT, -excess(seen));

@@ -18,7 +18,8 @@
  * A counter keeps an error through later writes, and passes through the right value by chance. So
  * it stays in DIFFERS for a whole window, whether its samples differ or not. If A follows were
  * added in the window and R removed, and it ends d above its count, then its drift lies between
- * d - R and d + A. Only what that proves is corrected. */
+ * d - R and d + A. Only what that proves is corrected. Where the counter may be written before its
+ * follow, the drift may also lie between d - A and d + R, for the d at the start of the window. */
 #pragma once
 
 #include "graph/pairs.h"
@@ -52,7 +53,7 @@ typedef struct {
     double stirred; /* when the counter or its truth last moved */
     uint32_t added, removed, logged;
     uint32_t samples, still_samples, agreeing, too_high, too_low, proofs;
-    int64_t proved;
+    int64_t first_excess, proved;
 } Window;
 
 /* The rest of what is known of a suspect, once it is being looked at. */
@@ -81,6 +82,7 @@ typedef struct {
     double patience;      /* how long after its first setback a suspect is given up */
     unsigned samples;     /* the least for a counter that stands still; twice that if it moves */
     bool accumulates;     /* see Target */
+    bool may_lead;        /* the application may write the target before the truth */
     bool sole_look;       /* no later run is at hand, and the log will not show a late write */
     bool writes_logged;   /* any later write to the target will make it suspect again */
 } Rules;

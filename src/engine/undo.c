@@ -59,10 +59,11 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
         for (size_t i = 0; i < batch.standing.count; i++) {
             const Entry *entry = batch.standing.entries[i];
             if (pairs)
-                *pair_map_at(pairs, decision_key(entry)) = 1;
+                *pair_map_at(pairs, decision_key(entry)) |= decision_bit(entry);
             /* Workers write in another order than they journal, so any batch may have emptied a
              * key. */
-            if (((const Reversal *)entry)->change.absent_after)
+            if (((const Reversal *)entry)->change.absent_after &&
+                (target->keyed || target->mode == MODE_MIRROR))
                 *key_fate(undo, entry) = EMPTIED;
         }
         GArray *own = g_array_append_val(undo->targets[target->index].batches, batch.id);
@@ -134,10 +135,9 @@ static Objection objection_to(const Undo *undo, const Reversal *reversal)
     bool as_left = change->hash_after ? bytes_hash(entry->image) == change->hash_after
                                       : entry->have == change->want;
     /* A journal of format 1 has no versions, but its change was right when it was made. */
-    bool same_truth = change->version
-                          ? entry->version == change->version
-                          : CLAMP(change->want, (int64_t)entry->least, entry->most) == change->want;
-    bool becomes_right = CLAMP(change->have, (int64_t)entry->least, entry->most) == change->have;
+    bool same_truth = change->version ? entry->version == change->version
+                                      : entry_nearest_true(entry, change->want) == change->want;
+    bool becomes_right = entry_nearest_true(entry, change->have) == change->have;
     if (is_as_before(reversal))
         return becomes_right || undo->resumed || change->fate != FATE_MADE ? UNCHANGED
                                                                            : CHANGED_SINCE;
@@ -146,10 +146,13 @@ static Objection objection_to(const Undo *undo, const Reversal *reversal)
 
 static Objection objection_to_pair(const Undo *undo, const Entry *entry)
 {
-    Objection objection =
-        pair_map_get(undo->overwritten, decision_key(entry)) ? CHANGED_SINCE : UNCHANGED;
+    Objection objection = pair_map_get(undo->overwritten, decision_key(entry)) & decision_bit(entry)
+                              ? CHANGED_SINCE
+                              : UNCHANGED;
     for (size_t i = 0; !objection && i < host_targets(undo->host); i++) {
-        if (entry->pair.member == NO_USER && i != entry->target->index)
+        if (entry->pair.member == NO_USER
+                ? i != entry->target->index
+                : target_relation(host_target(undo->host, i)) != target_relation(entry->target))
             continue;
         objection = pair_map_get(undo->targets[i].objections, entry->pair);
         objection = objection
@@ -201,7 +204,7 @@ static bool reversal_decide(const Undo *undo, Reversal *reversal)
         return false;
     }
     entry->may_create = entry->absent;
-    entry->lifetime = entry->absent ? change->lifetime : entry->lifetime;
+    entry->lifetime = entry->target->keyed && !entry->absent ? entry->lifetime : change->lifetime;
     entry->want = change->have;
     entry->wanted_image = change->image.data ? change->image : bytes_of("");
     return true;
@@ -216,8 +219,8 @@ static void reversal_conclude(Host *host, Reversal *reversal)
     *(item->write.want < item->write.have ? &tally->extra : &tally->missing) += amount;
     if (!entry->made) {
         reversal_skip(host, entry,
-                      entry->problem ? entry->problem
-                                     : "it is locked, or has just changed; undo again");
+                      item->write.problem ? item->write.problem
+                                          : "it is locked, or has just changed; undo again");
     } else if (item_was_read(item) && entry->image.length > 0 &&
                bytes_equal(entry->image, item->write.image)) {
         /* An addition needs no proof, and may be spelt in a way that we do not look for. */
@@ -254,7 +257,7 @@ static bool keep_lazy_keys_whole(const Undo *undo, Connections *connections, con
     for (size_t i = 0; i < batch->count; i++) {
         const Entry *entry = batch->entries[i];
         bool nothing;
-        if (!item_was_read((const Item *)entry) || !entry->absent ||
+        if (!item_was_read((const Item *)entry) || !entry->absent || !entry->target->keyed ||
             entry->target->mode != MODE_LAZY || *key_fate(undo, entry) != EMPTIED)
             continue;
         if (!owner_needs_nothing(undo->host, connections, entry, &nothing, error))

@@ -36,7 +36,7 @@ bool undo_batch_read(UndoBatch *batch, Host *host, Connections *connections, int
         entry->target = batch->target;
         if (!change_may_stand(&reversal->change))
             continue;
-        if (!change_unpack_pair(reversal->change.pair, host->schema->ids, &entry->pair))
+        if (!change_unpack_pair(reversal->change.pair, batch->target, &entry->pair))
             return fail(error, ERROR_CONFIG, "the type of the ids has changed since that run");
         batch->standing.entries[batch->standing.count++] = entry;
     }

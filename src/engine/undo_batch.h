@@ -24,7 +24,15 @@ bool undo_batch_read(UndoBatch *batch, Host *host, Connections *connections, int
 void undo_batch_clear(UndoBatch *batch);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(UndoBatch, undo_batch_clear)
 
-/* What is decided together: a pair either way round, or what one user has alone in one target. */
+/* A pair means one thing in each relation. Past 32, some are taken together, which only makes an
+ * undo more careful. */
+static inline uint32_t decision_bit(const Entry *entry)
+{
+    return UINT32_C(1) << target_relation(entry->target)->index % 32;
+}
+
+/* What is decided together: a pair either way round, or what one user has alone in one target. In a
+ * map, it has a decision_bit for each relation. */
 static inline Pair decision_key(const Entry *entry)
 {
     Pair pair = entry->pair;

@@ -51,7 +51,8 @@ bool later_runs_allow(const LaterRuns *later, Host *host, Connections *connectio
                 return false;
             for (size_t j = 0; j < batch.standing.count; j++) {
                 Pair key = decision_key(batch.standing.entries[j]);
-                if (!pair_map_get(pairs, key))
+                uint32_t bit = decision_bit(batch.standing.entries[j]);
+                if (!(pair_map_get(pairs, key) & bit))
                     continue;
                 if (!run->undone)
                     return fail(error, ERROR_GUARD,
@@ -60,7 +61,7 @@ bool later_runs_allow(const LaterRuns *later, Host *host, Connections *connectio
                                 "%" PRId64 " first",
                                 run->id, run->id);
                 /* What its own undo had to skip would otherwise block this one for ever. */
-                *pair_map_at(overwritten, key) = 1;
+                *pair_map_at(overwritten, key) |= bit;
             }
         }
         if (!batches)

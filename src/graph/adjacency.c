@@ -69,6 +69,11 @@ static void block_walk(Walk *walk, EdgeBlock block)
     unsigned shift = walk->shift;
     for (size_t i = 0; !users && i < selected; i++)
         counts[walk->keys[i] >> shift]++;
+    uint64_t loops = 0;
+    for (size_t i = 0; !users && view->loops && i < selected; i++)
+        loops += walk->keys[i] + walk->first == walk->others[i];
+    if (loops)
+        *view->loops += loops;
     for (size_t i = 0; users && i < selected; i++)
         users[counts[walk->keys[i]]++] = walk->others[i];
 }

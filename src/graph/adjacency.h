@@ -12,6 +12,7 @@ typedef struct {
     const User *owner_map;   /* optional: renumbers users, and drops those it takes to NO_USER */
     const User *member_map;  /* the same for members */
     const uint32_t *lengths; /* optional: from adjacency_measure with no shift; saves a pass */
+    uint64_t *loops; /* optional: measuring BY_MEMBER counts the edges from a user to itself */
 } EdgeView;
 
 typedef struct {

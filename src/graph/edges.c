@@ -5,13 +5,13 @@ typedef struct {
     Id ids[EDGE_BATCH];
     uint32_t places[EDGE_BATCH];
     size_t count;
+    Ids *space;
     unsigned seen;
     uint32_t tag;
 } Waiting;
 
 struct EdgeWriter {
     Spool *edges;
-    Ids *ids;
     uint32_t *words;
     size_t count, capacity, mark;
     Waiting owners, members;
@@ -19,11 +19,13 @@ struct EdgeWriter {
     char text[EDGE_BATCH * 64];
 };
 
-EdgeWriter *edge_writer_new(Spool *edges, Ids *ids, unsigned owner_seen, unsigned member_seen)
+EdgeWriter *edge_writer_new(Spool *edges, Ids *owners, Ids *members, unsigned owner_seen,
+                            unsigned member_seen)
 {
     EdgeWriter *writer = g_new0(EdgeWriter, 1);
     writer->edges = edges;
-    writer->ids = ids;
+    writer->owners.space = owners;
+    writer->members.space = members;
     writer->owners.seen = owner_seen;
     writer->owners.tag = EDGES_OWNER;
     writer->members.seen = member_seen;
@@ -39,7 +41,8 @@ void edge_writer_free(EdgeWriter *writer)
 static void waiting_number(EdgeWriter *writer, Waiting *waiting)
 {
     User users[EDGE_BATCH];
-    ids_number(writer->ids, waiting->ids, waiting->count, waiting->seen, users);
+    if (waiting->count > 0)
+        ids_number(waiting->space, waiting->ids, waiting->count, waiting->seen, users);
     for (size_t i = 0; i < waiting->count; i++)
         writer->words[waiting->places[i]] = users[i] | waiting->tag;
     waiting->count = 0;

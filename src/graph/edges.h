@@ -28,7 +28,8 @@ static inline EdgeBlock edge_block_at(const void *data, size_t size)
 /* Numbers ids and appends them to a spool. Each thread has its own writer. */
 typedef struct EdgeWriter EdgeWriter;
 
-EdgeWriter *edge_writer_new(Spool *edges, Ids *ids, unsigned owner_seen, unsigned member_seen);
+EdgeWriter *edge_writer_new(Spool *edges, Ids *owners, Ids *members, unsigned owner_seen,
+                            unsigned member_seen);
 void edge_writer_free(EdgeWriter *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(EdgeWriter, edge_writer_free)
 

@@ -19,6 +19,17 @@ static inline Id id_of_signed(int64_t value)
     return (Id){.value = (uint64_t)value, .negative = value < 0};
 }
 
+/* Stands for the missing end of a row that counts all the same, such as a guest's comment. */
+static inline Id id_of_nobody(IdKind kind)
+{
+    return (Id){.text.data = kind == ID_INTEGER ? NULL : "", .negative = true};
+}
+
+static inline bool id_is_nobody(Id id)
+{
+    return id.negative && id.value == 0;
+}
+
 /* Reads an id as a store holds it: integers in their one decimal spelling (no sign but minus, no
  * leading zero), others as they are. False if the bytes are no id of this kind. */
 bool id_from_bytes(IdKind kind, Bytes bytes, Id *id);

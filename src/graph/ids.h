@@ -1,7 +1,10 @@
 /* Numbers ids densely, in order of first sight, so that graphs are arrays. Thread-safe.
  *
  * Each spelling has its own number. Spellings that a collation takes for one user (`Ann`, `ann`)
- * are joined under the first of them, the canonical one. */
+ * are joined under the first of them, the canonical one.
+ *
+ * Each entity has a space of its own, in which its ids are numbered. Spaces share one sequence of
+ * numbers, so user 7 and post 7 never have the same, and a number can be looked up through any. */
 #pragma once
 
 #include "graph/id.h"
@@ -24,10 +27,23 @@ typedef struct Ids Ids;
 
 /* With `collated`, spellings that were seen somewhere wait for ids_join. */
 Ids *ids_new(IdKind kind, bool collated);
+/* Frees all its spaces. */
 void ids_free(Ids *ids);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ids, ids_free)
 
+/* Another space. Add them before other threads use any; there may be up to 256. */
+Ids *ids_add_space(Ids *ids, IdKind kind, bool collated);
+/* Says that no table lists the users of this space, so ids_canonical_map keeps them all. */
+void ids_set_unlisted(Ids *ids, bool unlisted);
+/* The same spaces, with no ids in them. */
+Ids *ids_new_like(const Ids *ids);
+unsigned ids_space(const Ids *ids);
+Ids *ids_in_space(const Ids *ids, unsigned space);
+/* The space in which `user` was numbered. */
+Ids *ids_of(Ids *ids, User user);
+
 IdKind ids_kind(const Ids *ids);
+/* These two are of all spaces. */
 uint32_t ids_count(Ids *ids);
 size_t ids_memory(Ids *ids);
 

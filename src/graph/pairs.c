@@ -17,7 +17,7 @@ static uint64_t pair_key(Pair pair)
     return (uint64_t)pair.owner << 32 | pair.member;
 }
 
-static int pair_compare(const void *a, const void *b)
+int pair_compare(const void *a, const void *b)
 {
     uint64_t first = pair_key(*(const Pair *)a), second = pair_key(*(const Pair *)b);
     return (first > second) - (first < second);

@@ -32,7 +32,10 @@ static inline void pairs_add(GArray *pairs, Pair pair)
 /* pairs_add as a PairVisit. */
 void pairs_collect(Pair pair, void *pairs);
 
-/* Sorts by owner, then member, and drops repeats. */
+/* By owner, then member. */
+int pair_compare(const void *a, const void *b);
+
+/* Sorts them so, and drops repeats. */
 void pairs_sort_unique(GArray *pairs);
 
 /* A user's byte in an array that is made, and grows with zeros, as needed. */

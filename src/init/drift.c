@@ -1,7 +1,7 @@
 #include "init/drift.h"
 
 #include "base/text.h"
-#include "truth/truth.h"
+#include "truth/counts.h"
 
 enum {
     MOST_KEPT = 400,
@@ -96,8 +96,8 @@ bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *
     pairs_sort_unique(owners);
     g_autofree TruthQuery *queries = g_new0(TruthQuery, owners->len + 1);
     for (size_t i = 0; i < owners->len; i++)
-        queries[i] = (TruthQuery){.meaning.holds = target->meaning.holds,
-                                  .pair = g_array_index(owners, Pair, i)};
+        queries[i] =
+            (TruthQuery){.meaning = target->meaning, .pair = g_array_index(owners, Pair, i)};
     if (owners->len > 0 && !truth_of_counts(connections, queries, owners->len, error))
         return false;
     const TruthQuery *longest = NULL, *neediest = NULL;

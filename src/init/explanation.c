@@ -12,7 +12,7 @@ static bool add_others(Search *search, GError **error)
     const Target *target = search->target;
     Ids *ids = target->schema->ids;
     const PairTable *source =
-        target->shape == SHAPE_COUNT ? target->source : target->schema->follow;
+        target->shape == SHAPE_COUNT ? target->source : target_relation(target)->rows;
     const Sample *sample = sample_of(search->study, source);
     g_autofree TruthQuery *queries = g_new0(TruthQuery, sample->rows->count + 1);
     unsigned owner = (unsigned)sample_place(sample, source->owner->name);
@@ -38,14 +38,14 @@ static bool add_others(Search *search, GError **error)
 
 static const Column *counted_end(const Target *target)
 {
-    const PairTable *follow = target->schema->follow;
+    const PairTable *follow = target_relation(target)->rows;
     return target->meaning.holds == HOLDS_FOLLOWERS ? follow->member : follow->owner;
 }
 
 static bool search_counter(Search *search, const PairTable *users, GError **error)
 {
     const Target *target = search->target;
-    const PairTable *follow = target->schema->follow;
+    const PairTable *follow = target_relation(target)->rows;
     const Column *end = counted_end(target);
     g_autofree char *not_live = g_strconcat("NOT ", follow->live, NULL);
     bool joins = users && users->compares_alike && follow->compares_alike;
@@ -68,7 +68,7 @@ static bool search_counter(Search *search, const PairTable *users, GError **erro
 static bool search_pairs(Search *search, const PairTable *users, Way way, GError **error)
 {
     const Target *target = search->target;
-    const PairTable *follow = target->schema->follow;
+    const PairTable *follow = target_relation(target)->rows;
     Holds holds = target->meaning.holds;
     for (int reversed = 0; reversed < 2; reversed++) {
         bool follows = holds != (reversed ? HOLDS_FOLLOWING : HOLDS_FOLLOWERS);
@@ -104,7 +104,8 @@ static PairTable *open_table(const Search *search, const Sample *sample, const C
     section.member = member ? member->quoted : NULL;
     g_autoptr(GError) cause = NULL;
     PairTable *table =
-        pair_table_open(search->target->schema->follow, &section, search->connections->db, &cause);
+        pair_table_open(target_owners(search->target), target_members(search->target), &section,
+                        search->connections->db, &cause);
     if (table)
         table->section = &blank;
     else if (!error_is(cause, ERROR_CONFIG))
@@ -115,7 +116,7 @@ static PairTable *open_table(const Search *search, const Sample *sample, const C
 static bool is_in_use(const Search *search, const Sample *sample)
 {
     const Target *target = search->target;
-    return sample == sample_of(search->study, target->schema->follow) ||
+    return sample == sample_of(search->study, target_relation(target)->rows) ||
            (target->source && sample == sample_of(search->study, target->source));
 }
 
@@ -127,7 +128,7 @@ static bool is_quick(const Table *table, const Column *column)
 /* The users who have a follow whose pair stands in `table`. */
 static bool try_follows_in(Search *search, const PairTable *table, bool reversed, GError **error)
 {
-    const PairTable *follow = search->target->schema->follow;
+    const PairTable *follow = target_relation(search->target)->rows;
     if (!table->compares_alike || table->table->estimated_rows * 2 > follow->table->estimated_rows)
         return true;
     g_autofree char *condition = g_strdup_printf(
@@ -141,7 +142,7 @@ static bool try_follows_in(Search *search, const PairTable *table, bool reversed
 }
 
 /* Mutes, blocks or requests, which one target may leave out or take in. */
-static bool search_relation(Search *search, const Relation *relation, GError **error)
+static bool search_relation(Search *search, const LinkTable *relation, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     PairTable *table = open_table(search, relation->sample, relation_column(relation, 0),
@@ -195,7 +196,7 @@ static bool search_other_tables(Search *search, GError **error)
 {
     const Study *study = search->study;
     for (size_t i = 0; i < study->relations->len; i++) {
-        const Relation *relation = study->relations->pdata[i];
+        const LinkTable *relation = study->relations->pdata[i];
         if (!is_in_use(search, relation->sample) && !search_relation(search, relation, error))
             return false;
     }

@@ -127,7 +127,8 @@ static void census_take(const Census *census, Bytes key)
     g_autoptr(GString) scratch = g_string_new(NULL);
     Id text;
     Format format = FORMAT_PLAIN;
-    if (key_decode(&(KeyFormat){"{id}", FORMAT_JDK, ID_TEXT}, key, scratch, &text)) {
+    if (key_decode(&(KeyFormat){.pattern = "{id}", .format = FORMAT_JDK, .kind = ID_TEXT}, key,
+                   scratch, &text)) {
         format = FORMAT_JDK;
         key = text.text;
     }
@@ -160,8 +161,8 @@ Bytes family_key(const Family *family, IdKind kind, Bytes owner, GString *key)
     Id id;
     if (!id_from_bytes(kind, owner, &id))
         id = (Id){.text = owner};
-    key_encode(&(KeyFormat){family->pattern, family->key_format, kind}, id,
-               g_string_truncate(key, 0));
+    key_encode(&(KeyFormat){.pattern = family->pattern, .format = family->key_format, .kind = kind},
+               id, g_string_truncate(key, 0));
     return bytes_in(key);
 }
 

@@ -117,7 +117,7 @@ static Fit fit_with_filter(const Model *model, const Sample *sample, const Links
     return fit;
 }
 
-Fit fit_table(const Model *model, const Relation *relation)
+Fit fit_table(const Model *model, const LinkTable *relation)
 {
     const Sample *sample = relation->sample;
     Fit best = fit_with_filter(model, sample, &relation->by_end[0], HOLDS_FRIENDS);
@@ -193,7 +193,7 @@ Fit fit_tally(const Model *model, const SampleCounts *tally)
 
 Fit fit_flag(const Model *model, unsigned number)
 {
-    const Relation *follow = model->guess.follow;
+    const LinkTable *follow = model->guess.follow;
     const Condition *condition = sample_condition(follow->sample, number);
     Fit fit = {.filter = (Filter)1 << number};
     if (condition->differs || !condition->value ||

@@ -17,24 +17,24 @@ static bool may_derive(const Model *widest, const Links *links)
 
 /* Filters only take rows away, so what has little in common with all of a relation's rows can be
  * left out of the search. */
-static Guess guess_begin(const Study *study, const Relation *follow)
+static Guess guess_begin(const Study *study, const LinkTable *follow)
 {
     Guess guess = {.follow = follow};
     g_autoptr(Model) widest = model_new(study, &guess);
     for (unsigned i = 0; i < study->relations->len; i++) {
-        const Relation *relation = study->relations->pdata[i];
+        const LinkTable *relation = study->relations->pdata[i];
         guess.related |= (uint32_t)may_derive(widest, &relation->by_end[0]) << i;
     }
     return guess;
 }
 
 /* Leaves out the table of `ignored` (optional). */
-static size_t guess_benefit(const Study *study, const Guess *guess, const Relation *ignored)
+static size_t guess_benefit(const Study *study, const Guess *guess, const LinkTable *ignored)
 {
     g_autoptr(Model) model = model_new(study, guess);
     size_t benefit = 0;
     for (size_t i = 0; i < study->relations->len; i++) {
-        const Relation *relation = study->relations->pdata[i];
+        const LinkTable *relation = study->relations->pdata[i];
         if ((guess->related >> i & 1) && (!ignored || relation->sample != ignored->sample))
             benefit += fit_table(model, relation).benefit;
     }
@@ -96,7 +96,7 @@ static void try_exclusions(GuessStep *step)
 {
     g_autoptr(Model) model = model_new(step->study, &step->start);
     for (size_t i = 0; i < step->study->relations->len; i++) {
-        const Relation *relation = step->study->relations->pdata[i];
+        const LinkTable *relation = step->study->relations->pdata[i];
         bool shared = relation->sample == step->start.follow->sample;
         /* A target's retired rows would explain its own drift away. */
         if (shared ? relation != step->start.follow : fit_table(model, relation).benefit > 0)
@@ -249,7 +249,7 @@ static double share_returned(const Study *study, const Guess *guess)
 }
 
 /* Above 0 if the name is that of an original, below if that of something derived. */
-static int name_merit(const Relation *relation)
+static int name_merit(const LinkTable *relation)
 {
     const char *name = relation->sample->table->name;
     if (hint_in(name, HINT_BACKUP))
@@ -308,7 +308,7 @@ static bool any_fits_better(const Study *study, const Guess *better, const Guess
 
 /* A table of follows and its copy explain each other equally well, and a write that was lost to all
  * that is derived makes the copy look the truer. So only names or a flag settle it for sure. */
-static const Relation *settle_copies(const Study *study, Guess *chosen, const Guess *other)
+static const LinkTable *settle_copies(const Study *study, Guess *chosen, const Guess *other)
 {
     g_autoptr(Model) model = model_new(study, chosen);
     Fit fit = fit_table(model, other->follow);
@@ -331,10 +331,10 @@ static const Relation *settle_copies(const Study *study, Guess *chosen, const Gu
     return lead ? NULL : loser.follow;
 }
 
-bool guess_follow(const Study *study, Guess *guess, const Relation **rival)
+bool guess_follow(const Study *study, Guess *guess, const LinkTable **rival)
 {
     size_t count = study->relations->len;
-    Guess guesses[MOST_RELATIONS] = {0};
+    Guess guesses[MOST_LINK_TABLES] = {0};
     double best = 0;
     for (size_t i = 0; i < count; i++) {
         guesses[i] = guess_begin(study, study->relations->pdata[i]);
@@ -346,7 +346,7 @@ bool guess_follow(const Study *study, Guess *guess, const Relation **rival)
     }
     *rival = NULL;
     for (size_t i = 0; best > 0 && i < count; i++) {
-        const Relation *loser = settle_copies(study, guess, &guesses[i]);
+        const LinkTable *loser = settle_copies(study, guess, &guesses[i]);
         *rival = loser ? loser : *rival;
     }
     return best > 0;

@@ -9,18 +9,18 @@
 enum { MOST_EXCLUSIONS = 4, HOLDS_KINDS = HOLDS_FOLLOWERS + 1 };
 
 typedef struct {
-    const Relation *relation;
+    const LinkTable *relation;
     Filter filter;
 } Exclusion;
 
 typedef struct {
-    const Relation *follow;
+    const LinkTable *follow;
     Filter filter, users_filter;
     Exclusion exclusions[MOST_EXCLUSIONS];
     unsigned exclusion_count;
     uint32_t related; /* a bit for each of the study's relations that may derive from it */
     bool needs_users;
-    const Relation *disputed; /* a rival that some key or count agrees with better */
+    const LinkTable *disputed; /* a rival that some key or count agrees with better */
 } Guess;
 
 /* What a guess implies for the panel. */
@@ -57,7 +57,7 @@ typedef struct {
 Fit fit_links(const Model *model, const Links *links, Holds holds, Filter filter);
 
 /* Each tries every way in which its subject could derive from the truth, and gives the best. */
-Fit fit_table(const Model *model, const Relation *relation);
+Fit fit_table(const Model *model, const LinkTable *relation);
 Fit fit_family(const Model *model, const Family *family);
 
 /* `held` is the users whose count or true count is not 0. */
@@ -72,4 +72,4 @@ size_t guess_refine(const Study *study, Guess *guess, bool thorough);
 
 /* The follow relation and its filter. False if no relation will do. `*rival` is set to a copy of it
  * that could as well be the original. */
-bool guess_follow(const Study *study, Guess *guess, const Relation **rival);
+bool guess_follow(const Study *study, Guess *guess, const LinkTable **rival);

@@ -34,13 +34,13 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
              percent(fit->right, fit->wanted));
 }
 
-static bool is_status(const Relation *relation, const Column *column)
+static bool is_status(const LinkTable *relation, const Column *column)
 {
     return column_looks_like_status(column) && column != relation_column(relation, 0) &&
            column != relation_column(relation, 1);
 }
 
-Filter offer_where(DraftSection *part, const Relation *relation, Filter filter)
+Filter offer_where(DraftSection *part, const LinkTable *relation, Filter filter)
 {
     const Sample *sample = relation->sample;
     const Links *links = &relation->by_either;
@@ -99,7 +99,7 @@ static const char *choose_direction(Offer *offer)
 {
     const Study *study = offer->study;
     const Model *model = offer->model;
-    const Relation *follow = model->guess.follow;
+    const LinkTable *follow = model->guess.follow;
     int votes = 0;
     for (size_t i = 0; i < study->tallies->len; i++) {
         const SampleCounts *tally = study->tallies->pdata[i];
@@ -133,7 +133,7 @@ static const char *choose_direction(Offer *offer)
 static void offer_follow(Offer *offer)
 {
     const Guess *guess = &offer->model->guess;
-    const Relation *follow = guess->follow;
+    const LinkTable *follow = guess->follow;
     DraftSection *part = draft_add(offer->draft, SECTION_FOLLOW, NULL);
     const char *reason = choose_direction(offer);
     Fit fit = fit_links(offer->model, &follow->by_end[0], HOLDS_FRIENDS, guess->filter);
@@ -200,7 +200,7 @@ static void offer_users(const Offer *offer)
         part_doubt(part, "Is this the table of users?");
 }
 
-static DraftSection *add_exclusion(const Offer *offer, const Relation *relation, Filter filter)
+static DraftSection *add_exclusion(const Offer *offer, const LinkTable *relation, Filter filter)
 {
     DraftSection *part = draft_add(offer->draft, SECTION_EXCLUDE, relation->sample->table->name);
     part_set(part, "table", sample_name(relation->sample));
@@ -211,7 +211,7 @@ static DraftSection *add_exclusion(const Offer *offer, const Relation *relation,
     return part;
 }
 
-static bool has_users_at_both_ends(const Offer *offer, const Relation *relation)
+static bool has_users_at_both_ends(const Offer *offer, const LinkTable *relation)
 {
     const Links *links = &relation->by_end[0];
     size_t users = 0, count = links->links->len;
@@ -227,7 +227,7 @@ static bool has_users_at_both_ends(const Offer *offer, const Relation *relation)
 
 /* Unnamed, a block list is a narrow table of distinct pairs of users who seldom follow each other.
  */
-static bool looks_like_blocks(const Offer *offer, const Relation *relation)
+static bool looks_like_blocks(const Offer *offer, const LinkTable *relation)
 {
     const Table *table = relation->sample->table;
     if (!has_users_at_both_ends(offer, relation) || hint_in(table->name, HINT_REQUEST))
@@ -257,7 +257,7 @@ static void offer_possible_blocks(const Offer *offer)
 {
     const Study *study = offer->study;
     for (size_t i = 0; i < study->relations->len; i++) {
-        const Relation *relation = study->relations->pdata[i];
+        const LinkTable *relation = study->relations->pdata[i];
         if (g_hash_table_contains(offer->described, relation->sample) ||
             !looks_like_blocks(offer, relation))
             continue;
@@ -273,7 +273,7 @@ static bool pairs_users(const Offer *offer, const Sample *sample)
 {
     const Study *study = offer->study;
     for (size_t i = 0; i < study->relations->len; i++) {
-        const Relation *relation = study->relations->pdata[i];
+        const LinkTable *relation = study->relations->pdata[i];
         if (relation->sample == sample && has_users_at_both_ends(offer, relation))
             return true;
     }
@@ -336,7 +336,7 @@ static void remark_on_named_tables(const Offer *offer)
 
 static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
 {
-    const Relation *follow = offer->model->guess.follow;
+    const LinkTable *follow = offer->model->guess.follow;
     const Condition *yes = sample_condition(follow->sample, number);
     const Column *column = sample_column(follow->sample, yes->place);
     g_autoptr(GPtrArray) others = g_ptr_array_new();

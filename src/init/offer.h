@@ -7,7 +7,7 @@ typedef struct {
     Study *study;
     Draft *draft;
     const Model *model;
-    const Relation *rival; /* optional: see guess_follow */
+    const LinkTable *rival; /* optional: see guess_follow */
     bool users_are_evident;
     bool reversed;         /* the follow relation's second end follows its first */
     GHashTable *described; /* the samples that a section or a remark is about */
@@ -30,7 +30,7 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
 
 /* Sets `where`, if the table needs one, and returns the filter that it stands for. That is `filter`
  * and, for a status that has one value throughout, that value. */
-Filter offer_where(DraftSection *part, const Relation *relation, Filter filter);
+Filter offer_where(DraftSection *part, const LinkTable *relation, Filter filter);
 
 /* offer_table.c and offer_cache.c */
 
@@ -40,5 +40,5 @@ void offer_caches(const Offer *offer);
 /* offer_rows.c */
 
 /* Says how rows are made and retired. `ends` are the places of the owner and the member. */
-void offer_row_life(const Offer *offer, DraftSection *part, const Relation *relation,
+void offer_row_life(const Offer *offer, DraftSection *part, const LinkTable *relation,
                     const unsigned *ends, const Fit *fit);

@@ -83,7 +83,7 @@ static void offer_mode(const Offer *offer, DraftSection *part, const Family *fam
 static size_t count_scored(const Model *model, const Family *family, Holds holds, unsigned place,
                            double factor)
 {
-    const Relation *follow = model->guess.follow;
+    const LinkTable *follow = model->guess.follow;
     double *values = g_new0(double, model->study->slot_count + 1);
     const Links *links =
         holds == HOLDS_FRIENDS ? &follow->by_either : &follow->by_end[holds == HOLDS_FOLLOWERS];

@@ -8,7 +8,7 @@ enum { SNOWFLAKE_WORKERS = 1024, MOST_DRIFT = 20 /* one pair in so many */ };
 typedef struct {
     const Offer *offer;
     DraftSection *part;
-    const Relation *relation;
+    const LinkTable *relation;
     const Sample *sample;
     const unsigned *ends;
     const Fit *fit;
@@ -379,7 +379,7 @@ static void offer_retirement(const Life *life)
     (sure ? part_set : part_suggest)(life->part, "revive", revive->str);
 }
 
-void offer_row_life(const Offer *offer, DraftSection *part, const Relation *relation,
+void offer_row_life(const Offer *offer, DraftSection *part, const LinkTable *relation,
                     const unsigned *ends, const Fit *fit)
 {
     g_autoptr(GPtrArray) live = g_ptr_array_new();

@@ -5,13 +5,13 @@
 
 enum { LEAST_EXTRAS = 3, LEAST_FEED_PAIRS = 20 };
 
-static const Links *links_of(const Relation *relation, const Fit *fit)
+static const Links *links_of(const LinkTable *relation, const Fit *fit)
 {
     return fit->unordered ? &relation->by_either : &relation->by_end[0];
 }
 
 /* A wanted pair whose row is there, but not live, may be blocked rather than missing. */
-static Verdict table_verdict(const Model *model, const Relation *relation, const Fit *fit)
+static Verdict table_verdict(const Model *model, const LinkTable *relation, const Fit *fit)
 {
     Fit lenient = *fit;
     size_t with_a_row = fit_links(model, links_of(relation, fit), fit->holds, 0).right;
@@ -22,7 +22,8 @@ static Verdict table_verdict(const Model *model, const Relation *relation, const
 
 /* Whether `source` has a row for most of the friendships, and in particular for those that the
  * follows do not explain. */
-static bool feeds(const Model *model, const Relation *source, const Relation *table, const Fit *fit)
+static bool feeds(const Model *model, const LinkTable *source, const LinkTable *table,
+                  const Fit *fit)
 {
     bool *has = g_new0(bool, model->study->slot_count + 1);
     for (size_t i = 0; i < source->by_either.links->len; i++)
@@ -48,11 +49,11 @@ static bool feeds(const Model *model, const Relation *source, const Relation *ta
     return !derived && rows[1] >= LEAST_EXTRAS && fed[1] * 5 >= rows[1] * 4;
 }
 
-static const Relation *find_requests(const Model *model, const Relation *table, const Fit *fit)
+static const LinkTable *find_requests(const Model *model, const LinkTable *table, const Fit *fit)
 {
     const GPtrArray *relations = model->study->relations;
     for (size_t i = 0; fit->holds == HOLDS_FRIENDS && i < relations->len; i++) {
-        const Relation *other = relations->pdata[i];
+        const LinkTable *other = relations->pdata[i];
         if (other->sample != table->sample && other->sample != model->guess.follow->sample &&
             feeds(model, other, table, fit))
             return other;
@@ -61,7 +62,7 @@ static const Relation *find_requests(const Model *model, const Relation *table, 
 }
 
 /* A repair writes a new pair with the smaller id as its owner. */
-static bool greater_comes_first(const Model *model, const Relation *relation)
+static bool greater_comes_first(const Model *model, const LinkTable *relation)
 {
     const Rows *rows = relation->sample->rows;
     size_t greater = 0;
@@ -78,7 +79,7 @@ static bool greater_comes_first(const Model *model, const Relation *relation)
 
 /* A rare value of a status may mean blocked or retired even though its pairs are wanted. Among
  * friends, a row that is not live is left alone, so the narrower filter is the safer one. */
-static Filter narrow_to_usual(const Relation *relation, const Fit *fit)
+static Filter narrow_to_usual(const LinkTable *relation, const Fit *fit)
 {
     const Sample *sample = relation->sample;
     const Links *links = &relation->by_end[0];
@@ -96,7 +97,7 @@ static Filter narrow_to_usual(const Relation *relation, const Fit *fit)
     return filter;
 }
 
-static void offer_table(const Offer *offer, const Relation *relation, Fit fit, Verdict verdict)
+static void offer_table(const Offer *offer, const LinkTable *relation, Fit fit, Verdict verdict)
 {
     const Sample *sample = relation->sample;
     DraftSection *part = draft_add(offer->draft, SECTION_TABLE, sample->table->name);
@@ -135,18 +136,18 @@ static void offer_table(const Offer *offer, const Relation *relation, Fit fit, V
                    "anything else feeds it, such as friend requests, leave it out.");
 }
 
-static bool is_best_of_its_table(const Model *model, const Relation *relation, const Fit *fit)
+static bool is_best_of_its_table(const Model *model, const LinkTable *relation, const Fit *fit)
 {
     const GPtrArray *relations = model->study->relations;
     for (size_t i = 0; i < relations->len; i++) {
-        const Relation *other = relations->pdata[i];
+        const LinkTable *other = relations->pdata[i];
         if (other->sample == relation->sample && fit_table(model, other).benefit > fit->benefit)
             return false;
     }
     return true;
 }
 
-static bool is_a_feed(const Model *model, const Relation *relation)
+static bool is_a_feed(const Model *model, const LinkTable *relation)
 {
     const Links *links = &relation->by_end[0];
     for (Holds holds = HOLDS_FOLLOWING; holds <= HOLDS_FOLLOWERS; holds++) {
@@ -161,7 +162,7 @@ static bool is_a_feed(const Model *model, const Relation *relation)
     return false;
 }
 
-static void consider_table(const Offer *offer, const Relation *relation)
+static void consider_table(const Offer *offer, const LinkTable *relation)
 {
     const Model *model = offer->model;
     const char *name = relation->sample->table->name;
@@ -172,7 +173,7 @@ static void consider_table(const Offer *offer, const Relation *relation)
         return;
     Verdict verdict = table_verdict(model, relation, &fit);
     bool friendly = verdict != VERDICT_NO || hint_in(name, HINT_FRIEND);
-    const Relation *requests = friendly ? find_requests(model, relation, &fit) : NULL;
+    const LinkTable *requests = friendly ? find_requests(model, relation, &fit) : NULL;
     if (requests) {
         draft_remark(offer->draft,
                      "Not offered: `%s` is fed by friend requests. Its pairs have rows in `%s`, so "
@@ -204,7 +205,7 @@ void offer_tables(const Offer *offer)
     /* Tables with a row each way come first: one with a row a pair may turn out to feed them. */
     for (int unordered = 0; unordered < 2; unordered++) {
         for (size_t i = 0; i < offer->study->relations->len; i++) {
-            const Relation *relation = offer->study->relations->pdata[i];
+            const LinkTable *relation = offer->study->relations->pdata[i];
             if (fit_table(offer->model, relation).unordered == unordered)
                 consider_table(offer, relation);
         }

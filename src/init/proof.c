@@ -41,7 +41,7 @@ static bool vet_sections(Draft *draft, Db *db, GError **error)
         part->tried = true;
         g_autoptr(Config) config = draft_parse(draft, &cause);
         part->tried = false;
-        g_autoptr(Schema) schema = config ? schema_open(config, db, NULL, &cause) : NULL;
+        g_autoptr(Schema) schema = config ? schema_open(config, true, db, NULL, &cause) : NULL;
         if (schema &&
             vet_target(schema, config->targets->pdata[0], db, true, &(Target *){0}, &cause))
             g_ptr_array_add(passed, part);

@@ -19,7 +19,7 @@ enum {
     LONGEST_SCAN = 3000000, /* rows */
 };
 
-void relation_free(Relation *relation)
+void relation_free(LinkTable *relation)
 {
     links_clear(&relation->by_end[0]);
     links_clear(&relation->by_end[1]);
@@ -106,7 +106,7 @@ static double promise_of(const Sample *sample, const unsigned *ends)
 
 static int relation_compare(const void *a, const void *b)
 {
-    double first = (*(Relation *const *)a)->promise, second = (*(Relation *const *)b)->promise;
+    double first = (*(LinkTable *const *)a)->promise, second = (*(LinkTable *const *)b)->promise;
     return (first < second) - (first > second);
 }
 
@@ -133,7 +133,7 @@ static void relations_of(const Sample *sample, GPtrArray *all)
         bool swap = !table_index(table, first, second) &&
                     (table_index(table, second, first) ||
                      (!table_index(table, first, NULL) && table_index(table, second, NULL)));
-        Relation relation = {.sample = sample};
+        LinkTable relation = {.sample = sample};
         relation.ends[swap] = places[i / count];
         relation.ends[!swap] = places[i % count];
         relation.promise = promise_of(sample, relation.ends);
@@ -142,7 +142,7 @@ static void relations_of(const Sample *sample, GPtrArray *all)
     }
     keep_best(own, MOST_A_TABLE);
     /* A unique key says which two are the pair; a third id is its author or the like. */
-    const Relation *best = own->len > 1 ? own->pdata[0] : NULL;
+    const LinkTable *best = own->len > 1 ? own->pdata[0] : NULL;
     const Index *key =
         best ? table_index(sample->table, relation_column(best, 0), relation_column(best, 1))
              : NULL;
@@ -150,12 +150,12 @@ static void relations_of(const Sample *sample, GPtrArray *all)
         keep_best(own, 1);
     /* Each table's best pair goes before any table's second best. */
     for (unsigned i = 1; i < own->len; i++)
-        ((Relation *)own->pdata[i])->promise /= 10;
+        ((LinkTable *)own->pdata[i])->promise /= 10;
     g_ptr_array_extend_and_steal(all, own);
 }
 
-static Person *relation_person(Study *study, const Relation *relation, const Rows *rows, size_t row,
-                               unsigned end)
+static Person *relation_person(Study *study, const LinkTable *relation, const Rows *rows,
+                               size_t row, unsigned end)
 {
     Person *person = study_person_at(study, relation->sample, rows, row, relation->ends[end], true);
     if (person)
@@ -163,14 +163,14 @@ static Person *relation_person(Study *study, const Relation *relation, const Row
     return person;
 }
 
-static void relation_foresee(Study *study, const Relation *relation, const Rows *rows)
+static void relation_foresee(Study *study, const LinkTable *relation, const Rows *rows)
 {
     for (unsigned end = 0; end < 2; end++)
         study_foresee(study, relation->sample, rows, relation->ends[end]);
 }
 
 /* Users from all over the sample, and a few for each condition, so that rare states are seen. */
-static void relation_enlist(Study *study, const Relation *relation, unsigned wanted)
+static void relation_enlist(Study *study, const LinkTable *relation, unsigned wanted)
 {
     enum { STRIDE = 7919 }; /* a prime above any sample's size, to visit each row once */
     const Sample *sample = relation->sample;
@@ -194,7 +194,7 @@ bool relations_find(Study *study, GError **error)
     GPtrArray *relations = study->relations;
     for (size_t i = 0; i < study->samples->len; i++)
         relations_of(study->samples->pdata[i], relations);
-    keep_best(relations, MOST_RELATIONS);
+    keep_best(relations, MOST_LINK_TABLES);
     if (!study_choose_ids(study, relations->len ? relation_column(relations->pdata[0], 0) : NULL,
                           error))
         return false;
@@ -204,7 +204,7 @@ bool relations_find(Study *study, GError **error)
     return study_check(study, error);
 }
 
-static bool relation_read(Study *study, Relation *relation, unsigned end, const char *sql,
+static bool relation_read(Study *study, LinkTable *relation, unsigned end, const char *sql,
                           GError **error)
 {
     Rows *rows = db_query(study->db, sql, error);
@@ -221,7 +221,7 @@ static bool relation_read(Study *study, Relation *relation, unsigned end, const 
     return true;
 }
 
-static bool read_by_index(Study *study, Relation *relation, unsigned end, GError **error)
+static bool read_by_index(Study *study, LinkTable *relation, unsigned end, GError **error)
 {
     const Column *column = relation_column(relation, end);
     g_autoptr(GString) sql = g_string_new(NULL);
@@ -245,7 +245,7 @@ static bool read_by_index(Study *study, Relation *relation, unsigned end, GError
     return true;
 }
 
-static bool read_by_scan(Study *study, Relation *relation, unsigned end, GError **error)
+static bool read_by_scan(Study *study, LinkTable *relation, unsigned end, GError **error)
 {
     const Column *column = relation_column(relation, end);
     g_autofree char *in_panel =
@@ -266,7 +266,7 @@ static bool read_by_scan(Study *study, Relation *relation, unsigned end, GError 
     return relation_read(study, relation, end, sql, error);
 }
 
-static bool read_returned(Study *study, Relation *relation, GError **error)
+static bool read_returned(Study *study, LinkTable *relation, GError **error)
 {
     const Links *out = &relation->by_end[0];
     g_autoptr(GString) pairs = g_string_new(NULL);
@@ -289,7 +289,7 @@ static bool read_returned(Study *study, Relation *relation, GError **error)
     return true;
 }
 
-static bool relation_load_end(Study *study, Relation *relation, unsigned end, GError **error)
+static bool relation_load_end(Study *study, LinkTable *relation, unsigned end, GError **error)
 {
     const Table *table = relation->sample->table;
     if (table_index(table, relation_column(relation, end), NULL))
@@ -303,7 +303,7 @@ static bool relation_load_end(Study *study, Relation *relation, unsigned end, GE
                 relation_column(relation, 1)->quoted);
 }
 
-static bool relation_load(Study *study, Relation *relation, GError **error)
+static bool relation_load(Study *study, LinkTable *relation, GError **error)
 {
     Links *either = &relation->by_either;
     *either = links_new(study);
@@ -324,7 +324,7 @@ static bool relation_load(Study *study, Relation *relation, GError **error)
 bool relations_load(Study *study, GError **error)
 {
     for (unsigned i = 0; i < study->relations->len;) {
-        Relation *relation = study->relations->pdata[i];
+        LinkTable *relation = study->relations->pdata[i];
         g_autoptr(GError) cause = NULL;
         if (relation_load(study, relation, &cause)) {
             i++;

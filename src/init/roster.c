@@ -151,7 +151,7 @@ bool rosters_load(Study *study, GError **error)
 }
 
 /* The share of the follow table's sampled users that the roster lists. */
-static double share_listed(const Study *study, const Roster *roster, const Relation *follow)
+static double share_listed(const Study *study, const Roster *roster, const LinkTable *follow)
 {
     bool *follows = g_new0(bool, study->panel->len);
     size_t all = 0, listed = 0;
@@ -167,7 +167,7 @@ static double share_listed(const Study *study, const Roster *roster, const Relat
 
 /* The share of the roster's sampled rows that follow someone. Small ids are rows of every table;
  * this tells the users from the posts. */
-static double share_following(Study *study, const Roster *roster, const Relation *follow)
+static double share_following(Study *study, const Roster *roster, const LinkTable *follow)
 {
     const Rows *rows = roster->sample->rows;
     const Column *from = relation_column(follow, 0);
@@ -185,7 +185,7 @@ static double share_following(Study *study, const Roster *roster, const Relation
     return count ? (double)count->count / MAX(people->len, 1) : 0;
 }
 
-static bool is_referenced(const Roster *roster, const Relation *follow)
+static bool is_referenced(const Roster *roster, const LinkTable *follow)
 {
     const GPtrArray *parents = follow->sample->table->parents;
     for (size_t i = 0; parents && i < parents->len; i++) {
@@ -202,7 +202,7 @@ static bool is_referenced(const Roster *roster, const Relation *follow)
 static bool holds_pairs(const Study *study, const Sample *sample)
 {
     for (size_t i = 0; i < study->relations->len; i++) {
-        const Relation *relation = study->relations->pdata[i];
+        const LinkTable *relation = study->relations->pdata[i];
         if (relation->sample == sample && relation->promise >= EVIDENT_PROMISE)
             return true;
     }
@@ -217,7 +217,7 @@ static bool has_text(const Sample *sample)
     return false;
 }
 
-static bool users_load(Study *study, const Relation *follow, GError **error)
+static bool users_load(Study *study, const LinkTable *follow, GError **error)
 {
     const Roster *users = study->users;
     g_autoptr(GPtrArray) people = g_ptr_array_copy(study->panel, NULL, NULL);
@@ -246,7 +246,7 @@ static bool users_load(Study *study, const Relation *follow, GError **error)
     return true;
 }
 
-bool rosters_choose_users(Study *study, const Relation *follow, bool *evident, GError **error)
+bool rosters_choose_users(Study *study, const LinkTable *follow, bool *evident, GError **error)
 {
     if (!table_read_references(follow->sample->table, study->db, error))
         return false;

@@ -12,7 +12,7 @@
 /* Users with more rows or members than this are left out of comparisons. */
 enum { MOST_LINKS = 1000 };
 
-enum { MOST_RELATIONS = 24, NOT_IN_PANEL = -1 };
+enum { MOST_LINK_TABLES = 24, NOT_IN_PANEL = -1 };
 
 /* A relation has this much promise only with an index on the pair, or a telling name. */
 #define EVIDENT_PROMISE 5.0
@@ -54,7 +54,7 @@ typedef struct {
     Links by_end[2];
     Links by_either;
     bool only_returned; /* by_end[1] has just the reverses of by_end[0]: the rest needs a scan */
-} Relation;
+} LinkTable;
 
 /* A table with at most one row a user. */
 typedef struct {
@@ -174,9 +174,9 @@ bool study_pass_over(Study *study, const char *table, GError **cause, GError **e
 /* Finds the most promising relations among the samples, and enlists users from each. */
 bool relations_find(Study *study, GError **error);
 bool relations_load(Study *study, GError **error);
-void relation_free(Relation *relation);
+void relation_free(LinkTable *relation);
 
-static inline const Column *relation_column(const Relation *relation, unsigned end)
+static inline const Column *relation_column(const LinkTable *relation, unsigned end)
 {
     return sample_column(relation->sample, relation->ends[end]);
 }
@@ -191,7 +191,7 @@ void tally_free(SampleCounts *tally);
 /* Sets `study->users` to the roster that best lists the users of `follow`, if any does, and reads
  * its row for everyone whom the panel is tied to. `*evident` says whether it is more than a guess.
  */
-bool rosters_choose_users(Study *study, const Relation *follow, bool *evident, GError **error);
+bool rosters_choose_users(Study *study, const LinkTable *follow, bool *evident, GError **error);
 
 /* family.c */
 

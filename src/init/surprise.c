@@ -203,7 +203,7 @@ void try_members(Search *search)
  * it leaves out, but that befalls few of those rows. */
 bool try_left_out(Search *search, bool reversed, GError **error)
 {
-    const PairTable *follow = search->target->schema->follow;
+    const PairTable *follow = target_relation(search->target)->rows;
     g_autofree char *not_live = g_strconcat("NOT ", follow->live, NULL);
     View view = {.table = follow, .condition = not_live, .reversed = reversed};
     const char *skipped[] = {follow->owner->name, follow->member->name, NULL};

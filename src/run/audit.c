@@ -104,6 +104,7 @@ void audit_note_drift(Audit *audit, const Entry *entry)
 
 /* The users of whom the watch knows, or will. */
 typedef struct {
+    const Host *host;
     Ids *ids;
     GByteArray *marks;
     bool anyone; /* it has a gap, or is too far behind to tell */
@@ -112,21 +113,22 @@ typedef struct {
 static void know_key(Bytes packed, void *data)
 {
     Known *known = data;
-    uint64_t kind = unpack_number(&packed);
-    while (kind < KEY_COUNTER && packed.length > 0) {
-        unsigned seen = (unsigned)unpack_number(&packed);
-        Id id;
-        if (id_from_bytes(ids_kind(known->ids), unpack_bytes(&packed), &id))
-            *user_mark(&known->marks, ids_number_one(known->ids, id, seen)) |=
+    KeyKind kind = (KeyKind)unpack_number(&packed);
+    unpack_number(&packed);
+    while (kind != KEY_COUNTER && packed.length > 0) {
+        KeyEnd end;
+        if (key_take_end(&packed, known->ids, &end))
+            *user_mark(&known->marks, ids_number_one(end.space, end.id, end.seen)) |=
                 kind == KEY_USER ? USER_CHANGED : PAIR_CHANGED;
     }
 }
 
-static void know_retry(const char *target G_GNUC_UNUSED, Bytes packed, void *data)
+static void know_retry(const char *name, Bytes packed, void *data)
 {
     Known *known = data;
+    const Target *target = host_find_target(known->host, name);
     Pair pair;
-    if (!change_unpack_pair(packed, known->ids, &pair) || pair.member == NO_USER)
+    if (!target || !change_unpack_pair(packed, target, &pair) || pair.member == NO_USER)
         return;
     *user_mark(&known->marks, pair.owner) |= PAIR_CHANGED;
     *user_mark(&known->marks, pair.member) |= PAIR_CHANGED;
@@ -207,7 +209,7 @@ static bool count_missed(Audit *audit, Host *host, Connections *connections, Pai
     Db *db = connections_db(connections, error);
     if (!db || !find_unlogged(host->schema, db, &unlogged, error))
         return false;
-    Known known = {.ids = host->schema->ids};
+    Known known = {.host = host, .ids = host->schema->ids};
     bool ok = unlogged == UINT64_MAX || know_all(audit, host, connections, &known, error);
     for (size_t i = 0; ok && i < audit->differences->len; i++) {
         const Difference *each = &g_array_index(audit->differences, Difference, i);

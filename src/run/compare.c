@@ -12,6 +12,7 @@ void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, double no
                                .ids = ids,
                                .now = now,
                                .suspects = g_array_new(FALSE, FALSE, sizeof(Suspect)),
+                               .reviews = pairs_new(),
                                .mutual = g_array_new(FALSE, FALSE, sizeof(User)),
                                .wrong = g_array_new(FALSE, FALSE, sizeof(User))};
 }
@@ -20,6 +21,7 @@ void comparison_clear(Comparison *comparison)
 {
     g_free(comparison->marks);
     g_array_unref(comparison->suspects);
+    g_array_unref(comparison->reviews);
     g_array_unref(comparison->mutual);
     g_array_unref(comparison->wrong);
 }
@@ -59,13 +61,21 @@ void comparison_begin(Comparison *comparison, User owner, Neighbours following,
     }
     comparison->mutual->len = (guint)mutual_count;
     comparison->self_follows += marks[owner] & FOLLOWS;
-    comparison->duplicate_follows += repeats;
+    comparison->repeats[0] += repeats;
+    comparison->repeats[1] += followers.count - follower_count;
     marks[owner] |= ONESELF;
     comparison->owner = owner;
     comparison->following = following;
     comparison->followers = followers;
     comparison->following_count = following.count - repeats;
     comparison->follower_count = follower_count;
+}
+
+void comparison_begin_counts(Comparison *comparison, User owner, size_t following, size_t followers)
+{
+    comparison->owner = owner;
+    comparison->following_count = following;
+    comparison->follower_count = followers;
 }
 
 void comparison_end(Comparison *comparison)
@@ -113,10 +123,13 @@ static void compare_count(Comparison *comparison, const Target *target, const Ex
         most += expected[facts].most;
     }
     evidence->checked += values.count;
-    if (values.count == 0 && least > 0 && target->mode == MODE_MIRROR)
+    bool absent = values.count == 0 && least > 0 &&
+                  !(target_relation(target)->by_rows &&
+                    id_is_nobody(ids_get(comparison->ids, comparison->owner)));
+    evidence->owners += values.count > 0 || absent;
+    evidence->absent_owners += absent;
+    if (absent && target->mode == MODE_MIRROR)
         suspect_add(comparison, target, NO_USER, true, 0, least);
-    else
-        evidence->absent_owners += values.count == 0 && least > 0;
     for (size_t i = 0; i < values.count; i++) {
         int64_t have = values.users[i] == NO_USER ? -1 : (int64_t)values.users[i];
         int64_t opposite = counts[holds == HOLDS_FOLLOWING ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING];
@@ -142,7 +155,8 @@ static void held_mark(Comparison *comparison, const Target *target, const Expect
                       Neighbours held, User least_member, Evidence *evidence)
 {
     uint8_t *marks = comparison->marks;
-    bool repeats_count = !target->keyed && !target->meaning.annotates;
+    bool repeats_count = !target->remote && !target->meaning.annotates,
+         may_repeat = target->mode == MODE_PARTIAL;
     uint64_t by_direction[MUTUAL + 1] = {0};
     g_array_set_size(comparison->wrong, 0);
     for (size_t i = 0; i < held.count; i++) {
@@ -154,7 +168,8 @@ static void held_mark(Comparison *comparison, const Target *target, const Expect
             continue;
         marks[member] = mark | HELD;
         by_direction[mark & MUTUAL]++;
-        if ((mark & HELD) || !expected[mark & FACT_BITS].most)
+        if ((((mark & HELD) && !may_repeat) || !expected[mark & FACT_BITS].most) &&
+            !target_spares(target, (Pair){comparison->owner, member}))
             g_array_append_val(comparison->wrong, member);
     }
     for (size_t i = 0; i <= MUTUAL; i++)
@@ -198,7 +213,15 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
 
     bool absent = target->keyed && held.count == 0;
     Neighbours candidates = candidates_of(comparison, target->section->holds);
-    if (target->mode == MODE_PARTIAL || (absent && target->mode == MODE_LAZY))
+    if (absent && target->mode != MODE_MIRROR)
+        candidates.count = 0;
+    /* Only their scores can tell which of them it should hold. */
+    bool above_limit = target->limit && candidates.count > target->limit;
+    if (above_limit) {
+        pairs_add(comparison->reviews, (Pair){comparison->owner, target->index});
+        g_array_set_size(comparison->wrong, 0);
+    }
+    if (above_limit || target->mode == MODE_PARTIAL)
         candidates.count = 0;
     for (size_t i = 0; i < candidates.count; i++) {
         User member = candidates.users[i];
@@ -233,12 +256,11 @@ static void compare_pairs(Comparison *comparison, const Target *target, const Ex
 void compare_target(Comparison *comparison, const Target *target, const Expectation *expected,
                     Neighbours held, Evidence *evidence)
 {
-    bool follows = comparison->following.count + comparison->followers.count > 0;
-    if (target->shape == SHAPE_COUNT)
-        compare_count(comparison, target, expected, held, evidence);
-    else if (follows || !target->keyed || held.count == 0 ||
-             ids_is_known(comparison->ids, comparison->owner))
-        compare_pairs(comparison, target, expected, held, evidence);
-    else
+    bool follows = comparison->following_count + comparison->follower_count > 0;
+    if (!follows && target->remote && held.count > 0 &&
+        !ids_is_known(comparison->ids, comparison->owner))
         evidence->strangers++;
+    else
+        (target->shape == SHAPE_COUNT ? compare_count : compare_pairs)(comparison, target, expected,
+                                                                       held, evidence);
 }

@@ -21,7 +21,8 @@ typedef struct {
     GArray *suspects;
     void (*full)(GArray *suspects, void *data); /* empties them in the middle of a huge owner */
     void *data;
-    uint64_t self_follows, duplicate_follows;
+    uint64_t self_follows, repeats[2]; /* among the following, and among the followers */
+    GArray *reviews; /* of Pair: an owner above a target's limit, and that target's index */
 
     User owner;
     Neighbours following, followers;
@@ -37,6 +38,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
 /* Begin with an owner, mark what speaks against friendships, compare each target, unmark, end. */
 void comparison_begin(Comparison *comparison, User owner, Neighbours following,
                       Neighbours followers);
+/* For counters alone, where no pair repeats or each row counts. It needs no end. */
+void comparison_begin_counts(Comparison *comparison, User owner, size_t following,
+                             size_t followers);
 void comparison_mark(Comparison *comparison, Neighbours users, Fact fact);
 void comparison_unmark(Comparison *comparison, Neighbours users);
 void comparison_end(Comparison *comparison);

@@ -10,6 +10,8 @@
  *   users        the ids
  *   follow       for a pair: follows, followed_back, excluded, vetoed, live [of each], friends
  *                for a user: following, followers, friends (counts), live
+ *                It is left out if the ids are not of [follow].
+ *   relations    for the others: [{name, table, filter, ends: [{column, id, entity, live}], count}]
  *   targets      {name: {error, or entries: [{owner, member, have, want, verdict}], right, more}}
  *   last_change  as in history.h, with `started`; or null
  *

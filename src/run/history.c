@@ -18,10 +18,13 @@ static json_t *change_to_json(const JournalBatch *batch, const Change *change)
     static const char *const states[] = {
         [FATE_UNKNOWN] = "unknown", [FATE_MADE] = "made", [FATE_UNDONE] = "undone"};
     /* Integers are stored as their digits. */
-    IdKind kind = batch->id_kind == ID_BINARY ? ID_BINARY : ID_TEXT;
-    g_autofree char *owner = id_display(kind, (Id){.text = change->owner});
+
+    g_autofree char *owner =
+        id_display(batch->binary_ends & 1 ? ID_BINARY : ID_TEXT, (Id){.text = change->owner});
     g_autofree char *member =
-        change->member.data ? id_display(kind, (Id){.text = change->member}) : NULL;
+        change->member.data
+            ? id_display(batch->binary_ends & 2 ? ID_BINARY : ID_TEXT, (Id){.text = change->member})
+            : NULL;
     const char *action = !member ? "set" : change->want < change->have ? "remove" : "add";
     return json_pack("{sI ss ss ss ss* sI sI ss}", "run", (json_int_t)batch->run, "target",
                      batch->target, "action", action, "owner", owner, "member", member, "have",
@@ -57,35 +60,58 @@ bool history_visit_changes(State *state, int64_t run, ChangeVisit visit, void *d
 }
 
 typedef struct {
-    Bytes pairs[2];
-    Bytes user; /* data is NULL when a pair is sought */
+    const Schema *schema;
+    const Entity *ends[2]; /* the second is NULL when a user is sought */
+    Bytes pairs[2], user;
     json_t *found;
 } Search;
+
+/* Of a target that is gone, nobody knows whose ids it had, unless there is only one kind. */
+static bool has_entity(const Search *search, const char *name, bool member, const Entity *entity)
+{
+    for (size_t i = 0; i < search->schema->targets->len; i++) {
+        const Target *target = search->schema->targets->pdata[i];
+        if (g_str_equal(target->name, name))
+            return (member ? target_members(target) : target_owners(target)) == entity;
+    }
+    return search->schema->entities->len == 1;
+}
 
 /* The bytes of an id can also be the end of one field and the start of the next. */
 static void visit_candidates(const JournalBatch *batch, void *data)
 {
     Search *search = data;
+    const Entity *const *ends = search->ends;
+    bool fits[2];
+    for (int way = 0; way < 2; way++)
+        fits[way] = has_entity(search, batch->target, way, ends[0]) &&
+                    (!ends[1] || has_entity(search, batch->target, !way, ends[1]));
     JournalBatch rest = *batch;
     for (Change change; change_next(&rest, &change);) {
-        bool matches = search->user.data ? bytes_equal(change.owner, search->user) ||
-                                               bytes_equal(change.member, search->user)
-                                         : bytes_equal(change.pair, search->pairs[0]) ||
-                                               bytes_equal(change.pair, search->pairs[1]);
-        if (matches && change.fate != FATE_NOT_MADE) {
+        for (int way = 0; way < 2; way++) {
+            bool same = ends[1] ? bytes_equal(change.pair, search->pairs[way])
+                                : bytes_equal(way ? change.member : change.owner, search->user);
+            if (!same || !fits[way] || change.fate == FATE_NOT_MADE)
+                continue;
             json_decref(search->found);
             search->found = change_to_json(batch, &change);
         }
     }
 }
 
-bool history_last_change(State *state, Ids *ids, Pair pair, json_t **change, GError **error)
+bool history_last_change(State *state, const Schema *schema, Pair pair, json_t **change,
+                         GError **error)
 {
+    Ids *ids = schema->ids;
     g_autoptr(GString) forward = g_string_new(NULL);
     g_autoptr(GString) backward = g_string_new(NULL);
     change_pack_pair(forward, ids, pair);
     change_pack_pair(backward, ids, pair_reversed(pair));
-    Search search = {.pairs = {bytes_in(forward), bytes_in(backward)}};
+    Search search = {
+        .schema = schema,
+        .ends = {schema_entity_of(schema, pair.owner),
+                 pair.member == NO_USER ? NULL : schema_entity_of(schema, pair.member)},
+        .pairs = {bytes_in(forward), bytes_in(backward)}};
     if (pair.member == NO_USER) {
         search.user = unpack_bytes(&(Bytes){forward->str, forward->len});
         search.pairs[0].length--;

@@ -3,6 +3,7 @@
 
 #include "engine/change.h"
 #include "run/report.h"
+#include "truth/schema.h"
 
 /* The Report of each run that is kept, oldest first; or of run `id` alone. With no state, none. */
 GPtrArray *history_reports(State *state, int64_t id, GError **error);
@@ -18,4 +19,5 @@ bool history_visit_changes(State *state, int64_t run, ChangeVisit visit, void *d
 /* The last change to a pair, either way round, or to anything of a user if `pair.member` is
  * NO_USER.
  * `*change` is NULL if the journal has none. */
-bool history_last_change(State *state, Ids *ids, Pair pair, json_t **change, GError **error);
+bool history_last_change(State *state, const Schema *schema, Pair pair, json_t **change,
+                         GError **error);

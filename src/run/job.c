@@ -45,7 +45,8 @@ void job_free(Job *job)
     g_clear_error(&job->failure);
     g_string_free(job->retries, TRUE);
     g_clear_pointer(&job->touched, g_byte_array_unref);
-    g_free(job->newest_follow);
+    for (size_t i = 0; i < MOST_RELATIONS; i++)
+        g_free(job->newest_follows[i]);
     g_clear_pointer(&job->audit, audit_free);
     config_unref(job->config);
     g_free(job);
@@ -120,7 +121,6 @@ bool job_connect(Job *job, GError **error)
     job->lead.schema = job->host.schema;
     if (!bound)
         return false;
-    job->record.id_kind = (int)ids_kind(job->host.schema->ids);
     unsigned workers = memory_plan(config, &job->memory);
     job->context =
         (ReadContext){pool_new(workers), g_new0(Connections, workers), job, read_wait, read_check};
@@ -157,12 +157,13 @@ static bool survey(Job *job, void *data, GError **error)
            target->kind->survey(target, surveying->connections, job->host.full, error);
 }
 
-bool job_survey_target(Job *job, Target *target, Connections *connections, GError **error)
+bool job_ask_target(Job *job, Target *target, Connections *connections,
+                    bool (*step)(Job *job, void *data, GError **error), void *data, GError **error)
 {
     /* A lone server that is down stays so; sentinels may be in the middle of a failover. */
     double patience = job->config->redis.sentinels ? redis_patience(job->config) : 1;
     g_autoptr(GError) cause = NULL;
-    if (insist_for(job, connections, patience, survey, &(Surveying){target, connections}, &cause))
+    if (insist_for(job, connections, patience, step, data, &cause))
         return true;
     if (error_is(cause, ERROR_CONFIG))
         return fail(error, ERROR_MISFIT, "%s", cause->message);
@@ -170,6 +171,12 @@ bool job_survey_target(Job *job, Target *target, Connections *connections, GErro
         return fail_with(error, &cause);
     host_fail_target(&job->host, target, &cause);
     return true;
+}
+
+bool job_survey_target(Job *job, Target *target, Connections *connections, GError **error)
+{
+    return job_ask_target(job, target, connections, survey, &(Surveying){target, connections},
+                          error);
 }
 
 bool job_survey(Job *job, GError **error)

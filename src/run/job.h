@@ -21,10 +21,10 @@ typedef struct {
     Connections lead; /* the run's own thread's; the throttle borrows it during the load */
     ReadContext context;
     Throttle *throttle;
-    uint64_t memory;     /* what the run may use for its data */
-    Engine *engine;      /* borrowed */
-    Audit *audit;        /* NULL unless it is a full run beside a watch */
-    char *newest_follow; /* see truth_newest_follows */
+    uint64_t memory;                      /* what the run may use for its data */
+    Engine *engine;                       /* borrowed */
+    Audit *audit;                         /* NULL unless it is a full run beside a watch */
+    char *newest_follows[MOST_RELATIONS]; /* see truth_newest_follows */
     _Atomic uint64_t self_follows, duplicate_follows, null_follows;
 
     pthread_mutex_t mutex; /* for the rest */
@@ -60,6 +60,11 @@ bool job_insist(Job *job, bool (*step)(Job *job, void *data, GError **error), vo
 
 /* Connects, binds the configuration, and starts the workers. */
 bool job_connect(Job *job, GError **error);
+
+/* Performs a step that reads a target, again for a moment if that fails. If its Redis goes on
+ * failing, the target is out of the run, which goes on. For any thread. */
+bool job_ask_target(Job *job, Target *target, Connections *connections,
+                    bool (*step)(Job *job, void *data, GError **error), void *data, GError **error);
 
 /* The two halves of job_survey, for one target. The second is for any thread. */
 bool job_recall_layout(Job *job, Target *target, GError **error);

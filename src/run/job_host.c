@@ -6,6 +6,7 @@
 #include "engine/change.h"
 #include "run/job.h"
 #include "store/state/retries.h"
+#include "truth/counts.h"
 #include "truth/lookup.h"
 #include "truth/overview.h"
 
@@ -55,41 +56,55 @@ static bool verify_turn(Host *host, Connections *connections, GError **error)
     return lease_verify(((Job *)host)->lease, connections->db, error);
 }
 
-static bool later_follows(Host *host, Connections *connections, GArray *follows, GError **error)
+static bool later_follows(Host *host, Connections *connections, const Relation *relation,
+                          GArray *follows, GError **error)
 {
-    return truth_newest_follows(connections, &((Job *)host)->newest_follow, FOLLOWS_AT_A_TIME,
+    return truth_newest_follows(connections, relation,
+                                &((Job *)host)->newest_follows[relation->index], FOLLOWS_AT_A_TIME,
                                 follows, error);
 }
 
-static bool returned_follows(Connections *connections, const GArray *follows, GArray *returned,
-                             GError **error)
+static bool returned_follows(Connections *connections, const Relation *relation,
+                             const GArray *follows, GArray *returned, GError **error)
 {
     g_autoptr(GArray) reversed = pairs_new();
     for (size_t i = 0; i < follows->len; i++)
         pairs_add(reversed, pair_reversed(g_array_index(follows, Pair, i)));
-    return lookup_visit(connections->schema->follow, connections, LOOKUP_PAIRS, reversed,
-                        pairs_collect, returned, error);
+    return lookup_visit(relation->rows, connections, LOOKUP_PAIRS, reversed, pairs_collect,
+                        returned, error);
 }
 
-static bool owner_pairs(Connections *connections, const Target *target, User owner, GArray *pairs,
+static bool owner_pairs(Connections *connections, Target *target, User owner, GArray *pairs,
                         GError **error)
 {
-    bool followers = target->meaning.holds == HOLDS_FOLLOWERS;
+    if (target->limit)
+        return target->kind->review(target, connections, owner, pairs, pairs, error);
     g_autoptr(GArray) users = pairs_new();
     pairs_add(users, (Pair){owner, NO_USER});
-    if (!lookup_visit(connections->schema->follow, connections,
-                      followers ? LOOKUP_MEMBERS : LOOKUP_OWNERS, users, pairs_collect, pairs,
-                      error))
+    if (!truth_list_follows(connections, target->meaning, users, pairs, error))
         return false;
     guint kept = 0;
-    for (guint i = 0; i < pairs->len; i++) {
-        Pair follow = g_array_index(pairs, Pair, i);
-        Pair pair = target_entry_key(target, followers ? pair_reversed(follow) : follow);
-        if (pair.owner == owner)
-            g_array_index(pairs, Pair, kept++) = pair;
-    }
+    for (guint i = 0; i < pairs->len; i++)
+        if (g_array_index(pairs, Pair, i).owner == owner)
+            g_array_index(pairs, Pair, kept++) = g_array_index(pairs, Pair, i);
     pairs_sort_unique(g_array_set_size(pairs, kept));
     return true;
+}
+
+/* One key a command, as a cluster needs. */
+static bool delete_keys(Connections *connections, unsigned db, Bytes keys, GError **error)
+{
+    Redis *redis = connections_redis(connections, CONFIG_MAX_TARGETS, db);
+    g_autoptr(GError) cause = NULL;
+    /* A connection that has lain idle may have been closed, and deleting twice does no harm. */
+    for (int tries = 0; tries == 0 || (tries == 1 && error_is(cause, ERROR_CONNECTION)); tries++) {
+        g_clear_error(&cause);
+        for (Bytes rest = keys; rest.length > 0;)
+            redis_queue(redis, (Bytes[]){bytes_of("UNLINK"), unpack_bytes(&rest)}, 2, 1,
+                        (RedisReply){REPLY_SIZE, 0});
+        redis_flush(redis, REDIS_MASTER, NULL, NULL, &cause);
+    }
+    return !cause || fail_with(error, &cause);
 }
 
 static void list_difference(Host *host, const Entry *entry)
@@ -130,7 +145,8 @@ static void suspect_copies(Host *host, const Target *table, Pair pair, double se
     const Pair ways[] = {pair, pair_reversed(pair)};
     for (size_t i = 0; !table->remote && pair.member != NO_USER && i < host_targets(host); i++) {
         const Target *target = host_target(host, i);
-        bool copy = target->keyed && target->mode != MODE_MIRROR && !host->tallies[i].failed &&
+        bool copy = target->remote && target->shape != SHAPE_COUNT && target->mode != MODE_MIRROR &&
+                    !host->tallies[i].failed && target_relation(target) == target_relation(table) &&
                     target->meaning.holds == table->meaning.holds;
         for (size_t way = 0; copy && way < (table->shape == SHAPE_UNORDERED ? 2U : 1U); way++)
             engine_add(
@@ -171,12 +187,12 @@ const HostOps JOB_OPS = {
     .verify_turn = verify_turn,
     .read_truth = batch_read_truth,
     .check_not_empty = truth_check_not_empty,
-    .count_follows = truth_count_follows,
-    .count_users = truth_count_users,
+    .count_live = truth_count_live,
     .quiet_seconds = truth_quiet_seconds,
     .later_follows = later_follows,
     .returned_follows = returned_follows,
     .owner_pairs = owner_pairs,
+    .delete_keys = delete_keys,
     .confirmed = list_difference,
     .healed = suspect_copies,
     .left = retry_later,

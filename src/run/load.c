@@ -4,44 +4,73 @@
 #include "base/text.h"
 #include "truth/spellings.h"
 
+enum { COUNTED_BYTES = 1 << 20 };
+
 /* Nobody knows yet how much the ids will need, so under a small limit they get it all. */
 static int64_t load_allowance(const Job *job)
 {
     return MAX((int64_t)job->memory - (96 << 20), 0) / 2;
 }
 
-static Reading *load_add(Load *load, Job *job, const PairTable *source)
+static Reading *load_add(Load *load, Job *job, const PairTable *source, Allowance *allowance)
 {
-    Reading *reading = reading_new(&job->context, &load->allowance);
+    Reading *reading = reading_new(&job->context, allowance);
     g_ptr_array_add(load->all, reading);
     if (source)
         reading_start_table(reading, source, NULL);
     return reading;
 }
 
+bool relation_feeds_only_counters(const Schema *schema, const Relation *relation)
+{
+    for (size_t i = 0; i < schema->targets->len; i++) {
+        const Target *target = schema->targets->pdata[i];
+        if (target_relation(target) == relation &&
+            (target->shape != SHAPE_COUNT || target->meaning.holds == HOLDS_FRIENDS))
+            return false;
+    }
+    return true;
+}
+
 static uint64_t load_estimate(const Job *job)
 {
     const Schema *schema = job->host.schema;
-    uint64_t follows = schema->follow->table->estimated_rows;
-    uint64_t rows = follows + (schema->users ? schema->users->table->estimated_rows : 0);
+    g_autoptr(GPtrArray) sources = schema_truth_tables(schema);
+    uint64_t rows = 0;
+    for (size_t i = 0; i < sources->len; i++)
+        rows += ((const PairTable *)sources->pdata[i])->table->estimated_rows;
     for (size_t i = 0; i < schema->targets->len; i++) {
         const Target *target = job_target(job, i);
+        uint64_t follows =
+            target->shape == SHAPE_COUNT ? 0 : target_relation(target)->rows->table->estimated_rows;
         rows += target->source ? target->source->table->estimated_rows
                                : follows / (target->section->holds == HOLDS_FRIENDS ? 2 : 1);
     }
     return rows;
 }
 
+static uint64_t rows_read(const Reading *reading)
+{
+    return reading ? reading->rows + reading->nulls + reading->strangers : 0;
+}
+
 static void load_count(Load *load, Job *job)
 {
-    job->host.follows = load->follow->rows + load->follow->nulls + load->follow->strangers;
-    job->host.users =
-        load->users ? load->users->rows + load->users->nulls + load->users->strangers : 0;
-    job->null_follows = load->follow->nulls;
-    if (load->follow->strangers)
-        notes_add(job->host.schema->notes, NULL, NULL,
-                  "%s follow rows hold something that is not an id, and count for nothing",
-                  text_count(load->follow->strangers).text);
+    const Schema *schema = job->host.schema;
+    for (size_t i = 0; i < schema->relations->len; i++) {
+        const Relation *relation = schema_relation_at(schema, i);
+        const Reading *reading = load->relations[i];
+        uint64_t *sizes = job->host.truth_sizes[i];
+        sizes[PART_ROWS] = rows_read(reading);
+        sizes[PART_FROM] = rows_read(load->entities[ids_space(relation->from->ids)]);
+        sizes[PART_TO] = rows_read(load->entities[ids_space(relation->to->ids)]);
+        if (reading && relation == schema->follow)
+            job->null_follows = reading->nulls;
+        if (reading && reading->strangers)
+            notes_add(schema->notes, NULL, NULL,
+                      "%s %s rows hold something that is not an id, and count for nothing",
+                      text_count(reading->strangers).text, section_name(relation->section));
+    }
     for (size_t i = 0; i < job->host.schema->targets->len; i++) {
         Reading *reading = load->targets[i];
         if (!reading)
@@ -79,20 +108,34 @@ Load *load_perform(Job *job, GError **error)
     load->allowance.bytes = load_allowance(job);
     load->all = g_ptr_array_new_with_free_func((GDestroyNotify)reading_free);
     load->excludes = g_ptr_array_new();
-    load->follow = load_add(load, job, schema->follow);
-    if (schema->users)
-        load->users = load_add(load, job, schema->users);
+    load->counted.bytes = COUNTED_BYTES;
+    for (size_t i = 0; i < schema->targets->len; i++) {
+        const Relation *relation = target_relation(job_target(job, i));
+        if (!load->relations[relation->index])
+            load->relations[relation->index] = load_add(
+                load, job, relation->rows,
+                relation_feeds_only_counters(schema, relation) ? &load->counted : &load->allowance);
+    }
+    for (size_t i = 0; i < schema->entities->len; i++) {
+        const Entity *entity = schema->entities->pdata[i];
+        if (entity->rows)
+            load->entities[ids_space(entity->ids)] =
+                load_add(load, job, entity->rows, &load->allowance);
+    }
     for (size_t i = 0; i < schema->excludes->len; i++)
-        g_ptr_array_add(load->excludes, load_add(load, job, schema->excludes->pdata[i]));
+        g_ptr_array_add(load->excludes,
+                        load_add(load, job, schema->excludes->pdata[i], &load->allowance));
     for (size_t i = 0; i < schema->targets->len; i++) {
         Target *target = job_target(job, i);
         if (!job->host.tallies[i].failed)
-            target->kind->scan(target, load->targets[i] = load_add(load, job, NULL));
+            target->kind->scan(target,
+                               load->targets[i] = load_add(load, job, NULL, &load->allowance));
     }
     if (!pool_wait(job->context.pool, error))
         return NULL;
     load->finished = clock_monotonic();
     load_count(load, job);
+    load->users = ids_count(schema->ids);
     schema->loaded = true;
     return connections_join_spellings(&job->lead, error) && check_numbers(job, error)
                ? g_steal_pointer(&load)

@@ -138,7 +138,7 @@ static bool galera_admit(const Config *config, const Rows *variables, Db *db, GE
 
 static bool spider_admit_table(const Section *section, Db *db, GError **error)
 {
-    if (!section || !section->table)
+    if (!section->table)
         return true;
     g_autoptr(Table) table = table_read(db, section->table, error);
     if (!table) {
@@ -157,13 +157,12 @@ static bool spider_admit(const Config *config, const Rows *variables, Db *db, GE
 {
     if (config->mysql.primary_check || !status_find(variables, "spider_support_xa"))
         return true;
-    const GPtrArray *lists[] = {config->excludes, config->targets};
-    for (size_t list = 0; list < G_N_ELEMENTS(lists); list++)
-        for (size_t i = 0; i < lists[list]->len; i++)
-            if (!spider_admit_table(lists[list]->pdata[i], db, error))
-                return false;
-    return spider_admit_table(config->follow, db, error) &&
-           spider_admit_table(config->users, db, error);
+    g_autoptr(GPtrArray) sections = config_truth_sections(config);
+    g_ptr_array_extend(sections, config->targets, NULL, NULL);
+    for (size_t i = 0; i < sections->len; i++)
+        if (!spider_admit_table(sections->pdata[i], db, error))
+            return false;
+    return true;
 }
 
 bool primary_verify(const Config *config, Db *db, GError **error)

@@ -4,16 +4,11 @@
 #include "run/report.h"
 #include "store/state/retries.h"
 
-typedef struct {
-    int id_kind;
-    Report *report;
-} OpenRun;
-
 static void collect_run(const JournalRun *run, void *runs)
 {
-    OpenRun open = {run->id_kind, report_from_text(run->report)};
-    open.report->run = run->id;
-    g_array_append_val((GArray *)runs, open);
+    Report *report = report_from_text(run->report);
+    report->run = run->id;
+    g_ptr_array_add(runs, report);
 }
 
 static void collect_changes(const JournalBatch *batch, void *retries)
@@ -23,17 +18,14 @@ static void collect_changes(const JournalBatch *batch, void *retries)
         retry_list_add(retries, batch->target, change.pair, false);
 }
 
-static bool recover_run(State *state, const OpenRun *open, GError **error)
+static bool recover_run(State *state, Report *report, GError **error)
 {
-    Report *report = open->report;
     g_autoptr(GError) crash = NULL;
     fail(&crash, ERROR_FAILED,
          "the process ended during the run; what it had in flight is looked at again");
     report_set_failure(report, crash, true);
     g_autofree char *text = report_to_text(report);
-    if (!journal_save_run(
-            state, &(JournalRun){.id = report->run, .id_kind = open->id_kind, .report = text},
-            error) ||
+    if (!journal_save_run(state, &(JournalRun){.id = report->run, .report = text}, error) ||
         !report_remember(state, report, error))
         return false;
     /* An undo is finished by running it again: a repair would reverse it. */
@@ -52,13 +44,10 @@ static bool recover_run(State *state, const OpenRun *open, GError **error)
 
 int recover_runs(State *state, GError **error)
 {
-    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(OpenRun));
+    g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)report_free);
     bool ok = journal_visit_runs(state, 0, true, collect_run, runs, error);
-    for (size_t i = 0; i < runs->len; i++) {
-        const OpenRun *open = &g_array_index(runs, OpenRun, i);
-        ok = ok && state_begin(state, true, error) &&
-             state_end(state, recover_run(state, open, error), error);
-        report_free(open->report);
-    }
+    for (size_t i = 0; ok && i < runs->len; i++)
+        ok = state_begin(state, true, error) &&
+             state_end(state, recover_run(state, runs->pdata[i], error), error);
     return ok ? (int)runs->len : -1;
 }

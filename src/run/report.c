@@ -18,12 +18,19 @@ static void target_report_clear(void *data)
     g_free(target->error);
 }
 
+static void relation_report_clear(void *data)
+{
+    g_free(((RelationReport *)data)->name);
+}
+
 Report *report_new(void)
 {
     Report *report = g_new0(Report, 1);
     report->outcome = OUTCOME_RUNNING;
     report->targets = g_array_new(FALSE, FALSE, sizeof(TargetReport));
     g_array_set_clear_func(report->targets, target_report_clear);
+    report->relations = g_array_new(FALSE, FALSE, sizeof(RelationReport));
+    g_array_set_clear_func(report->relations, relation_report_clear);
     return report;
 }
 
@@ -33,6 +40,7 @@ void report_free(Report *report)
         return;
     g_free(report->trigger);
     g_free(report->reason);
+    g_array_unref(report->relations);
     g_array_unref(report->targets);
     g_strfreev(report->notes);
     g_free(report);
@@ -83,20 +91,27 @@ json_t *report_to_json(const Report *report)
         json_object_set_new(counts, "error", json_printable(target->error));
         json_object_set_new(targets, target->name, counts);
     }
+    json_t *relations = report->relations->len ? json_object() : NULL;
+    for (size_t i = 0; i < report->relations->len; i++) {
+        const RelationReport *relation = &g_array_index(report->relations, RelationReport, i);
+        json_object_set_new(relations, relation->name,
+                            json_pack("{sI}", "rows", (json_int_t)relation->rows));
+    }
     for (Phase phase = 0; phase < PHASES; phase++)
         json_object_set_new(phases, PHASE_NAMES[phase], json_seconds(report->phases[phase]));
     for (char **note = report->notes; note && *note; note++)
         json_array_append_new(notes, json_printable(*note));
     return json_pack(
-        "{so? ss ss ss? sI so sb so* sI sI sI sI so so so so* ss* so*}", "run",
+        "{so? ss ss ss? sI so sb so* sI sI sI sI so* so so so so* ss* so*}", "run",
         report->run ? json_integer(report->run) : NULL, "outcome", OUTCOME_NAMES[report->outcome],
         "kind", RUN_KIND_NAMES[report->kind], "trigger", report->trigger, "started",
         (json_int_t)report->started, "seconds", json_seconds(report->seconds), "full", report->full,
         "undoes", report->undoes ? json_integer(report->undoes) : NULL, "follow_rows",
         (json_int_t)report->follow_rows, "self_follows", (json_int_t)report->self_follows,
         "duplicate_follows", (json_int_t)report->duplicate_follows, "null_follows",
-        (json_int_t)report->null_follows, "targets", targets, "phases", phases, "notes", notes,
-        "exit", report->outcome == OUTCOME_RUNNING ? NULL : json_integer(report->exit), "cause",
+        (json_int_t)report->null_follows, "relations", relations, "targets", targets, "phases",
+        phases, "notes", notes, "exit",
+        report->outcome == OUTCOME_RUNNING ? NULL : json_integer(report->exit), "cause",
         report->cause ? CAUSE_NAMES[report->cause] : NULL, "reason",
         json_printable(report->reason));
 }
@@ -140,6 +155,10 @@ Report *report_from_json(const json_t *json)
         report->phases[phase] = json_number_at(json_object_get(json, "phases"), PHASE_NAMES[phase]);
     const char *name;
     json_t *each, *notes = json_object_get(json, "notes");
+    json_object_foreach (json_object_get(json, "relations"), name, each)
+        g_array_append_vals(
+            report->relations,
+            &(RelationReport){g_strdup(name), (uint64_t)json_integer_at(each, "rows")}, 1);
     json_object_foreach (json_object_get(json, "targets"), name, each) {
         TargetReport target = {.name = g_strdup(name),
                                .error = g_strdup(json_text_at(each, "error"))};

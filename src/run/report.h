@@ -53,6 +53,11 @@ typedef struct {
 } TargetReport;
 
 typedef struct {
+    char *name;
+    uint64_t rows;
+} RelationReport;
+
+typedef struct {
     int64_t run; /* 0 if it is not recorded */
     int64_t undoes, started;
     RunKind kind;
@@ -64,8 +69,9 @@ typedef struct {
     ExitStatus exit;
     char *reason;
     uint64_t follow_rows, self_follows, duplicate_follows, null_follows;
-    GArray *targets; /* of TargetReport */
-    GStrv notes;     /* may be NULL */
+    GArray *relations; /* of RelationReport: those beside [follow] */
+    GArray *targets;   /* of TargetReport */
+    GStrv notes;       /* may be NULL */
 } Report;
 
 Report *report_new(void);

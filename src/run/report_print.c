@@ -17,6 +17,11 @@ static GString *headline(const Report *report)
                            text_duration(report->seconds).text);
     if (report->follow_rows)
         g_string_append_printf(line, ", %s follows", text_count(report->follow_rows).text);
+    for (size_t i = 0; i < report->relations->len; i++) {
+        const RelationReport *relation = &g_array_index(report->relations, RelationReport, i);
+        g_string_append_printf(line, ", %s rows of %s", text_count(relation->rows).text,
+                               relation->name);
+    }
     return line;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "engine/pace.h"
+#include "engine/stale.h"
 #include "run/gather.h"
 #include "run/scan.h"
 #include "run/summary.h"
@@ -19,29 +20,31 @@ static Gathering gathering_for(Job *job)
 }
 
 /* While the application has writes under way, a wrong counter can be right by chance. */
-static bool count_further_looks(Job *job, uint8_t *looks, GError **error)
+static bool count_further_looks(Job *job, const Relation *relation, uint8_t *looks, GError **error)
 {
     double settle = job->config->settle == CONFIG_AUTO ? PACE_MARGIN : job->config->settle;
     double quiet = settle;
     bool counters = false;
     for (size_t i = 0; i < host_targets(&job->host); i++)
-        counters |= job_target(job, i)->accumulates;
-    bool ok = !counters || settle == 0 || truth_quiet_seconds(&job->lead, &quiet, error);
-    *looks = quiet < settle ? FURTHER_LOOKS : 0;
+        counters |=
+            job_target(job, i)->accumulates && target_relation(job_target(job, i)) == relation;
+    bool ok = !counters || settle == 0 || truth_quiet_seconds(&job->lead, relation, &quiet, error);
+    *looks = quiet < settle ? FURTHER_LOOKS : *looks;
     return ok;
 }
 
 /* The scan saw them only once. */
-static bool gather_recent_counters(Job *job, void *data G_GNUC_UNUSED, GError **error)
+static bool gather_recent_counters(Job *job, void *relation, GError **error)
 {
     Gathering gathering = gathering_for(job);
     g_autoptr(GArray) follows = pairs_new();
     g_autofree char *newest = NULL;
-    bool ok = count_further_looks(job, &gathering.model.looks, error) &&
+    bool ok = count_further_looks(job, relation, &gathering.model.looks, error) &&
               (!gathering.model.looks ||
-               truth_newest_follows(&job->lead, &newest, RECENT_FOLLOWS, follows, error));
+               truth_newest_follows(&job->lead, relation, &newest, RECENT_FOLLOWS, follows, error));
     for (size_t i = 0; ok && i < follows->len; i++)
-        ok = gather_counters_of_follow(&gathering, g_array_index(follows, Pair, i), error);
+        ok =
+            gather_counters_of_follow(&gathering, relation, g_array_index(follows, Pair, i), error);
     return ok;
 }
 
@@ -52,7 +55,11 @@ static bool suspect_everyone(Job *job, GError **error)
     if (!load || !workers_new_engine(job) || !scan_perform(job, load, error))
         return false;
     audit_end_scan(job->audit, &job->lead);
-    return job_insist(job, gather_recent_counters, NULL, error);
+    const GPtrArray *relations = job->host.schema->relations;
+    for (size_t i = 0; i < relations->len; i++)
+        if (!job_insist(job, gather_recent_counters, relations->pdata[i], error))
+            return false;
+    return true;
 }
 
 static bool gather_some(Job *job, void *data G_GNUC_UNUSED, GError **error)
@@ -66,13 +73,16 @@ static bool gather_some(Job *job, void *data G_GNUC_UNUSED, GError **error)
     char **typed = job->request->users;
     if (!typed)
         return gather_retries(&gathering, error);
-    size_t count = g_strv_length(typed);
-    g_autofree User *users = g_new(User, count + 1);
-    for (size_t i = 0; i < count; i++)
-        if (!gather_find_user(job, typed[i], &users[i], error))
+    g_autoptr(GArray) users = g_array_new(FALSE, FALSE, sizeof(User));
+    for (; *typed; typed++)
+        if (!gather_find_users(job, *typed, users, error))
             return false;
-    return count_further_looks(job, &gathering.model.looks, error) &&
-           gather_users(&gathering, users, count, error);
+    gathering.model.looks = 0;
+    for (size_t i = 0; i < job->host.schema->relations->len; i++)
+        if (!count_further_looks(job, schema_relation_at(job->host.schema, i),
+                                 &gathering.model.looks, error))
+            return false;
+    return gather_users(&gathering, (User *)(void *)users->data, users->len, error);
 }
 
 static bool suspect_some(Job *job, GError **error)
@@ -87,7 +97,7 @@ static bool recheck_touched_counters(Job *job, GError **error)
     g_autoptr(GByteArray) touched = g_steal_pointer(&job->touched);
     Gathering gathering = gathering_for(job);
     for (User user = 0; touched && user < touched->len; user++)
-        if (touched->data[user] && !gather_counters(&gathering, user, error))
+        if (touched->data[user] && !gather_counters(&gathering, NULL, user, error))
             return false;
     return !touched || workers_drain(job, true, error);
 }
@@ -123,6 +133,8 @@ Report *run_perform(Config *config, const RunRequest *request, Control *control,
     if (job_open_state(job, &failure))
         (request->kind == RUN_UNDO ? undo_perform : run_steps)(job, &failure);
     g_clear_pointer(&job->engine, engine_free);
+    if (job->holds_lease)
+        stale_catch_up(&job->host, &job->lead, failure ? NULL : &failure);
     if (!failure)
         audit_judge(job->audit, &job->host, &job->lead);
     return summary_finish(job, failure);

@@ -21,6 +21,17 @@ static TargetReport summary_target(Job *job, size_t index)
     return target;
 }
 
+/* Counters with filters see a relation each in their own way; this is the most that any saw. */
+static uint64_t relation_rows(const Job *job, const Section *section)
+{
+    const Schema *schema = job->host.schema;
+    uint64_t rows = 0;
+    for (size_t i = 0; schema && i < schema->relations->len; i++)
+        if (schema_relation_at(schema, i)->section == section)
+            rows = MAX(rows, job->host.truth_sizes[i][PART_ROWS]);
+    return rows;
+}
+
 static Report *summary_counts(Job *job)
 {
     Report *report = report_new();
@@ -32,7 +43,13 @@ static Report *summary_counts(Job *job)
     report->seconds = control_progress(job->control).seconds;
     for (Phase phase = 0; phase < PHASES; phase++)
         report->phases[phase] = control_phase_seconds(job->control, phase);
-    report->follow_rows = job->host.follows;
+    report->follow_rows = relation_rows(job, job->config->follow);
+    for (size_t i = 0; job->host.full && i < job->config->relations->len; i++) {
+        const Section *relation = job->config->relations->pdata[i];
+        g_array_append_vals(
+            report->relations,
+            &(RelationReport){g_strdup(relation->name), relation_rows(job, relation)}, 1);
+    }
     report->self_follows = job->self_follows;
     report->duplicate_follows = job->duplicate_follows;
     report->null_follows = job->null_follows;

@@ -219,7 +219,8 @@ Follows *input_read(FILE *file, const char *name, CaseRule rule, const Question 
 {
     g_autoptr(Follows) follows = follows_new();
     follows->ids = ids_new(ID_TEXT, rule != CASE_MATCH);
-    g_autoptr(EdgeWriter) writer = edge_writer_new(follows->edges, follows->ids, 0, 0);
+    g_autoptr(EdgeWriter) writer =
+        edge_writer_new(follows->edges, follows->ids, follows->ids, 0, 0);
     g_autoptr(GArray) first_lines = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autofree InputReader *reader = g_new(InputReader, 1);
     *reader = (InputReader){file, name, rule, follows->ids, writer, first_lines, .line = 1};

@@ -34,9 +34,9 @@ static bool load_everything(Follows *follows, Connections *lead, const Question 
     ReadContext context = {pool, workers, NULL, read_wait, read_check};
     Reading *edges = reading_new(&context, NULL), *users = reading_new(&context, NULL);
     Reading *excluded = reading_new(&context, NULL);
-    reading_start_table(edges, schema->follow, NULL);
-    if (schema->users)
-        reading_start_table(users, schema->users, NULL);
+    reading_start_table(edges, schema->follow->rows, NULL);
+    if (schema->follow->from->rows)
+        reading_start_table(users, schema->follow->from->rows, NULL);
     for (size_t i = 0; question->mutual && i < schema->excludes->len; i++)
         reading_start_table(excluded, schema->excludes->pdata[i], NULL);
     bool done = pool_wait(pool, error) && connections_join_spellings(&workers[0], error);
@@ -112,8 +112,8 @@ static bool vicinity_add(Vicinity *vicinity, LookupKind kind, const GArray *want
                          GError **error)
 {
     g_autoptr(GArray) copy = g_array_copy((GArray *)wanted);
-    return look_up(vicinity->connections, vicinity->connections->schema->follow, kind, copy, live,
-                   error);
+    return look_up(vicinity->connections, vicinity->connections->schema->follow->rows, kind, copy,
+                   live, error);
 }
 
 /* Adds the friends of those in the middle, and to `met`, the pairs that an exclusion may forbid.
@@ -155,7 +155,8 @@ static bool vicinity_mark_users(const Vicinity *vicinity, GError **error)
     g_autoptr(GArray) ends = pairs_all_reversed(vicinity->edges);
     g_array_append_vals(ends, vicinity->edges->data, vicinity->edges->len);
     g_autoptr(GArray) live = pairs_new();
-    if (!look_up(vicinity->connections, schema->users, LOOKUP_OWNERS, ends, live, error))
+    if (!look_up(vicinity->connections, schema->follow->from->rows, LOOKUP_OWNERS, ends, live,
+                 error))
         return false;
     for (size_t i = 0; i < live->len; i++)
         ids_number_one(schema->ids, ids_get(schema->ids, pair_at(live, i).owner), SEEN_IN_USERS);
@@ -185,12 +186,13 @@ static bool vicinity_gather(Vicinity *vicinity, GArray *excluded, GError **error
     if (question->max_followers &&
         !vicinity_add(vicinity, LOOKUP_MEMBERS, vicinity->middle, edges, error))
         return false;
-    return !vicinity->connections->schema->users || vicinity_mark_users(vicinity, error);
+    return !vicinity->connections->schema->follow->from->rows ||
+           vicinity_mark_users(vicinity, error);
 }
 
 static bool spool_pairs(Spool *spool, Ids *ids, const GArray *pairs, GError **error)
 {
-    g_autoptr(EdgeWriter) writer = edge_writer_new(spool, ids, 0, 0);
+    g_autoptr(EdgeWriter) writer = edge_writer_new(spool, ids, ids, 0, 0);
     for (size_t i = 0; i < pairs->len; i++) {
         edge_writer_value(writer, pair_at(pairs, i).owner | EDGES_OWNER);
         edge_writer_value(writer, pair_at(pairs, i).member);
@@ -223,7 +225,7 @@ static bool load_vicinity(Follows *follows, Connections *connections, const Ques
 Follows *load_follows(Config *config, const Question *question, GError **error)
 {
     g_autoptr(Db) db = db_connect(&config->mysql, NULL, error);
-    g_autoptr(Schema) schema = db ? schema_open(config, db, NULL, error) : NULL;
+    g_autoptr(Schema) schema = db ? schema_open(config, true, db, NULL, error) : NULL;
     if (!schema)
         return NULL;
     g_auto(Connections) connections = {.schema = schema, .db = g_steal_pointer(&db)};
@@ -231,7 +233,7 @@ Follows *load_follows(Config *config, const Question *question, GError **error)
     if (!(question->typed_count ? load_vicinity : load_everything)(follows, &connections, question,
                                                                    error))
         return NULL;
-    follows->required = schema->users ? SEEN_IN_USERS : 0;
+    follows->required = schema->follow->from->rows ? SEEN_IN_USERS : 0;
     follows->ids = schema_renew_ids(schema);
     return g_steal_pointer(&follows);
 }

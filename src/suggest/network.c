@@ -98,8 +98,8 @@ static bool network_take(Network *network, Follows *given, const Question *quest
                     ids_get(follows->ids, follows->asked[i]), question->json);
     }
     User count = network->names.count;
-    EdgeView edges = {follows->edges, BY_MEMBER, places, places, NULL};
-    EdgeView excluded = {follows->excluded, BY_EITHER, places, places, NULL};
+    EdgeView edges = {follows->edges, BY_MEMBER, places, places, NULL, NULL};
+    EdgeView excluded = {follows->excluded, BY_EITHER, places, places, NULL, NULL};
     return adjacency_build(fans, &edges, 0, count, error) &&
            adjacency_build(&network->excluded, &excluded, 0, count, error);
 }

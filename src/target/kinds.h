@@ -3,7 +3,8 @@
 
 #include "target/target.h"
 
-extern const TargetKind TABLE_TARGET, CACHE_TARGET, FLAG_TARGET, COUNTER_TARGET;
+extern const TargetKind TABLE_TARGET, SETS_TARGET, PAIR_KEYS_TARGET, REDIS_COUNTER_TARGET,
+    FLAG_TARGET, COUNTER_TARGET;
 
 /* Binds a target and adds it to `schema`. */
 Target *target_open(Schema *schema, const Section *section, Db *db, GError **error);

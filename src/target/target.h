@@ -1,4 +1,4 @@
-/* Something derived from the follow table. A target reads and writes what it is told to; settling,
+/* Something derived from a relation. A target reads and writes what it is told to; settling,
  * guards, retries, the journal and reports are written once, in engine/. */
 #pragma once
 
@@ -18,20 +18,22 @@ typedef struct {
     GArray *members;
 
     /* From `observe`. */
-    int64_t have;        /* live rows; 1 for a member or a set flag; a counter's value */
-    bool absent;         /* the owner has no key, or no counter row */
-    bool exempt;         /* not ours to judge */
-    int64_t lifetime;    /* of the key, in milliseconds; 0 is for ever */
-    Pair spelt;          /* in a keyed target: the spellings that it has, or is to get */
-    Bytes image;         /* all that the target holds for the pair, enough to bring it back */
+    int64_t have;     /* live rows; 1 for a member or a set flag; a counter's value */
+    bool absent;      /* the owner has no key, or no counter row */
+    bool at_limit;    /* its owner has all the members that it may, so one more displaces another */
+    bool exempt;      /* not ours to judge */
+    int64_t lifetime; /* of the key, in milliseconds; 0 is for ever */
+    Pair spelt;       /* in a remote target: the spellings that it has, or is to get */
+    Bytes image;      /* all that the target holds for the pair, enough to bring it back */
     const char *problem; /* why it cannot be changed */
 
     /* For `write` and `restore`. */
     int64_t want;
     int64_t slack; /* how far a counter may have moved since, for the same change to apply */
     Bytes wanted_image;
-    bool may_create; /* an absent key, with `lifetime` */
-    bool made;       /* set by the target once the change is made */
+    Bytes row_values; /* see batch_read_row_values */
+    bool may_create;  /* an absent key, with `lifetime` */
+    bool made;        /* set by the target once the change is made */
 } Entry;
 
 /* Entries of one target, with each owner's together. */
@@ -60,7 +62,11 @@ struct Target {
     PairTable *source; /* its table, if it has one */
     Meaning meaning;
     Shape shape;
-    CacheMode mode;   /* how complete it must be */
+    CacheMode mode;    /* how complete it must be */
+    unsigned limit;    /* an owner holds at most so many members, which `review` picks; or 0 */
+    GStrv invalidates; /* the patterns of the Redis keys that a change makes stale */
+    bool spares_own;  /* a user may hold themselves regardless, as a feed has its reader's own posts
+                       */
     bool keyed;       /* an absent owner is made whole or not at all, and repeats mean nothing */
     bool expires;     /* from `survey`: most keys carry a TTL */
     bool found_empty; /* `survey`, or else the last full run, found that nothing matches its name */
@@ -101,6 +107,10 @@ struct TargetKind {
     bool (*gather)(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                    GError **error);
 
+    /* With a `limit`: adds the pairs that `owner` lacks, and those that it should not have. */
+    bool (*review)(Target *target, Connections *connections, User owner, GArray *missing,
+                   GArray *extra, GError **error);
+
     /* Takes no locks. A count also reads its truth here, so that both are of one moment. */
     BatchOperation observe;
 
@@ -109,6 +119,9 @@ struct TargetKind {
      * ERROR_REJECTED or ERROR_TOO_BIG, a smaller batch may succeed. */
     BatchOperation write, restore;
 };
+
+/* Binds the table of a target's section. */
+PairTable *target_open_table(const Target *target, Db *db, GError **error);
 
 static inline Redis *target_redis(Connections *connections, const Target *target)
 {
@@ -121,6 +134,34 @@ bool batch_read_truth(Connections *connections, const Batch *batch, GError **err
 
 /* For the `observe` of a count. */
 bool batch_read_counts(Connections *connections, const Batch *batch, GError **error);
+
+/* Sets `row_values` of the entries of one target that are due to be added; see truth_row_values. */
+bool batch_read_row_values(Connections *connections, const Batch *batch, const char *columns,
+                           GError **error);
+
+/* Packs the keys that a change to the entry makes stale. */
+void entry_pack_stale_keys(const Entry *entry, GString *keys);
+
+static inline const Relation *target_relation(const Target *target)
+{
+    return target->meaning.relation;
+}
+
+static inline Entity *target_owners(const Target *target)
+{
+    return meaning_owners(target->meaning);
+}
+
+static inline Entity *target_members(const Target *target)
+{
+    return meaning_members(target->meaning);
+}
+
+/* Whether it has entries for `user` as their owner. */
+static inline bool target_takes_owner(const Target *target, User user)
+{
+    return target->schema->entities->len == 1 || entity_has(target_owners(target), user);
+}
 
 /* The entries of `target` that a follow from the owner to the member bears on; returns how many. */
 size_t target_entries_of(const Target *target, Pair follow, Pair entries[2]);
@@ -139,13 +180,27 @@ static inline uint64_t change_amount(const Target *target, int64_t have, int64_t
     return target->shape == SHAPE_COUNT ? have != want : (uint64_t)ABS(have - want);
 }
 
+static inline bool target_spares(const Target *target, Pair pair)
+{
+    return target->spares_own && pair.owner == pair.member;
+}
+
+/* The amount nearest to `have` that the entry's truth allows. A partial target may hold a pair any
+ * number of times. */
+static inline int64_t entry_nearest_true(const Entry *entry, int64_t have)
+{
+    bool any = entry->target->mode == MODE_PARTIAL && entry->most > 0 && have > 0;
+    return any ? have : CLAMP(have, (int64_t)entry->least, (int64_t)entry->most);
+}
+
 /* The right amount that is nearest to `have`, for an entry that was observed. */
 static inline int64_t entry_nearest_right(const Entry *entry, int64_t have)
 {
     CacheMode mode = entry->target->mode;
-    if (entry->exempt || (entry->absent && mode != MODE_MIRROR))
+    if (entry->exempt || (entry->absent && mode != MODE_MIRROR) ||
+        (mode == MODE_PARTIAL && have == 0))
         return have;
-    return CLAMP(have, mode == MODE_PARTIAL ? 0 : (int64_t)entry->least, (int64_t)entry->most);
+    return entry_nearest_true(entry, have);
 }
 
 /* How many of the target's rows, members or counters an observed entry is. */
@@ -156,7 +211,7 @@ static inline uint64_t entry_size(const Entry *entry)
 
 static inline Pair entry_spelling(const Entry *entry)
 {
-    return entry->target->keyed ? entry->spelt : entry->pair;
+    return entry->target->remote ? entry->spelt : entry->pair;
 }
 
 /* The opposite direction, a swapped flag and a lazy mirror show only in a full run. */

@@ -135,11 +135,10 @@ void lookup_append_pairs(GString *sql, const PairTable *source, Ids *ids, const 
 /* Rows on their way into a Found, until their ids have been numbered together. */
 typedef struct {
     const PairTable *source;
-    Ids *ids;
     Found *found;
     const PairMap *wanted; /* optional */
     bool wanted_by_member, row_ids;
-    GString *scratch;
+    GString *scratch[2];
     GStringChunk *texts;
     size_t count;
     Id owners[256], members[256];
@@ -152,14 +151,15 @@ static void intake_flush(Intake *intake)
     User owners[G_N_ELEMENTS(intake->rows)], members[G_N_ELEMENTS(intake->rows)];
     /* Only live rows may mark a user as one of the users. */
     unsigned seen = source->member ? source->owner_seen : SEEN_IN_TABLE;
-    ids_number(intake->ids, intake->owners, intake->count, seen, owners);
+    ids_number(source->owners->ids, intake->owners, intake->count, seen, owners);
     if (source->member)
-        ids_number(intake->ids, intake->members, intake->count, source->member_seen, members);
+        ids_number(source->members->ids, intake->members, intake->count, source->member_seen,
+                   members);
     for (size_t i = 0; i < intake->count; i++) {
         Row *row = &intake->rows[i];
         row->pair = (Pair){owners[i], source->member ? members[i] : NO_USER};
-        if (!source->member && source->kind == ID_TEXT && (row->state & ROW_LIVE))
-            ids_number_one(intake->ids, intake->owners[i], source->owner_seen);
+        if (!source->member && source->owners->kind == ID_TEXT && (row->state & ROW_LIVE))
+            ids_number_one(source->owners->ids, intake->owners[i], source->owner_seen);
         User end = intake->wanted_by_member ? row->pair.member : row->pair.owner;
         if (intake->wanted && !pair_map_get(intake->wanted, (Pair){end, NO_USER}))
             continue;
@@ -182,20 +182,18 @@ static Bytes intake_keep(Intake *intake, Bytes bytes)
     return bytes;
 }
 
-static bool intake_id(Intake *intake, const Field *field, Id *id)
-{
-    if (!field_to_id(intake->source->kind, field, intake->scratch, id))
-        return false;
-    id->text = intake_keep(intake, id->text);
-    return true;
-}
-
-static bool intake_add(Intake *intake, const Field *ends, Row row, GError **error)
+static bool intake_add(Intake *intake, const Field *fields, Row row, GError **error)
 {
     size_t at = intake->count;
-    if (!intake_id(intake, &ends[0], &intake->owners[at]) ||
-        (intake->source->member && !intake_id(intake, &ends[1], &intake->members[at])))
-        return pair_table_check_strangers(intake->source, ends, row.state, error);
+    Id ends[2] = {0};
+    bool whole, ok = pair_table_read_ends(intake->source, fields, row.state, intake->scratch, ends,
+                                          &whole, error);
+    if (!ok || !whole)
+        return ok;
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++)
+        ends[i].text = intake_keep(intake, ends[i].text);
+    intake->owners[at] = ends[0];
+    intake->members[at] = ends[1];
     intake->rows[at] = row;
     intake->rows[at].values = intake_keep(intake, row.values);
     if (++intake->count == G_N_ELEMENTS(intake->rows))
@@ -275,16 +273,16 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
     if (!pair_table_begin_read(source, db, lookup->lock != LOCK_NONE, error))
         return false;
 
-    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) owner = g_string_new(NULL);
+    g_autoptr(GString) member = g_string_new(NULL);
     g_autoptr(GStringChunk) texts = g_string_chunk_new(16384);
     Ids *ids = connections->schema->ids;
     Intake intake = {.source = source,
-                     .ids = ids,
                      .found = found,
                      .wanted = wanted,
                      .wanted_by_member = lookup->kind == LOOKUP_MEMBERS,
                      .row_ids = row_ids,
-                     .scratch = scratch,
+                     .scratch = {owner, member},
                      .texts = texts};
     size_t first = found->rows->len;
     if (!lookup->columns && (lookup->kind != LOOKUP_PAIRS || !index)) {
@@ -298,7 +296,7 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
     intake_flush(&intake);
     if (!connections_join_spellings(connections, error))
         return false;
-    for (size_t i = first; connections->schema->collation && i < found->rows->len; i++) {
+    for (size_t i = first; pair_table_is_collated(source) && i < found->rows->len; i++) {
         Row *row = &g_array_index(found->rows, Row, i);
         row->pair = pair_canonical(ids, row->pair);
     }
@@ -317,7 +315,7 @@ static bool lookup_by_scan(const PairTable *source, Connections *connections, co
 {
     g_autoptr(GString) condition = g_string_new(NULL);
     /* Streaming bare ids costs the server less than searching a long list for each row. */
-    bool streams = !lookup->columns && !connections->schema->collation;
+    bool streams = !lookup->columns && !pair_table_is_collated(source);
     if (count <= (streams ? MOST_PAIRS_BEFORE_STREAM : MOST_PAIRS_IN_SCAN) ||
         lookup->lock == LOCK_UPDATE)
         append_condition(condition, source, connections->schema->ids, lookup->kind, true, pairs,
@@ -326,7 +324,7 @@ static bool lookup_by_scan(const PairTable *source, Connections *connections, co
         (condition->len > 0 && condition->len < db_max_statement(connections->db) / 2))
         return lookup_run(source, connections, lookup, NULL, condition->str, NULL, found, error);
     /* A new spelling cannot be told from an unwanted user before the scan ends. */
-    g_autoptr(PairMap) wanted = connections->schema->collation ? NULL : pair_map_new(count);
+    g_autoptr(PairMap) wanted = pair_table_is_collated(source) ? NULL : pair_map_new(count);
     for (size_t i = 0; wanted && i < count; i++)
         *pair_map_at(wanted, (Pair){pairs[i].owner, NO_USER}) = 1;
     return lookup_run(source, connections, lookup, NULL, "TRUE", wanted, found, error);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "config/sections.h"
 #include "store/mysql/sql.h"
 #include "truth/lookup.h"
 
@@ -19,46 +20,49 @@ static bool count_rows(Db *db, const PairTable *source, const char *condition, u
     return true;
 }
 
-bool truth_check_not_empty(Connections *connections, GError **error)
+bool truth_check_not_empty(Connections *connections, const Relation *relation, GError **error)
 {
-    const PairTable *sources[] = {connections->schema->follow, connections->schema->users};
-    for (size_t i = 0; i < G_N_ELEMENTS(sources) && sources[i]; i++) {
+    for (RelationPart part = 0; part < PARTS; part++) {
+        const PairTable *source = relation_table(relation, part);
+        if (!source)
+            continue;
+        const char *live = part == PART_ROWS ? relation->unfiltered : source->live;
         uint64_t count = 0;
-        if (!count_rows(connections->db, sources[i], sources[i]->live, 1, &count, error))
+        if (!count_rows(connections->db, source, live, 1, &count, error))
             return false;
         if (count == 0)
             return fail(error, ERROR_GUARD,
                         "the %s table `%s` is empty%s, and everything derived from it would be "
                         "removed. Restore it; if it should be empty, repair with --force",
-                        i ? "users" : "follow", sources[i]->table->name,
-                        sources[i]->state ? " of live rows" : "");
+                        section_name(source->section), source->table->name,
+                        g_str_equal(live, "TRUE") ? "" : " of live rows");
     }
     return true;
 }
 
-bool truth_count_follows(Connections *connections, uint64_t enough, uint64_t *count, GError **error)
+bool truth_count_live(Connections *connections, const Relation *relation, RelationPart part,
+                      uint64_t enough, uint64_t *count, GError **error)
 {
-    const PairTable *follow = connections->schema->follow;
+    const PairTable *source = relation_table(relation, part);
     *count = 0;
-    return count_rows(connections->db, follow, follow->live, enough, count, error);
-}
-
-bool truth_count_users(Connections *connections, uint64_t enough, uint64_t *count, GError **error)
-{
-    const PairTable *users = connections->schema->users;
-    *count = 0;
-    return count_rows(connections->db, users, users->live, enough, count, error);
+    return count_rows(connections->db, source, source->live, enough, count, error);
 }
 
 bool truth_count_follows_of(Connections *connections, const Pair *users, size_t users_count,
                             uint64_t enough, uint64_t *count, GError **error)
 {
-    const PairTable *follow = connections->schema->follow;
-    const Column *ends[] = {follow->owner, follow->member_index ? follow->member : NULL};
-    for (size_t i = 0; i < G_N_ELEMENTS(ends) && ends[i]; i++) {
+    const Schema *schema = connections->schema;
+    for (size_t i = 0; i < schema->relations->len * 2; i++) {
+        const PairTable *rows = schema_relation_at(schema, i / 2)->rows;
+        const Column *end = i % 2 ? rows->member : rows->owner;
+        g_autoptr(GArray) own = pairs_new();
+        for (size_t j = 0; (end == rows->owner || rows->member_index) && j < users_count; j++)
+            if (entity_has(pair_table_entity(rows, end), users[j].owner))
+                pairs_add(own, users[j]);
         g_autoptr(GString) condition = g_string_new(NULL);
-        lookup_append_users(condition, ends[i], connections->schema->ids, users, users_count);
-        if (!count_rows(connections->db, follow, condition->str, enough, count, error))
+        lookup_append_users(condition, end, schema->ids, (Pair *)(void *)own->data, own->len);
+        if (own->len > 0 &&
+            !count_rows(connections->db, rows, condition->str, enough, count, error))
             return false;
     }
     return true;
@@ -83,7 +87,8 @@ static bool table_quiet_seconds(Db *db, const PairTable *source, double *least, 
     return true;
 }
 
-bool truth_quiet_seconds(Connections *connections, double *seconds, GError **error)
+bool truth_quiet_seconds(Connections *connections, const Relation *relation, double *seconds,
+                         GError **error)
 {
     const Schema *schema = connections->schema;
     Db *db = connections->db;
@@ -93,18 +98,19 @@ bool truth_quiet_seconds(Connections *connections, double *seconds, GError **err
                          db_is_mariadb(db)
                              ? "SET time_zone = '+00:00'"
                              : "SET time_zone = '+00:00', information_schema_stats_expiry = 0",
-                         NULL, error) &&
-              table_quiet_seconds(db, schema->follow, seconds, error) &&
-              table_quiet_seconds(db, schema->users, seconds, error);
-    for (size_t i = 0; ok && i < schema->excludes->len; i++)
+                         NULL, error);
+    for (RelationPart part = 0; ok && part < PARTS; part++)
+        ok = table_quiet_seconds(db, relation_table(relation, part), seconds, error);
+    for (size_t i = 0; ok && relation->section->kind == SECTION_FOLLOW && i < schema->excludes->len;
+         i++)
         ok = table_quiet_seconds(db, schema->excludes->pdata[i], seconds, error);
     return db_execute(db, "SET time_zone = DEFAULT", NULL, ok ? error : NULL) && ok;
 }
 
-bool truth_newest_follows(Connections *connections, char **newest, unsigned most, GArray *pairs,
-                          GError **error)
+bool truth_newest_follows(Connections *connections, const Relation *relation, char **newest,
+                          unsigned most, GArray *pairs, GError **error)
 {
-    const PairTable *follow = connections->schema->follow;
+    const PairTable *follow = relation->rows;
     if (!follow->row_id)
         return true;
     const char *id = follow->row_id->quoted;
@@ -126,19 +132,22 @@ bool truth_newest_follows(Connections *connections, char **newest, unsigned most
     return true;
 }
 
-/* The first row that has the id: a user's, a follower's or a followed one's. NULL after an error.
- */
-static Rows *find_row(Connections *connections, Id id, GError **error)
+/* The first row that has the id: in the entity's table, or else at an end of a relation. NULL after
+ * an error. */
+static Rows *find_row(Connections *connections, const Entity *entity, Id id, GError **error)
 {
     const Schema *schema = connections->schema;
-    const PairTable *sources[] = {schema->users, schema->follow, schema->follow};
     Rows *rows = NULL;
-    for (size_t i = !schema->users; i < G_N_ELEMENTS(sources) && (!rows || rows->count == 0); i++) {
-        const Column *column = i < 2 ? sources[i]->owner : sources[i]->member;
+    for (size_t i = 1; i < (schema->relations->len + 1) * 2 && (!rows || rows->count == 0); i++) {
+        const PairTable *source =
+            i < 2 ? entity->rows : schema_relation_at(schema, i / 2 - 1)->rows;
+        const Column *column = !source ? NULL : i > 1 && i % 2 ? source->member : source->owner;
+        if (!column || pair_table_entity(source, column) != entity)
+            continue;
         g_autoptr(GString) value = g_string_new(NULL);
         rows_free(rows);
         rows = db_queryf(connections->db, error, "SELECT %s FROM %s WHERE %s = %s LIMIT 1",
-                         column->quoted, sources[i]->table->quoted, column->quoted,
+                         column->quoted, source->table->quoted, column->quoted,
                          column_append_comparand(value, column, id) ? value->str : "NULL");
         if (!rows)
             break;
@@ -146,41 +155,49 @@ static Rows *find_row(Connections *connections, Id id, GError **error)
     return rows;
 }
 
-bool truth_has_user(Connections *connections, Id id, bool *found, GError **error)
+bool truth_has_user(Connections *connections, const Entity *entity, Id id, bool *found,
+                    GError **error)
 {
-    g_autoptr(Rows) rows = find_row(connections, id, error);
+    g_autoptr(Rows) rows = find_row(connections, entity, id, error);
     *found = rows && rows->count > 0;
     return rows != NULL;
 }
 
-bool truth_find_user(Connections *connections, Id id, User *user, GError **error)
+bool truth_find_user(Connections *connections, const Entity *entity, Id id, User *user,
+                     GError **error)
 {
-    Ids *ids = connections->schema->ids;
-    g_autoptr(Rows) rows = NULL;
+    const Schema *schema = connections->schema;
     /* Otherwise the row might be another user's. The lookups that follow find the spellings. */
-    if (ids_kind(ids) != ID_INTEGER && schema_compares_alike(connections->schema) &&
-        !(connections_db(connections, error) && (rows = find_row(connections, id, error))))
+    bool asks = entity->kind != ID_INTEGER;
+    for (size_t i = 0; i < schema->relations->len; i++) {
+        const Relation *relation = schema_relation_at(schema, i);
+        asks &= (relation->from != entity && relation->to != entity) ||
+                relation_compares_alike(relation);
+    }
+    g_autoptr(Rows) rows = NULL;
+    if (asks &&
+        !(connections_db(connections, error) && (rows = find_row(connections, entity, id, error))))
         return false;
     Id stored;
     bool found =
-        rows && rows->count > 0 && id_from_bytes(ids_kind(ids), rows_bytes(rows, 0, 0), &stored);
-    *user = ids_number_one(ids, found ? stored : id, found ? SEEN_IN_TABLE : SEEN_TYPED);
+        rows && rows->count > 0 && id_from_bytes(entity->kind, rows_bytes(rows, 0, 0), &stored);
+    *user = ids_number_one(entity->ids, found ? stored : id, found ? SEEN_IN_TABLE : SEEN_TYPED);
     if (!connections_join_spellings(connections, error))
         return false;
-    *user = ids_canonical(ids, *user);
+    *user = ids_canonical(entity->ids, *user);
     return true;
 }
 
-bool truth_has_spellings(Connections *connections, const Id *ids, size_t count, bool *found,
-                         GError **error)
+bool truth_has_spellings(Connections *connections, const Entity *entity, const Id *ids,
+                         size_t count, bool *found, GError **error)
 {
-    const Schema *schema = connections->schema;
-    const PairTable *source = schema->users ? schema->users : schema->follow;
+    const PairTable *source = entity->rows ? entity->rows : entity->model_table;
+    const Column *column = entity->rows ? source->owner : entity->model;
     g_autoptr(GString) sql = g_string_new(NULL);
-    g_string_printf(sql, "SELECT DISTINCT %s FROM %s WHERE %s IN (NULL", source->owner->quoted,
-                    source->table->quoted, source->owner->quoted);
+    g_string_printf(sql, "SELECT DISTINCT %s FROM %s WHERE %s IN (NULL", column->quoted,
+                    source->table->quoted, column->quoted);
     for (size_t i = 0; i < count; i++)
-        if (!column_append_comparand(g_string_append_c(sql, ','), source->owner, ids[i]))
+        if (!column_append_comparand(g_string_append_c(sql, ','), column, ids[i]))
             g_string_append(sql, "NULL");
     g_autoptr(Rows) rows = db_query(connections->db, g_string_append_c(sql, ')')->str, error);
     for (size_t row = 0; rows && row < rows->count; row++)

@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     const Range *range;
     EdgeWriter *edges, *vetoes;
-    GString *scratch;
+    GString *scratch[2];
     uint64_t rows;
     Counts counts, marked;
     Bound key, owner;
@@ -171,32 +171,36 @@ static bool page_add(Page *page, const Field *row, GError **error)
     const PagePlan *plan = page->range->plan;
     const PairTable *source = plan->source;
     uint64_t state = source->state ? row[plan->state_place].value : ROW_LIVE;
-    Id owner, member;
-    char digits[24];
-    GString member_scratch = {digits, 0, sizeof digits};
-    if (!field_to_id(source->kind, &row[0], page->scratch, &owner) ||
-        (source->member && !field_to_id(source->kind, &row[1], &member_scratch, &member))) {
+    Id ends[2], *owner = &ends[0], *member = &ends[1];
+    bool whole;
+    if (!pair_table_read_ends(source, row, (unsigned)state, page->scratch, ends, &whole, error))
+        return false;
+    if (!whole) {
         bool null = row[0].null || (source->member && row[1].null);
         *(null ? &page->counts.nulls : &page->counts.strangers) += state & ROW_LIVE;
-        return pair_table_check_strangers(source, row, (unsigned)state, error);
+        return true;
     }
     if (state & ROW_VETO) {
-        edge_writer_owner(page->vetoes, &owner);
-        edge_writer_member(page->vetoes, &member);
+        edge_writer_owner(page->vetoes, owner);
+        edge_writer_member(page->vetoes, member);
     }
     if (!(state & ROW_LIVE)) {
         /* With text ids, only a known user's keys are ours to clean. */
-        if (source->kind != ID_INTEGER)
-            ids_number_one(plan->reading->context->workers->schema->ids, owner, SEEN_IN_TABLE);
+        if (source->owners->kind != ID_INTEGER)
+            ids_number_one(source->owners->ids, *owner, SEEN_IN_TABLE);
+        if (source->member && source->members != source->owners &&
+            source->members->kind != ID_INTEGER)
+            ids_number_one(source->members->ids, *member, SEEN_IN_TABLE);
         return true;
     }
     page->counts.live++;
-    if (!bound_equals(&page->owner, &row[0])) {
+    if (row[0].null || !bound_equals(&page->owner, &row[0])) {
         bound_take(&page->owner, &row[0]);
-        edge_writer_owner(page->edges, &owner);
+        page->owner.set = !row[0].null;
+        edge_writer_owner(page->edges, owner);
     }
     if (source->member)
-        edge_writer_member(page->edges, &member);
+        edge_writer_member(page->edges, member);
     else if (plan->value)
         edge_writer_value(page->edges, field_to_value(&row[1]));
     return true;
@@ -340,16 +344,17 @@ static bool range_read(void *data, unsigned index, GError **error)
     const PairTable *source = range->plan->source;
     const ReadContext *context = reading->context;
     Connections *connections = &context->workers[index];
-    Ids *ids = connections->schema->ids;
+    Ids *owners = source->owners->ids, *members = source->members->ids;
     for (Backoff backoff = {0};;) {
         if (!context->wait(context->run, 0, 0, error))
             return false;
-        g_autoptr(EdgeWriter) edges =
-            edge_writer_new(reading->edges, ids, source->owner_seen, source->member_seen);
+        g_autoptr(EdgeWriter) edges = edge_writer_new(reading->edges, owners, members,
+                                                      source->owner_seen, source->member_seen);
         g_autoptr(EdgeWriter) vetoes =
-            edge_writer_new(reading->vetoes, ids, SEEN_IN_TABLE, SEEN_IN_TABLE);
-        g_autoptr(GString) scratch = g_string_new(NULL);
-        Page page = {.range = range, .edges = edges, .vetoes = vetoes, .scratch = scratch};
+            edge_writer_new(reading->vetoes, owners, members, SEEN_IN_TABLE, SEEN_IN_TABLE);
+        g_autoptr(GString) owner = g_string_new(NULL);
+        g_autoptr(GString) member = g_string_new(NULL);
+        Page page = {.range = range, .edges = edges, .vetoes = vetoes, .scratch = {owner, member}};
         g_autoptr(GError) cause = NULL;
         Db *db = connections_db(connections, &cause);
         if (db && range_share(range, db, &cause) && page_read(&page, db, &cause))

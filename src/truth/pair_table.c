@@ -34,21 +34,24 @@ IdKind column_id_kind(const Column *column)
     return column->type == COLUMN_TEXT ? ID_TEXT : ID_BINARY;
 }
 
-static const Column *id_column(PairTable *source, const PairTable *other, const char *setting,
+static const Column *id_column(PairTable *source, Entity *entity, const char *setting,
                                const char *name, GError **error)
 {
     const Column *column = pair_table_column(source, setting, name, error);
     if (!column)
         return NULL;
-    const Column *model = other ? other->model : source->model;
-    source->model = model = model ? model : column;
-    source->kind = column_id_kind(model);
+    if (!entity->model) {
+        entity->model_table = source;
+        entity->model = column;
+        entity->kind = column_id_kind(column);
+    }
     if (column->type > COLUMN_BINARY)
         fail(error, ERROR_CONFIG, "%s %s: `%s` is %s, but ids must be integers, text or binary",
              source->section->title, setting, column->name, column->full_type);
-    else if ((column->type == COLUMN_BINARY) != (source->kind == ID_BINARY))
-        fail(error, ERROR_CONFIG, "%s %s: `%s` is %s, which cannot hold the follow table's %s ids",
-             source->section->title, setting, column->name, column->full_type, model->full_type);
+    else if ((column->type == COLUMN_BINARY) != (entity->kind == ID_BINARY))
+        fail(error, ERROR_CONFIG, "%s %s: `%s` is %s, which cannot hold the %s ids of `%s`",
+             source->section->title, setting, column->name, column->full_type,
+             entity->model->full_type, entity->model_table->table->name);
     else
         return column;
     return NULL;
@@ -109,6 +112,15 @@ bool pair_table_define_state(PairTable *source, Db *db, const char *live, const 
     return pair_table_try(source, db, veto ? "veto" : "where", source->state, error);
 }
 
+bool pair_table_narrow(PairTable *source, Db *db, const Section *counter, GError **error)
+{
+    g_autofree char *live = g_strdup_printf("%s AND (%s\n)", source->live, counter->filter);
+    g_autoptr(Rows) none =
+        db_queryf(db, error, "SELECT 1 FROM %s WHERE %s LIMIT 0", source->table->quoted, live);
+    blame(error, counter, "filter");
+    return none && pair_table_define_state(source, db, live, NULL, NULL, error);
+}
+
 /* utf8mb3 and utf8mb4 have collations of the same names, which agree on what both can hold. */
 static const char *collation_rules(const Column *column)
 {
@@ -127,69 +139,82 @@ static bool pads(const Column *column)
     return !strstr(column->collation, "_0900_") && !strstr(column->collation, "_nopad_");
 }
 
-bool column_hides_spellings(const Column *column, const Column *model)
+bool pair_table_hides_spellings(const PairTable *source, const Column *column)
 {
-    if (!model->collation || !column->collation)
+    const Column *model = pair_table_entity(source, column)->model;
+    if (!column || !model->collation || !column->collation)
         return false;
     return g_str_has_suffix(model->collation, "_bin")
                ? pads(model) && !pads(column)
                : !g_str_equal(collation_rules(column), collation_rules(model));
 }
 
-static bool pair_table_bind(PairTable *source, const PairTable *model, const Section *layout,
-                            Db *db, GError **error)
+static bool pair_table_bind(PairTable *source, const Section *layout, Db *db, GError **error)
 {
     source->table = table_read(db, layout->table, error);
     blame(error, layout, "table");
     if (!source->table)
         return false;
-    bool from_to = layout->kind == SECTION_FOLLOW || layout->kind == SECTION_EXCLUDE;
-    const char *owner_setting = from_to ? "from" : layout->kind == SECTION_USERS ? "id" : "owner";
-    source->owner = id_column(source, model, owner_setting, layout->owner, error);
+    bool from_to = layout->kind == SECTION_FOLLOW || layout->kind == SECTION_RELATION ||
+                   layout->kind == SECTION_EXCLUDE;
+    const char *owner_setting = from_to ? "from"
+                                : layout->kind == SECTION_USERS || layout->kind == SECTION_ENTITY
+                                    ? "id"
+                                    : "owner";
+    source->owner = id_column(source, source->owners, owner_setting, layout->owner, error);
     if (!source->owner)
         return false;
     if (layout->member) {
-        source->member = id_column(source, model, from_to ? "to" : "member", layout->member, error);
+        source->member =
+            id_column(source, source->members, from_to ? "to" : "member", layout->member, error);
         if (!source->member)
             return false;
     }
     if (source->member == source->owner)
         return fail(error, ERROR_CONFIG, "%s names `%s` for both ends of a pair; change one",
                     layout->title, source->owner->name);
-    source->compares_alike = column_compares_alike(source->owner, source->model) &&
-                             column_compares_alike(source->member, source->model);
+    source->compares_alike = column_compares_alike(source->owner, source->owners->model) &&
+                             column_compares_alike(source->member, source->members->model);
     pair_table_choose_indexes(source);
     return !layout->where || g_ascii_strcasecmp(layout->where, "TRUE") == 0 ||
            pair_table_define_state(source, db, layout->where, NULL, NULL, error);
 }
 
-static PairTable *pair_table_new(const PairTable *model, const Section *layout,
+static PairTable *pair_table_new(Entity *owners, Entity *members, const Section *layout,
                                  const Section *section, Db *db, GError **error)
 {
     PairTable *source = g_new0(PairTable, 1);
     source->section = section;
+    source->owners = owners;
+    source->members = layout->member ? members : owners;
     source->owner_seen = source->member_seen = SEEN_IN_TABLE;
     source->live = g_strdup("TRUE");
-    if (!pair_table_bind(source, model, layout, db, error))
+    if (!pair_table_bind(source, layout, db, error))
         g_clear_pointer(&source, pair_table_free);
     return source;
 }
 
-PairTable *pair_table_open(const PairTable *model, const Section *section, Db *db, GError **error)
+PairTable *pair_table_open(Entity *owners, Entity *members, const Section *section, Db *db,
+                           GError **error)
 {
-    return pair_table_new(model, section, section, db, error);
+    return pair_table_new(owners, members, section, section, db, error);
 }
 
 PairTable *pair_table_reopen(const PairTable *source, const Section *section, Db *db,
                              GError **error)
 {
-    return pair_table_new(source, source->section, section, db, error);
+    return pair_table_new(source->owners, source->members, source->section, section, db, error);
 }
 
 void pair_table_free(PairTable *source)
 {
     if (!source)
         return;
+    /* One that could not be bound leaves the place to the next. */
+    Entity *ends[] = {source->owners, source->members};
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++)
+        if (ends[i]->model_table == source)
+            ends[i]->model = NULL;
     table_free(source->table);
     g_free(source->live);
     g_free(source->state);
@@ -223,6 +248,18 @@ bool pair_table_looks_beyond_rows(const PairTable *source)
                source->state, G_REGEX_CASELESS | G_REGEX_DOTALL | G_REGEX_RAW, 0);
 }
 
+bool pair_table_is_unique(const PairTable *source)
+{
+    for (size_t i = 0; i < source->table->indexes->len; i++) {
+        const Index *index = source->table->indexes->pdata[i];
+        size_t ends = (size_t)g_ptr_array_find(index->columns, source->owner, NULL) +
+                      (size_t)g_ptr_array_find(index->columns, source->member, NULL);
+        if (index->unique && index->whole && index->columns->len == ends)
+            return true;
+    }
+    return false;
+}
+
 bool pair_table_is_covered(const PairTable *source, const Index *index)
 {
     for (size_t i = 0; index && !index->primary && i < source->table->columns->len; i++) {
@@ -247,31 +284,31 @@ bool id_resembles_integer(Bytes text)
            value == floor(value);
 }
 
-static bool check_stranger(const PairTable *source, const Field *field, GError **error)
+static bool check_stranger(const PairTable *source, IdKind kind, const Field *field, GError **error)
 {
     Id id;
-    if (!field->text.data || id_from_bytes(source->kind, field->text, &id) ||
-        (source->kind == ID_INTEGER && !id_resembles_integer(field->text)))
+    if (!field->text.data || id_from_bytes(kind, field->text, &id) ||
+        (kind == ID_INTEGER && !id_resembles_integer(field->text)))
         return true;
     g_autofree char *shown =
-        id_display(source->kind == ID_BINARY ? ID_BINARY : ID_TEXT,
+        id_display(kind == ID_BINARY ? ID_BINARY : ID_TEXT,
                    (Id){.text = {field->text.data, MIN(field->text.length, 40)}});
     return fail(
         error, ERROR_MISFIT,
         "%s: mutuald cannot use the id \"%s\" in `%s`: ids must be %s. Correct such rows, or "
         "leave them out with `where`",
         source->section->title, shown, source->table->name,
-        source->kind == ID_INTEGER ? "plain whole numbers of at most 64 bits"
-        : source->kind == ID_TEXT  ? "valid text of at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes"
-                                   : "at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes");
+        kind == ID_INTEGER ? "plain whole numbers of at most 64 bits"
+        : kind == ID_TEXT  ? "valid text of at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes"
+                           : "at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes");
 }
 
 bool pair_table_check_strangers(const PairTable *source, const Field *ends, unsigned state,
                                 GError **error)
 {
     return !(state & (ROW_LIVE | ROW_VETO)) ||
-           (check_stranger(source, &ends[0], error) &&
-            (!source->member || check_stranger(source, &ends[1], error)));
+           (check_stranger(source, source->owners->kind, &ends[0], error) &&
+            (!source->member || check_stranger(source, source->members->kind, &ends[1], error)));
 }
 
 static bool integer_fits(const Column *column, Id id)

@@ -2,31 +2,32 @@
 #pragma once
 
 #include "graph/ids.h"
-#include "store/mysql/table.h"
+#include "truth/entity.h"
 
 /* What a row means, as bits. */
 typedef enum { ROW_LIVE = 1, ROW_VETO = 2, ROW_RETIRED = 4 } RowState;
 
-typedef struct {
+struct PairTable {
     const Section *section;
-    IdKind kind;
     Table *table;
     const Column *owner;
-    const Column *member; /* NULL if rows are about one user */
-    const Column *model;  /* the follow table's `from`, which says when two ids are one */
-    bool compares_alike;  /* both of its ends take just the same ids for one as that does */
-    const Column *row_id; /* an integer key that every index holds; may be NULL */
+    const Column *member;     /* NULL if rows are about one user */
+    Entity *owners, *members; /* whose ids those hold; the same if it has no member */
+    bool compares_alike;      /* both take just the same ids for one as their entities do */
+    const Column *row_id;     /* an integer key that every index holds; may be NULL */
     unsigned owner_seen, member_seen;
     char *live;  /* a condition */
     char *state; /* an expression that gives RowState; NULL if every row is live */
     bool vetoes;
+    bool keeps_halves;       /* an end that is no id stands for nobody, and its row is kept */
     const Index *pair_index; /* the best for finding a pair; NULL if that takes a scan */
     const Index *owner_index, *member_index;
-} PairTable;
+};
 
-/* Binds `section`'s table, owner, member and where. Its ids must suit those of `model` (optional).
- */
-PairTable *pair_table_open(const PairTable *model, const Section *section, Db *db, GError **error);
+/* Binds `section`'s table, owner, member and where. Its ids must suit those of the entities, and
+ * become the model of one that has none. */
+PairTable *pair_table_open(Entity *owners, Entity *members, const Section *section, Db *db,
+                           GError **error);
 
 /* A second view of the same table, for `section`. */
 PairTable *pair_table_reopen(const PairTable *source, const Section *section, Db *db,
@@ -36,6 +37,9 @@ void pair_table_free(PairTable *source);
 /* Replaces what rows mean, by conditions (`veto` and `retired` optional) that the server vets. */
 bool pair_table_define_state(PairTable *source, Db *db, const char *live, const char *veto,
                              const char *retired, GError **error);
+
+/* Keeps live only the rows that also meet the `filter` of a counter's section. */
+bool pair_table_narrow(PairTable *source, Db *db, const Section *counter, GError **error);
 
 /* Fails if a column looks like a status while no `where` says which rows are live. */
 bool pair_table_require_where(const PairTable *source, GError **error);
@@ -52,6 +56,9 @@ bool pair_table_try(const PairTable *source, Db *db, const char *setting, const 
  * errs towards yes. */
 bool pair_table_looks_beyond_rows(const PairTable *source);
 
+/* Whether an index keeps a pair from standing twice. */
+bool pair_table_is_unique(const PairTable *source);
+
 /* Whether `index` (optional) holds the pair and all that decides a row's state. */
 bool pair_table_is_covered(const PairTable *source, const Index *index);
 
@@ -63,6 +70,16 @@ static inline bool pair_table_begin_read(const PairTable *source, Db *db, bool l
     return (source->table->row_locks && !locking) || db_limit_stalls(db, error);
 }
 
+static inline const Entity *pair_table_entity(const PairTable *source, const Column *end)
+{
+    return end == source->owner ? source->owners : source->members;
+}
+
+static inline bool pair_table_is_collated(const PairTable *source)
+{
+    return source->owners->collation || source->members->collation;
+}
+
 IdKind column_id_kind(const Column *column);
 
 /* Appends `id` as a value for `column`. False, with nothing appended, if it does not fit. */
@@ -71,8 +88,9 @@ bool column_append_id(GString *sql, const Column *column, Id id);
 /* The same for a comparison, which must not fail on characters that the column cannot hold. */
 bool column_append_comparand(GString *sql, const Column *column, Id id);
 
-/* Whether looking for an id in `column` can miss a spelling that `model` takes for the same. */
-bool column_hides_spellings(const Column *column, const Column *model);
+/* Whether looking for an id at `end` (optional) can miss a spelling that is the same to its entity.
+ */
+bool pair_table_hides_spellings(const PairTable *source, const Column *end);
 
 /* Whether the server would take this for a whole number where it meets an integer. */
 bool id_resembles_integer(Bytes text);
@@ -95,4 +113,21 @@ static inline bool field_to_id(IdKind kind, const Field *field, GString *scratch
         *id = (Id){.text = bytes_in(scratch)};
     }
     return true;
+}
+
+/* Reads the ends of a row in `state`; `scratch` has a string for each. Unless it sets `*whole`, the
+ * row is about no pair. */
+static inline bool pair_table_read_ends(const PairTable *source, const Field *row, unsigned state,
+                                        GString *scratch[2], Id ends[2], bool *whole,
+                                        GError **error)
+{
+    bool owner = field_to_id(source->owners->kind, &row[0], scratch[0], &ends[0]);
+    bool member =
+        !source->member || field_to_id(source->members->kind, &row[1], scratch[1], &ends[1]);
+    *whole = owner && member;
+    if (*whole)
+        return true;
+    *whole = source->keeps_halves && (owner || member);
+    ends[owner] = id_of_nobody((owner ? source->members : source->owners)->kind);
+    return pair_table_check_strangers(source, row, state, error);
 }

@@ -7,35 +7,49 @@
 #include "store/redis/redis.h"
 #include "truth/collation.h"
 #include "truth/pair_table.h"
+#include "truth/relation.h"
 
 typedef struct {
     Config *config;
     SocketCanceller *canceller;
     WaitKiller *wait_killer;
-    Ids *ids;
-    Collation *collation; /* NULL if equal ids are equal bytes */
-    bool loaded;          /* every table has been read whole, so all spellings are known */
-    PairTable *follow;
-    PairTable *users;    /* NULL without [users] */
-    GPtrArray *excludes; /* of PairTable */
-    GPtrArray *vetoes;   /* of PairTable, borrowed: the targets whose rows can forbid a pair */
-    GPtrArray *targets;  /* of Target, as in the configuration */
-    Notes *notes;        /* for the report */
+    Ids *ids;    /* for looking numbers up; new ones come from an entity's */
+    bool loaded; /* every table has been read whole, so all spellings are known */
+    GPtrArray *entities, *relations; /* those in use */
+    Relation *follow;                /* NULL if no target needs it */
+    GPtrArray *excludes;             /* of PairTable; like `vetoes`, they bear only on friends */
+    GPtrArray *vetoes;  /* of PairTable, borrowed: the targets whose rows can forbid a pair */
+    GPtrArray *targets; /* of Target, as in the configuration */
+    Notes *notes;       /* for the report */
 } Schema;
 
-/* Reads the truth's tables, and checks the configuration against them. It has no target yet. */
-Schema *schema_open(Config *config, Db *db, SocketCanceller *canceller, GError **error);
+/* If it is to begin `with_follow`, checks that and the exclusions against their tables. It has no
+ * target yet. */
+Schema *schema_open(Config *config, bool with_follow, Db *db, SocketCanceller *canceller,
+                    GError **error);
 void schema_close(Schema *schema);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Schema, schema_close)
 
-/* Whether the server takes the same ids for one user as we do, when it compares the columns of the
- * follow and users tables. */
-static inline bool schema_compares_alike(const Schema *schema)
+/* Binds a relation and its entities, unless that is done. `filtered` (optional) is a counter's
+ * section, which may narrow it. */
+Relation *schema_relation(Schema *schema, const Section *section, const Section *filtered, Db *db,
+                          GError **error);
+
+/* Binds the table of an entity. */
+bool schema_list_entity(Entity *entity, const Section *section, Db *db, GError **error);
+
+static inline const Relation *schema_relation_at(const Schema *schema, size_t index)
 {
-    return schema->follow->compares_alike && (!schema->users || schema->users->compares_alike);
+    return schema->relations->pdata[index];
 }
 
-/* The PairTable of the follows, the users and each exclusion. */
+const Entity *schema_entity_of(const Schema *schema, User user);
+
+/* Whether the server takes the same ids for one as we do, when it compares the columns of a
+ * relation and its entities. */
+bool relation_compares_alike(const Relation *relation);
+
+/* The PairTable of each relation, entity and exclusion. */
 GPtrArray *schema_truth_tables(const Schema *schema);
 
 /* Starts the numbering afresh and returns the old one, for the caller to free. */
@@ -45,7 +59,8 @@ Ids *schema_renew_ids(Schema *schema);
 typedef struct {
     Schema *schema;
     Db *db;
-    Redis *redis[CONFIG_MAX_TARGETS];
+    Redis *redis[CONFIG_MAX_TARGETS + 1]; /* for each target, and one for any other use */
+    unsigned redis_db[CONFIG_MAX_TARGETS + 1];
 } Connections;
 
 /* Connects on first use, and again after a connection broke. */

@@ -14,7 +14,8 @@ bool spellings_learn(Connections *connections, const PairTable *source, const Co
                      const GArray *pairs, bool members, GError **error)
 {
     const Schema *schema = connections->schema;
-    if (schema->loaded || !schema->collation || !column_hides_spellings(column, source->model))
+    const Entity *entity = pair_table_entity(source, column);
+    if (schema->loaded || !entity->collation || !pair_table_hides_spellings(source, column))
         return true;
     for (size_t i = 0; i < pairs->len;) {
         /* As bytes, since DISTINCT would go by the column's own collation. */
@@ -22,45 +23,36 @@ bool spellings_learn(Connections *connections, const PairTable *source, const Co
         g_string_printf(sql,
                         "SELECT DISTINCT CAST(CONVERT(%s USING utf8mb4) AS BINARY) FROM %s WHERE ",
                         column->quoted, source->table->quoted);
-        collation_append(sql, schema->collation, column->quoted);
+        collation_append(sql, entity->collation, column->quoted);
         g_string_append(sql, " IN (NULL");
         do {
             Pair pair = g_array_index(pairs, Pair, i++);
-            if (!column_append_comparand(g_string_append_c(sql, ','), source->model,
+            if (!column_append_comparand(g_string_append_c(sql, ','), entity->model,
                                          ids_get(schema->ids, members ? pair.member : pair.owner)))
                 g_string_append(sql, "NULL");
         } while (i < pairs->len && sql->len < db_max_statement(connections->db) / 2);
-        if (!db_stream(connections->db, g_string_append_c(sql, ')')->str, learn_visit, schema->ids,
+        if (!db_stream(connections->db, g_string_append_c(sql, ')')->str, learn_visit, entity->ids,
                        error))
             return false;
     }
     return connections_join_spellings(connections, error);
 }
 
-static bool hides_spellings(const PairTable *source)
+bool spellings_take_scans(const PairTable *source)
 {
-    return source && (column_hides_spellings(source->owner, source->model) ||
-                      (source->member && column_hides_spellings(source->member, source->model)));
+    return source && (pair_table_hides_spellings(source, source->owner) ||
+                      pair_table_hides_spellings(source, source->member));
 }
 
-bool spellings_take_scans(const Schema *schema, const PairTable *source)
+static bool check_numbers(const Schema *schema, const PairTable *source, const Column *end,
+                          GError **error)
 {
-    bool scans = hides_spellings(source) || hides_spellings(schema->follow) ||
-                 hides_spellings(schema->users);
-    for (size_t i = 0; i < schema->excludes->len; i++)
-        scans |= hides_spellings(schema->excludes->pdata[i]);
-    return scans;
-}
-
-bool spellings_check_numbers(const Schema *schema, const PairTable *source, GError **error)
-{
-    if (!source || source->kind != ID_TEXT ||
-        (source->owner->type != COLUMN_INTEGER &&
-         (!source->member || source->member->type != COLUMN_INTEGER)))
+    const Entity *entity = pair_table_entity(source, end);
+    if (!end || entity->kind != ID_TEXT || end->type != COLUMN_INTEGER)
         return true;
     for (User user = 0, count = ids_count(schema->ids); user < count; user++) {
         Id id = ids_get(schema->ids, user);
-        if (!(ids_seen(schema->ids, user) & SEEN_STORED) ||
+        if (!entity_has(entity, user) || !(ids_seen(schema->ids, user) & SEEN_STORED) ||
             id_from_bytes(ID_INTEGER, id.text, &(Id){0}) || !id_resembles_integer(id.text))
             continue;
         g_autofree char *shown = ids_display(schema->ids, user);
@@ -72,4 +64,10 @@ bool spellings_check_numbers(const Schema *schema, const PairTable *source, GErr
             source->section->title, source->table->name, shown);
     }
     return true;
+}
+
+bool spellings_check_numbers(const Schema *schema, const PairTable *source, GError **error)
+{
+    return !source || (check_numbers(schema, source, source->owner, error) &&
+                       check_numbers(schema, source, source->member, error));
 }

@@ -1,4 +1,4 @@
-/* Id columns that do not compare as the follow table's `from` does. */
+/* Id columns that do not compare as their entity's model does. */
 #pragma once
 
 #include "truth/schema.h"
@@ -9,8 +9,8 @@
 bool spellings_learn(Connections *connections, const PairTable *source, const Column *column,
                      const GArray *pairs, bool members, GError **error);
 
-/* Whether the truth's tables, or `source` (optional), need that. */
-bool spellings_take_scans(const Schema *schema, const PairTable *source);
+/* Whether `source` (optional) needs that. */
+bool spellings_take_scans(const PairTable *source);
 
 /* If ids are text but `source` (optional) holds them as integers, the server takes "07" for the 7
  * there, and we do not. ERROR_MISFIT if a table has such an id. */

@@ -19,12 +19,21 @@ typedef struct {
 bool truth_of_pairs(Connections *connections, Lock lock, TruthQuery *queries, size_t count,
                     GError **error);
 
-/* For queries of one meaning. It takes no locks: it may read millions of rows. */
-bool truth_of_counts(Connections *connections, TruthQuery *queries, size_t count, GError **error);
+/* For queries of one meaning, about pairs whose owner's own row is known to be live. No locks. */
+bool truth_of_follows(Connections *connections, TruthQuery *queries, size_t count, GError **error);
 
-/* The Fact bits of one pair, with [users] left aside, and whether each end is a live user. */
-bool truth_explain(Connections *connections, Pair pair, unsigned *facts, bool live[2],
-                   GError **error);
+/* The Fact bits of one row's pair, with the entities left aside, and whether each end is live. */
+bool truth_explain(Connections *connections, const Relation *relation, Pair follow, unsigned *facts,
+                   bool live[2], GError **error);
 
-/* Whether those queries take a scan of some table. */
-bool truth_needs_scans(const Schema *schema, Holds holds, bool counts);
+/* Whether queries for pairs, or for `counts`, take a scan of some table. */
+bool truth_needs_scans(const Schema *schema, Meaning meaning, bool counts);
+
+/* Whether they take one to learn spellings, until all is loaded. */
+bool truth_hides_spellings(const Schema *schema, Meaning meaning);
+
+static inline uint32_t version_add(uint32_t hash, uint64_t value)
+{
+    return (uint32_t)(((uint64_t)hash << 32 ^ value ^ value >> 29) * 0x9e3779b97f4a7c15 >> 32) +
+           hash;
+}

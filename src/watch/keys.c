@@ -9,20 +9,19 @@ enum { USERS_A_QUERY = 100 };
 /* Leaves NO_USER for bytes that are no id. */
 static bool take_user(Job *job, Bytes *packed, User *user, GError **error)
 {
-    Ids *ids = job->host.schema->ids;
-    unsigned seen = (unsigned)unpack_number(packed);
-    Bytes bytes = unpack_bytes(packed);
-    Id id;
+    const Schema *schema = job->host.schema;
+    KeyEnd end;
     *user = NO_USER;
-    if (!bytes.data || !id_from_bytes(ids_kind(ids), bytes, &id))
+    if (!key_take_end(packed, schema->ids, &end))
         return true;
-    uint32_t known = ids_count(ids);
-    *user = ids_number_one(ids, id, 0);
+    uint32_t known = ids_count(schema->ids);
+    *user = ids_number_one(end.space, end.id, 0);
+    const Entity *entity = *user >= known ? schema_entity_of(schema, *user) : NULL;
     /* The row may spell the user otherwise than the table with the best claim, which Redis gets. */
-    if (job->host.schema->collation && *user >= known &&
-        !truth_find_user(&job->lead, id, &(User){0}, error))
+    if (entity && entity->collation &&
+        !truth_find_user(&job->lead, entity, end.id, &(User){0}, error))
         return false;
-    ids_number_one(ids, id, seen);
+    ids_number_one(end.space, end.id, end.seen);
     return true;
 }
 
@@ -51,11 +50,40 @@ static bool suspect_users(const Gathering *gathering, GArray *alone, GError **er
 }
 
 typedef struct {
-    unsigned kind;
+    KeyKind kind;
+    unsigned index;
     Pair pair;
 } NumberedKey;
 
-bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GArray *users, GError **error)
+static bool suspect_key(const Gathering *gathering, const NumberedKey *key, GArray **follows,
+                        GArray *users, GError **error)
+{
+    const Schema *schema = gathering->job->host.schema;
+    Pair pair = pair_canonical(schema->ids, key->pair);
+    if (key->kind == KEY_COUNTER)
+        return gather_entry(gathering, job_target(gathering->job, key->index), pair, error);
+    if (key->kind == KEY_USER) {
+        g_array_append_vals(users, &pair, pair.owner != NO_USER);
+        return true;
+    }
+    const Relation *relation = schema_relation_at(schema, key->index);
+    if (pair.owner == NO_USER || pair.member == NO_USER)
+        return !relation->by_rows || gather_counters_of_follow(gathering, relation, pair, error);
+    if (key->kind == KEY_FOLLOW)
+        pairs_add(follows[key->index], pair);
+    if (!gather_pair(gathering, relation, pair, error))
+        return false;
+    /* An exclusion also bears on the counters that see the follows through a filter. */
+    for (size_t i = 0; key->kind != KEY_TARGET_PAIR && i < schema->relations->len; i++) {
+        const Relation *each = schema_relation_at(schema, i);
+        if ((key->kind == KEY_FOLLOW ? each == relation : each->section == relation->section) &&
+            !gather_counters_of_follow(gathering, each, pair, error))
+            return false;
+    }
+    return true;
+}
+
+bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *users, GError **error)
 {
     if (keys->len == 0)
         return true;
@@ -63,7 +91,8 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GArray *user
     for (size_t i = 0; i < keys->len; i++) {
         const ChangedKey *key = keys->pdata[i];
         Bytes packed = {key->packed, key->length};
-        numbered[i].kind = (unsigned)unpack_number(&packed);
+        numbered[i].kind = (KeyKind)unpack_number(&packed);
+        numbered[i].index = (unsigned)unpack_number(&packed);
         if (!take_user(job, &packed, &numbered[i].pair.owner, error) ||
             !take_user(job, &packed, &numbered[i].pair.member, error))
             return false;
@@ -73,20 +102,8 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GArray *user
     gathering.model.unchecked = true;
     bool ok = connections_join_spellings(&job->lead, error);
     for (const NumberedKey *key = numbered; ok && key < numbered + keys->len; key++) {
-        Pair pair = pair_canonical(job->host.schema->ids, key->pair);
         gathering.model.changed = key->kind <= KEY_EXCLUSION;
-        if (pair.owner == NO_USER || (pair.member == NO_USER && key->kind < KEY_USER))
-            continue;
-        if (key->kind == KEY_FOLLOW)
-            pairs_add(follows, pair);
-        if (key->kind == KEY_USER)
-            pairs_add(users, pair);
-        else if (key->kind >= KEY_COUNTER)
-            ok = gather_entry(&gathering, job_target(job, key->kind - KEY_COUNTER), pair, error);
-        else
-            ok = gather_pair(&gathering, pair, error) &&
-                 (key->kind == KEY_TARGET_PAIR ||
-                  gather_counters_of_follow(&gathering, pair, error));
+        ok = suspect_key(&gathering, key, follows, users, error);
     }
     gathering.model.changed = true;
     return ok && suspect_users(&gathering, users, error);

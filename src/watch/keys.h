@@ -10,10 +10,10 @@ typedef struct {
     char packed[]; /* see KeyVisit */
 } ChangedKey;
 
-/* Gives the job's engine the suspects for `keys`, and adds the changed follows to `follows`.
- * `users` gets those who changed, as lone Pairs: what only a remote target has of them is not
- * suspect yet. ERROR_TOO_BIG if they are about more follows than [watch] queue. */
-bool keys_suspect(Job *job, const GPtrArray *keys, GArray *follows, GArray *users, GError **error);
+/* Gives the job's engine the suspects for `keys`, and adds the changed follows to `follows`, by
+ * relation. `users` gets those who changed, as lone Pairs: what only a remote target has of them is
+ * not suspect yet. ERROR_TOO_BIG if they are about more follows than [watch] queue. */
+bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *users, GError **error);
 
 /* Both are called on any thread. */
 typedef struct {

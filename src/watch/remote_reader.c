@@ -122,6 +122,8 @@ static bool gather(const RemoteTask *task, Target *target, GError **error)
         g_autoptr(GError) cause = NULL;
         if (job->host.tallies[target->index].failed)
             return true;
+        if (!target_takes_owner(target, user) && !entity_has(target_members(target), user))
+            continue;
         set_asking(task->reader, target);
         if (!target->kind->gather(target, connections, user, pairs_collect, pairs, &cause)) {
             if (!control_check(job->control, error))
@@ -133,7 +135,8 @@ static bool gather(const RemoteTask *task, Target *target, GError **error)
         for (size_t j = 0; j < pairs->len; j++) {
             Pair pair = g_array_index(pairs, Pair, j);
             if (!gather_entry(&gathering, target, pair, error) ||
-                !gather_entry(&gathering, target, pair_reversed(pair), error))
+                (target_takes_owner(target, pair.member) &&
+                 !gather_entry(&gathering, target, pair_reversed(pair), error)))
                 return false;
         }
     }

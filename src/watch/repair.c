@@ -24,8 +24,8 @@ struct WatchRepair {
     Lease *lease;
     WatchHooks hooks;
     Job *job;
-    RemoteReader *reader; /* the job's */
-    GArray *follows;      /* of Pair: the latest that changed */
+    RemoteReader *reader;            /* the job's */
+    GArray *follows[MOST_RELATIONS]; /* of Pair: the latest that changed */
     double renew_at;
     bool wants_full_run;
 
@@ -89,10 +89,10 @@ static bool end_turn(Host *host, GError **error)
     return --repair->in_turn > 0 || save_run(repair, NULL, error);
 }
 
-static bool later_follows(Host *host, Connections *connections G_GNUC_UNUSED, GArray *follows,
-                          GError **error G_GNUC_UNUSED)
+static bool later_follows(Host *host, Connections *connections G_GNUC_UNUSED,
+                          const Relation *relation, GArray *follows, GError **error G_GNUC_UNUSED)
 {
-    GArray *latest = repair_of(host)->follows;
+    GArray *latest = repair_of(host)->follows[relation->index];
     g_array_append_vals(follows, latest->data, latest->len);
     g_array_set_size(latest, 0);
     return true;
@@ -112,9 +112,11 @@ WatchRepair *watch_repair_new(Config *config, Lease *lease, WatchHooks hooks)
                             .config = config_ref(config),
                             .lease = lease,
                             .hooks = hooks,
-                            .follows = pairs_new(),
+
                             .control = control_new(),
                             .view = {.delay = INFINITY, .hungry = true}};
+    for (size_t i = 0; i < MOST_RELATIONS; i++)
+        repair->follows[i] = pairs_new();
     repair->ops.begin_turn = begin_turn;
     repair->ops.end_turn = end_turn;
     repair->ops.later_follows = later_follows;
@@ -166,7 +168,8 @@ void watch_repair_close(WatchRepair *repair)
 
 void watch_repair_free(WatchRepair *repair)
 {
-    g_array_unref(repair->follows);
+    for (size_t i = 0; i < MOST_RELATIONS; i++)
+        g_array_unref(repair->follows[i]);
     control_free(repair->control);
     config_unref(repair->config);
     g_free(repair);
@@ -188,7 +191,8 @@ static Pair number_anew(const Target *target, Pair pair, void *old)
     User *ends[] = {&pair.owner, &pair.member};
     for (size_t i = 0; i < G_N_ELEMENTS(ends) && *ends[i] != NO_USER; i++)
         *ends[i] =
-            ids_number_one(target->schema->ids, ids_get(old, *ends[i]), ids_seen(old, *ends[i]));
+            ids_number_one(ids_in_space(target->schema->ids, ids_space(ids_of(old, *ends[i]))),
+                           ids_get(old, *ends[i]), ids_seen(old, *ends[i]));
     return pair;
 }
 
@@ -197,11 +201,18 @@ static Pair to_entry_key(const Target *target, Pair pair, void *data G_GNUC_UNUS
     return target_entry_key(target, pair);
 }
 
+static void keep_latest_follows(WatchRepair *repair, guint most)
+{
+    for (GArray **follows = repair->follows; follows < repair->follows + MOST_RELATIONS; follows++)
+        if ((*follows)->len > most)
+            g_array_remove_range(*follows, 0, (*follows)->len - most);
+}
+
 /* Moves the engine from the numbering `old` to the job's. */
 static bool renumber(WatchRepair *repair, Ids *old, GError **error)
 {
     Job *job = repair->job;
-    g_array_set_size(repair->follows, 0);
+    keep_latest_follows(repair, 0);
     engine_move(job->engine, &job->host, number_anew, old);
     if (!connections_join_spellings(&job->lead, error))
         return false;
@@ -318,9 +329,8 @@ bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, 
     if (!refresh(repair, error))
         return false;
     Job *job = repair->job;
-    GArray *follows = repair->follows;
     g_autoptr(GArray) users = pairs_new();
-    if (!keys_suspect(job, keys, follows, users, error))
+    if (!keys_suspect(job, keys, repair->follows, users, error))
         return false;
     if (users->len > 0)
         remote_reader_gather(repair->reader, users, ((const ChangedKey *)keys->pdata[0])->origin);
@@ -328,9 +338,7 @@ bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, 
     bool reading = !remote_reader_is_idle(repair->reader);
     if (!remote_reader_check(repair->reader, error))
         return false;
-    guint kept = recent ? MIN(follows->len, MOST_FOLLOWS_KEPT) : 0;
-    if (kept < follows->len)
-        g_array_remove_range(follows, 0, follows->len - kept);
+    keep_latest_follows(repair, recent ? MOST_FOLLOWS_KEPT : 0);
     if (note_failed_targets(repair))
         remote_reader_revive(repair->reader);
     double delay;

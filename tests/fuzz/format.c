@@ -42,8 +42,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             for (JavaClass java_class = JAVA_LONG; java_class < JAVA_CLASSES; java_class++)
                 try_member(&(MemberFormat){format, java_class, kind}, input, scratch);
         for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++) {
-            try_key(&(KeyFormat){patterns[i], FORMAT_PLAIN, kind}, input, scratch);
-            try_key(&(KeyFormat){patterns[i], FORMAT_JDK, kind}, input, scratch);
+            try_key(&(KeyFormat){.pattern = patterns[i], .format = FORMAT_PLAIN, .kind = kind},
+                    input, scratch);
+            try_key(&(KeyFormat){.pattern = patterns[i], .format = FORMAT_JDK, .kind = kind}, input,
+                    scratch);
         }
     }
     return 0;

@@ -208,7 +208,8 @@ Result run_full(Start start)
     g_autoptr(Engine) engine = engine_for_host();
     g_autoptr(GArray) provable = g_array_new(FALSE, FALSE, sizeof(Drift));
     double began = world.now;
-    SIM_OPS.count_follows(&connections, UINT64_MAX, &sim.host.follows, NULL);
+    SIM_OPS.count_live(&connections, setup.schema.follow, PART_ROWS, UINT64_MAX,
+                       &sim.host.truth_sizes[0][PART_ROWS], NULL);
     bool strict = sim.strict;
     EACH_TARGET (target) {
         scan_target(engine, target, provable);

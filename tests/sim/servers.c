@@ -260,8 +260,9 @@ static bool verify_turn(Host *host G_GNUC_UNUSED, Connections *connections G_GNU
     return operate(NULL, error);
 }
 
-static bool count_follows(Connections *connections, uint64_t enough, uint64_t *count,
-                          GError **error)
+static bool count_live(Connections *connections, const Relation *relation G_GNUC_UNUSED,
+                       RelationPart part G_GNUC_UNUSED, uint64_t enough, uint64_t *count,
+                       GError **error)
 {
     *count = 0;
     for (User a = 0; a < world.users && *count < enough; a++)
@@ -270,21 +271,23 @@ static bool count_follows(Connections *connections, uint64_t enough, uint64_t *c
     return connect_to(connections, error);
 }
 
-static bool check_not_empty(Connections *connections, GError **error)
+static bool check_not_empty(Connections *connections, const Relation *relation, GError **error)
 {
     uint64_t count;
-    return count_follows(connections, 1, &count, error) &&
+    return count_live(connections, relation, PART_ROWS, 1, &count, error) &&
            (count > 0 || fail(error, ERROR_GUARD, "the follow table is empty"));
 }
 
-static bool quiet_seconds(Connections *connections, double *seconds, GError **error)
+static bool quiet_seconds(Connections *connections, const Relation *relation G_GNUC_UNUSED,
+                          double *seconds, GError **error)
 {
     *seconds = fmax(floor(world.now) - floor(world.last_change) - 1, 0);
     return connect_to(connections, error);
 }
 
 /* A run finds the newest rows; the watch sees withdrawals too. */
-static bool later_follows(Host *host, Connections *connections, GArray *follows, GError **error)
+static bool later_follows(Host *host, Connections *connections,
+                          const Relation *relation G_GNUC_UNUSED, GArray *follows, GError **error)
 {
     for (size_t i = MAX(sim.log_asked, world.log->len - MIN(world.log->len, 200));
          i < world.log->len; i++) {
@@ -297,8 +300,8 @@ static bool later_follows(Host *host, Connections *connections, GArray *follows,
     return connect_to(connections, error);
 }
 
-static bool returned_follows(Connections *connections, const GArray *follows, GArray *returned,
-                             GError **error)
+static bool returned_follows(Connections *connections, const Relation *relation G_GNUC_UNUSED,
+                             const GArray *follows, GArray *returned, GError **error)
 {
     for (size_t i = 0; i < follows->len; i++) {
         Pair back = pair_reversed(g_array_index(follows, Pair, i));
@@ -308,7 +311,7 @@ static bool returned_follows(Connections *connections, const GArray *follows, GA
     return connect_to(connections, error);
 }
 
-static bool owner_pairs(Connections *connections G_GNUC_UNUSED, const Target *target, User owner,
+static bool owner_pairs(Connections *connections G_GNUC_UNUSED, Target *target, User owner,
                         GArray *pairs, GError **error)
 {
     bool followers = target->meaning.holds == HOLDS_FOLLOWERS;
@@ -345,7 +348,7 @@ const HostOps SIM_OPS = {
     .verify_turn = verify_turn,
     .read_truth = read_truth,
     .check_not_empty = check_not_empty,
-    .count_follows = count_follows,
+    .count_live = count_live,
     .quiet_seconds = quiet_seconds,
     .later_follows = later_follows,
     .returned_follows = returned_follows,

@@ -32,7 +32,9 @@ static void make_target(SimTarget *target, unsigned index)
                               .name = names[index],
                               .schema = &setup.schema,
                               .index = index,
-                              .meaning = {holds, kind == KIND_FLAG},
+                              .meaning = {.relation = setup.schema.follow,
+                                          .holds = holds,
+                                          .annotates = kind == KIND_FLAG},
                               .shape = kind == KIND_COUNTER      ? SHAPE_COUNT
                                        : kind == KIND_PAIR_TABLE ? SHAPE_UNORDERED
                                                                  : SHAPE_PAIRS,
@@ -351,7 +353,14 @@ int main(int argc, char **argv)
     static const char text[] = "[mysql]\ndatabase = app\n[follow]\n";
     setup.schema = (Schema){.config = config_parse(text, sizeof text - 1, "sim", NULL),
                             .ids = ids_new(ID_INTEGER, false),
+                            .relations = g_ptr_array_new(),
                             .targets = g_ptr_array_new()};
+    static Entity users = {.name = "users"};
+    static PairTable rows;
+    static Relation follow = {.rows = &rows, .from = &users, .to = &users};
+    users.ids = setup.schema.ids;
+    follow.section = rows.section = setup.schema.config->follow;
+    g_ptr_array_add(setup.schema.relations, setup.schema.follow = &follow);
     setup.state = state_open(NULL, NULL);
     REQUIRE(setup.schema.config && setup.state, "cannot start");
     g_clear_pointer(&setup.schema.config->mysql.database, g_free);

@@ -76,12 +76,15 @@ static void jdk_members_and_keys_are_what_java_writes(G_GNUC_UNUSED void **state
             continue;
         g_autofree char *before = g_strconcat(value, "{id}", NULL);
         g_autofree char *after = g_strconcat("{id}", value, NULL);
-        assert_key((KeyFormat){"{id}", FORMAT_JDK, ID_TEXT}, value, bytes);
-        assert_key((KeyFormat){before, FORMAT_JDK, ID_TEXT}, "", bytes);
-        assert_key((KeyFormat){after, FORMAT_JDK, ID_TEXT}, "", bytes);
+        assert_key((KeyFormat){.pattern = "{id}", .format = FORMAT_JDK, .kind = ID_TEXT}, value,
+                   bytes);
+        assert_key((KeyFormat){.pattern = before, .format = FORMAT_JDK, .kind = ID_TEXT}, "",
+                   bytes);
+        assert_key((KeyFormat){.pattern = after, .format = FORMAT_JDK, .kind = ID_TEXT}, "", bytes);
         if (g_str_equal(value, "42")) {
             assert_member((MemberFormat){FORMAT_JDK, JAVA_STRING, ID_INTEGER}, value, bytes);
-            assert_key((KeyFormat){"4{id}", FORMAT_JDK, ID_INTEGER}, "2", bytes);
+            assert_key((KeyFormat){.pattern = "4{id}", .format = FORMAT_JDK, .kind = ID_INTEGER},
+                       "2", bytes);
         }
     }
 }
@@ -178,23 +181,29 @@ static void the_most_particular_format_is_recognised(G_GNUC_UNUSED void **state)
 
 static void the_id_may_stand_anywhere_in_a_key(G_GNUC_UNUSED void **state)
 {
-    assert_key((KeyFormat){"{id}", FORMAT_PLAIN, ID_INTEGER}, "7", bytes_of("7"));
-    assert_key((KeyFormat){"u:{{id}}:f", FORMAT_PLAIN, ID_INTEGER}, "-7", bytes_of("u:{-7}:f"));
-    assert_key((KeyFormat){"{u}:{id}", FORMAT_PLAIN, ID_TEXT}, "a:b", bytes_of("{u}:a:b"));
+    assert_key((KeyFormat){.pattern = "{id}", .format = FORMAT_PLAIN, .kind = ID_INTEGER}, "7",
+               bytes_of("7"));
+    assert_key((KeyFormat){.pattern = "u:{{id}}:f", .format = FORMAT_PLAIN, .kind = ID_INTEGER},
+               "-7", bytes_of("u:{-7}:f"));
+    assert_key((KeyFormat){.pattern = "{u}:{id}", .format = FORMAT_PLAIN, .kind = ID_TEXT}, "a:b",
+               bytes_of("{u}:a:b"));
 
     static const char *const others[] = {"f:", "f::f", "f:f", "f:07:f", "f:requests:7:f", "g:7:f"};
     g_autoptr(GString) scratch = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
-        assert_false(key_decode(&(KeyFormat){"f:{id}:f", FORMAT_PLAIN, ID_INTEGER},
-                                bytes_of(others[i]), scratch, &(Id){0}));
+        assert_false(key_decode(
+            &(KeyFormat){.pattern = "f:{id}:f", .format = FORMAT_PLAIN, .kind = ID_INTEGER},
+            bytes_of(others[i]), scratch, &(Id){0}));
 }
 
 static void a_glob_takes_the_patterns_own_text_literally(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GString) glob = g_string_new(NULL);
-    key_glob(&(KeyFormat){"[a]*\\{id}?", FORMAT_PLAIN, ID_INTEGER}, glob);
+    key_glob(&(KeyFormat){.pattern = "[a]*\\{id}?", .format = FORMAT_PLAIN, .kind = ID_INTEGER},
+             glob);
     assert_bytes(glob, bytes_of("\\[a\\]\\*\\\\*\\?"));
-    key_glob(&(KeyFormat){"f:{id}", FORMAT_JDK, ID_INTEGER}, g_string_truncate(glob, 0));
+    key_glob(&(KeyFormat){.pattern = "f:{id}", .format = FORMAT_JDK, .kind = ID_INTEGER},
+             g_string_truncate(glob, 0));
     assert_bytes(glob, (Bytes){"\254\355\0\5t??f:*", 10});
 }
 

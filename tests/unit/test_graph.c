@@ -59,7 +59,7 @@ static void the_users_tables_spelling_is_canonical(void **state)
 /* Seeded edges, with owners that span blocks and pages that are taken back. */
 static void write_edges(Spool *spool, Ids *ids, GRand *random, PairMap *expected)
 {
-    g_autoptr(EdgeWriter) writer = edge_writer_new(spool, ids, 0, 0);
+    g_autoptr(EdgeWriter) writer = edge_writer_new(spool, ids, ids, 0, 0);
     for (int run = 0; run < 300; run++) {
         bool taken_back = run % 7 == 0;
         Id owner = id_of_signed(g_rand_int_range(random, -500, 500));
@@ -91,8 +91,8 @@ static void lists_match_the_edges_in_memory_and_on_disk(void **state)
         User users = ids_count(ids), first = seed * 100, end = users - seed * 50;
         for (Direction direction = BY_OWNER; direction <= BY_EITHER; direction++) {
             g_auto(Adjacency) lists;
-            assert_true(adjacency_build(&lists, &(EdgeView){spool, direction, NULL, NULL, NULL},
-                                        first, end, NULL));
+            assert_true(adjacency_build(
+                &lists, &(EdgeView){spool, direction, NULL, NULL, NULL, NULL}, first, end, NULL));
             for (User user = first; user < end; user++) {
                 uint32_t counts[1000] = {0};
                 Neighbours list = adjacency_of(&lists, user);

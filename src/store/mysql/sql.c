@@ -142,16 +142,23 @@ bool sql_is_literal(const char *sql)
            g_ascii_strcasecmp(sql, "FALSE") == 0 || g_ascii_strcasecmp(sql, "NULL") == 0;
 }
 
-void sql_append_filled(GString *sql, const char *template, const char *owner, const char *member)
+void sql_append_replaced(GString *sql, const char *template, const char *const *places,
+                         const char *const *values)
 {
     for (const char *at = template, *end; *at; at = end) {
-        bool is_owner = g_str_has_prefix(at, "{owner}");
-        if (is_owner || g_str_has_prefix(at, "{member}")) {
-            g_string_append(sql, is_owner ? owner : member);
-            end = strchr(at, '}') + 1;
-        } else {
-            end = token_end(at);
+        size_t i = 0;
+        while (places[i] && !g_str_has_prefix(at, places[i]))
+            i++;
+        end = places[i] ? at + strlen(places[i]) : token_end(at);
+        if (places[i])
+            g_string_append(sql, values[i]);
+        else
             g_string_append_len(sql, at, end - at);
-        }
     }
+}
+
+void sql_append_filled(GString *sql, const char *template, const char *owner, const char *member)
+{
+    sql_append_replaced(sql, template, (const char *[]){"{owner}", "{id}", "{member}", NULL},
+                        (const char *[]){owner, owner, member});
 }

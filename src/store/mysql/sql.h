@@ -41,5 +41,9 @@ bool sql_mentions(const char *sql, const char *word);
 /* Whether `sql` is one number, string, TRUE, FALSE or NULL. */
 bool sql_is_literal(const char *sql);
 
+/* Appends `template` with each of `places` (NULL-ended), outside strings, replaced by its value. */
+void sql_append_replaced(GString *sql, const char *template, const char *const *places,
+                         const char *const *values);
+
 /* Appends `template` with {owner} and {member}, outside strings, replaced by the given SQL. */
 void sql_append_filled(GString *sql, const char *template, const char *owner, const char *member);

@@ -421,6 +421,14 @@ bool column_may_hide_null(const Column *column)
     return !column->nullable && g_str_has_prefix(column->data_type, "date");
 }
 
+bool column_looks_like_time(const Column *column)
+{
+    if (column->type == COLUMN_INTEGER)
+        return g_regex_match_simple("time|date|created|unix|(_|(?-i)[a-z](?=A))at$", column->name,
+                                    G_REGEX_CASELESS | G_REGEX_RAW, 0);
+    return column->type == COLUMN_TIMESTAMP || g_str_has_prefix(column->data_type, "date");
+}
+
 bool column_looks_like_status(const Column *column)
 {
     static const char *const words[] = {

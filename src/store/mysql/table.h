@@ -87,5 +87,8 @@ Bytes column_value(const Column *column, const Rows *rows, size_t row, size_t pl
 /* In a WHERE clause, and only there, the zero date of such a column IS NULL. */
 bool column_may_hide_null(const Column *column);
 
+/* Whether it is a date or a time, or an integer whose name says so. */
+bool column_looks_like_time(const Column *column);
+
 /* Whether a column's name and type suggest a status or a soft delete. */
 bool column_looks_like_status(const Column *column);

@@ -69,6 +69,8 @@ bool redis_reply_allows(RedisReply reply, const RedisValue *value, unsigned dept
         return value->type == REDIS_INTEGER && value->integer >= 0;
     case REPLY_TEXT:
         return value->type == REDIS_TEXT;
+    case REPLY_VALUE:
+        return value->type == REDIS_TEXT || value->type == REDIS_NIL;
     case REPLY_FLAGS:
         return depth == 0 ? is_array(value, reply.count, reply.count) : is_flag(value);
     case REPLY_SCORES:

@@ -34,6 +34,7 @@ typedef enum {
     REPLY_SCORES,      /* `count` times a score or nil */
     REPLY_MEMBERS,     /* up to `count` members */
     REPLY_SCORED,      /* up to `count` members, each followed by its score */
+    REPLY_VALUE,       /* a string or nil; `count` is 1 */
     REPLY_PAGE,        /* a cursor, then about `count` members */
     REPLY_SCORED_PAGE, /* likewise, each followed by its score */
     REPLY_OUTCOME,     /* twice 0 or 1, then perhaps an error */

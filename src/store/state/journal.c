@@ -10,15 +10,13 @@ static const char *column_text(sqlite3_stmt *row, int column)
 bool journal_save_run(State *state, JournalRun *run, GError **error)
 {
     if (run->id)
-        return state_run(
-            state, error, NULL, NULL,
-            "UPDATE run SET open = ?, id_kind = ?, report = ?, finished = ? WHERE id = ?", "iitii",
-            (int64_t)run->open, (int64_t)run->id_kind, run->report, (int64_t)run->finished,
-            run->id);
+        return state_run(state, error, NULL, NULL,
+                         "UPDATE run SET open = ?, report = ?, finished = ? WHERE id = ?", "itii",
+                         (int64_t)run->open, run->report, (int64_t)run->finished, run->id);
     return state_run(state, error, state_take_integer, &run->id,
-                     "INSERT INTO run VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0) RETURNING id",
-                     "iiitttii", run->started, (int64_t)run->open, (int64_t)run->id_kind,
-                     run->report, run->database, run->config, run->undoes, run->spared_until);
+                     "INSERT INTO run VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0) RETURNING id",
+                     "iitttii", run->started, (int64_t)run->open, run->report, run->database,
+                     run->config, run->undoes, run->spared_until);
 }
 
 typedef struct {
@@ -33,13 +31,12 @@ static void visit_run(sqlite3_stmt *row, void *data)
     JournalRun run = {.id = sqlite3_column_int64(row, 0),
                       .started = sqlite3_column_int64(row, 1),
                       .open = sqlite3_column_int(row, 2),
-                      .id_kind = sqlite3_column_int(row, 3),
-                      .report = column_text(row, 4),
-                      .database = column_text(row, 5),
-                      .config = column_text(row, 6),
-                      .undoes = sqlite3_column_int64(row, 7),
-                      .spared_until = sqlite3_column_int64(row, 8),
-                      .finished = sqlite3_column_int(row, 9)};
+                      .report = column_text(row, 3),
+                      .database = column_text(row, 4),
+                      .config = column_text(row, 5),
+                      .undoes = sqlite3_column_int64(row, 6),
+                      .spared_until = sqlite3_column_int64(row, 7),
+                      .finished = sqlite3_column_int(row, 8)};
     visitor->run(&run, visitor->data);
 }
 
@@ -72,9 +69,9 @@ bool journal_expire(State *state, int64_t now, int64_t keep, int64_t spared, GEr
 bool journal_add_batch(State *state, JournalBatch *batch, GError **error)
 {
     return state_run(state, error, state_take_integer, &batch->id,
-                     "INSERT INTO batch VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", "itbbbb",
+                     "INSERT INTO batch VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id", "itbbbbi",
                      batch->run, batch->target, batch->layout, batch->changes, batch->images,
-                     batch->versions);
+                     batch->versions, (int64_t)batch->binary_ends);
 }
 
 bool journal_set_fates(State *state, int64_t batch, Bytes fates, bool settled, GError **error)
@@ -100,14 +97,14 @@ static void visit_batch(sqlite3_stmt *row, void *data)
     JournalBatch batch = {
         sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), column_text(row, 2),
         state_column_bytes(row, 3),   state_column_bytes(row, 4),   state_column_bytes(row, 5),
-        state_column_bytes(row, 6),   state_column_bytes(row, 7),   sqlite3_column_int(row, 8)};
+        state_column_bytes(row, 6),   state_column_bytes(row, 8),   sqlite3_column_int(row, 7)};
     visitor->batch(&batch, visitor->data);
 }
 
 bool journal_visit_batch(State *state, int64_t id, BatchVisit visit, void *data, GError **error)
 {
     return state_run(state, error, visit_batch, &(Visitor){.batch = visit, .data = data},
-                     "SELECT batch.*, fates, id_kind FROM batch JOIN run ON run.id = batch.run "
+                     "SELECT batch.*, fates FROM batch "
                      "LEFT JOIN outcome ON outcome.batch = batch.id WHERE batch.id = ?",
                      "i", id);
 }

@@ -9,14 +9,12 @@ typedef struct {
     int64_t id, started;
     bool open;     /* it may be writing, or was when it died */
     bool finished; /* it came to its end, even if it left some pairs */
-    int id_kind;
     const char *report, *database, *config;
     int64_t undoes;       /* the run that it reverses, or 0 */
     int64_t spared_until; /* it may go on until then, and so does not expire */
 } JournalRun;
 
-/* Adds a run if its `id` is 0, and sets that; otherwise updates `open`, `finished`, `id_kind` and
- * `report`. */
+/* Adds a run if its `id` is 0, and sets that; otherwise updates `open`, `finished` and `report`. */
 bool journal_save_run(State *state, JournalRun *run, GError **error);
 
 /* What visitors are given lasts for the call. They may not use `state`. */
@@ -33,8 +31,8 @@ typedef struct {
     int64_t id, run;
     const char *target;
     Bytes layout, changes, images, versions;
-    Bytes fates; /* empty until the outcome is known */
-    int id_kind; /* only when read */
+    Bytes fates;     /* empty until the outcome is known */
+    int binary_ends; /* 1 if owners have binary ids, and 2 if members do */
 } JournalBatch;
 
 /* Sets the batch's `id`. */

@@ -12,9 +12,12 @@ typedef struct {
 static void take_profile(sqlite3_stmt *row, void *data)
 {
     const ProfileRow *into = data;
-    *into->profile = (Profile){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                               sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
-                               sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)};
+    *into->profile = (Profile){
+        sqlite3_column_int64(row, 0),
+        sqlite3_column_int64(row, 1),
+        {sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 7)},
+        sqlite3_column_int64(row, 4),
+        sqlite3_column_int64(row, 5)};
     if (into->layout)
         bytes_append(into->layout, state_column_bytes(row, 6));
 }
@@ -25,7 +28,7 @@ bool profile_read(State *state, const char *target, int64_t now, Profile *profil
     *profile = (Profile){0};
     return state_run(state, error, take_profile, &(ProfileRow){profile, layout},
                      "SELECT vetted, size, follows, users, lag * (lag_until > ?), behind_until, "
-                     "layout FROM profile WHERE target = ?",
+                     "layout, others FROM profile WHERE target = ?",
                      "it", now, target);
 }
 
@@ -34,10 +37,11 @@ bool profile_save(State *state, const char *target, const Profile *profile, Byte
 {
     return state_run(
         state, error, NULL, NULL,
-        "INSERT INTO profile VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, 0, 0) ON CONFLICT DO UPDATE "
-        "SET vetted = ?2, size = ?3, follows = ?4, users = ?5, "
+        "INSERT INTO profile VALUES (?1, ?2, ?3, ?4, ?5, ?6, 0, 0, 0, ?7) ON CONFLICT DO UPDATE "
+        "SET vetted = ?2, size = ?3, follows = ?4, users = ?5, others = ?7, "
         "layout = iif(length(?6), ?6, layout)",
-        "tiiiib", target, profile->vetted, profile->size, profile->follows, profile->users, layout);
+        "tiiiibi", target, profile->vetted, profile->size, profile->truth_sizes[0],
+        profile->truth_sizes[1], layout, profile->truth_sizes[2]);
 }
 
 bool profile_learn_lag(State *state, const char *target, int64_t now, int64_t lag, GError **error)

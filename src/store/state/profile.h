@@ -8,7 +8,7 @@
 typedef struct {
     int64_t vetted;         /* the hash of the configuration that the data was found to fit, or 0 */
     int64_t size;           /* rows, members or counters */
-    int64_t follows, users; /* the sizes of those tables, against which shrinking is judged */
+    int64_t truth_sizes[3]; /* by RelationPart; shrinking is judged against these */
     int64_t lag;            /* in seconds; 0 once it is forgotten */
     int64_t behind_until;   /* the application counts as behind up to this time */
 } Profile;

@@ -97,11 +97,55 @@ bool later_look_forget_run(State *state, int64_t run, GError **error)
                      "i", run);
 }
 
+bool stale_add(State *state, StaleKeys *stale, int64_t due, GError **error)
+{
+    return state_run(state, error, state_take_integer, &stale->id,
+                     "INSERT INTO stale VALUES (NULL, ?, ?, ?, 0, ?) RETURNING id", "tibi",
+                     stale->target, (int64_t)stale->db, stale->keys, due);
+}
+
+typedef struct {
+    StaleKeys *stale;
+    GStringChunk *storage;
+} StaleRow;
+
+static void take_stale(sqlite3_stmt *row, void *data)
+{
+    const StaleRow *into = data;
+    Bytes keys = state_column_bytes(row, 3);
+    keys.data = g_string_chunk_insert_len(into->storage, keys.data, (gssize)keys.length);
+    *into->stale =
+        (StaleKeys){sqlite3_column_int64(row, 0),
+                    g_string_chunk_insert(into->storage, (const char *)sqlite3_column_text(row, 1)),
+                    (unsigned)sqlite3_column_int(row, 2), keys};
+}
+
+bool stale_next(State *state, StaleKeys *stale, GStringChunk *storage, GError **error)
+{
+    int64_t after = stale->id;
+    stale->id = 0;
+    return state_run(state, error, take_stale, &(StaleRow){stale, storage},
+                     "SELECT * FROM stale WHERE id > ? ORDER BY id LIMIT 1", "i", after);
+}
+
+bool stale_remove(State *state, int64_t id, GError **error)
+{
+    return state_run(state, error, NULL, NULL, "DELETE FROM stale WHERE id = ?", "i", id);
+}
+
+bool stale_put_off(State *state, int64_t now, GError **error)
+{
+    return state_run(state, error, NULL, NULL,
+                     "UPDATE stale SET attempts = attempts + 1, due = ? + min(" BACK_OFF ", 600)",
+                     "i", now);
+}
+
 bool retry_summary(State *state, int64_t *length, int64_t *first_due, GError **error)
 {
     return state_run(state, error, state_take_integer, length, "SELECT count(*) FROM retry", "") &&
-           state_run(state, error, state_take_integer, first_due,
-                     "SELECT max(min(due), 1) FROM (SELECT min(due) AS due FROM retry "
-                     "UNION ALL SELECT min(due) FROM later_look)",
-                     "");
+           state_run(
+               state, error, state_take_integer, first_due,
+               "SELECT max(min(due), 1) FROM (SELECT min(due) AS due FROM retry "
+               "UNION ALL SELECT min(due) FROM later_look UNION ALL SELECT min(due) FROM stale)",
+               "");
 }

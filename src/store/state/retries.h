@@ -1,5 +1,5 @@
-/* The durable queue: pairs to try again, and batches that were written and are to be looked at
- * later. Times are seconds since 1970. */
+/* The durable queue: pairs to try again, batches that were written and are to be looked at later,
+ * and Redis keys to delete. Times are seconds since 1970. */
 #pragma once
 
 #include "base/bytes.h"
@@ -33,5 +33,21 @@ bool later_look_written(State *state, int64_t batch, int64_t *written, GError **
 bool later_look_conclude(State *state, int64_t time, GError **error);
 bool later_look_forget_run(State *state, int64_t run, GError **error);
 
-/* How many pairs are queued, and when the first pair or batch is due; 0 if there is neither. */
+/* Keys that one batch makes stale. */
+typedef struct {
+    int64_t id;
+    const char *target;
+    unsigned db;
+    Bytes keys; /* packed */
+} StaleKeys;
+
+/* Sets its `id`. */
+bool stale_add(State *state, StaleKeys *stale, int64_t due, GError **error);
+/* The first after `stale->id`, kept in `storage`; `id` becomes 0 if there is none. */
+bool stale_next(State *state, StaleKeys *stale, GStringChunk *storage, GError **error);
+bool stale_remove(State *state, int64_t id, GError **error);
+/* Counts an attempt at all of them. */
+bool stale_put_off(State *state, int64_t now, GError **error);
+
+/* How many pairs are queued, and when the first of anything is due; 0 if there is nothing. */
 bool retry_summary(State *state, int64_t *length, int64_t *first_due, GError **error);

@@ -49,6 +49,15 @@ static const char *const MIGRATIONS[] = {
     "  WHERE name = 'watch_budget';"
     "DELETE FROM setting WHERE name IN ('watch_budget', 'watch_held');"
     "PRAGMA user_version = 2",
+
+    "ALTER TABLE batch ADD binary_ends INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE batch SET binary_ends = 3 WHERE run IN (SELECT id FROM run WHERE id_kind = 2);"
+    "ALTER TABLE run DROP id_kind;"
+    "ALTER TABLE profile ADD others INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE stale (id INTEGER PRIMARY KEY AUTOINCREMENT, target TEXT NOT NULL, db INTEGER "
+    "NOT NULL,"
+    "  keys BLOB NOT NULL, attempts INTEGER NOT NULL, due INTEGER NOT NULL);"
+    "PRAGMA user_version = 3",
 };
 
 enum { STATE_FORMAT = G_N_ELEMENTS(MIGRATIONS) };

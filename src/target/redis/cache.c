@@ -1,5 +1,3 @@
-/* An entry's image is a packed list of key, member and score (NULL in a set), one for each spelling
- * that is present. */
 #include "target/redis/cache.h"
 
 bool cache_is_marker_id(const Cache *cache, Id id)
@@ -25,45 +23,97 @@ bool cache_is_marker(const Cache *cache, Bytes member)
            member_decode(&format, member, scratch, &id) && cache_is_marker_id(cache, id);
 }
 
-static bool cache_open(Target *target, Db *db, GError **error)
+Bytes cache_key(const Cache *cache, const Batch *batch, Pair pair)
+{
+    Ids *ids = cache->target.schema->ids;
+    g_autoptr(GString) key = g_string_new(NULL);
+    key_encode_pair(&cache->key_format, ids_get(ids, pair.owner),
+                    cache->key_format.pairs ? ids_get(ids, pair.member) : (Id){0}, key);
+    return batch_keep(batch, bytes_in(key));
+}
+
+bool cache_read_key(const KeyFormat *format, Bytes key, GString *scratch[2], Id ends[2])
+{
+    return format->pairs ? key_decode_pair(format, key, scratch, ends)
+                         : key_decode(format, key, scratch[0], ends);
+}
+
+bool count_decode(Bytes value, int64_t *count, MemberFormat *format)
+{
+    MemberFormat found = {FORMAT_PLAIN, JAVA_LONG, ID_INTEGER};
+    Id number;
+    bool read = id_from_bytes(ID_INTEGER, value, &number);
+    if (!read && member_recognise(ID_INTEGER, value, &found)) {
+        g_autoptr(GString) scratch = g_string_new(NULL);
+        read = member_decode(&found, value, scratch, &number);
+    }
+    if (!read || (!number.negative && number.value > INT64_MAX))
+        return false;
+    *count = (int64_t)number.value;
+    if (format)
+        *format = found;
+    return true;
+}
+
+void cache_queue_value(const Cache *cache, Redis *redis, Bytes key)
+{
+    const Bytes words[] = {bytes_of(cache->field ? "HGET" : "GET"), key, bytes_in(cache->field)};
+    redis_queue(redis, words, cache->field ? 3 : 2, 1, (RedisReply){REPLY_VALUE, 1});
+}
+
+bool cache_open(Target *target, Db *db, GError **error)
 {
     Cache *cache = (Cache *)target;
     const Section *section = target->section;
-    const PairTable *follow = target->schema->follow;
-    const Server *server = &target->schema->config->redis;
-    target->mode = section->mode;
-    target->keyed = target->remote = true;
+    const PairTable *follow = target_relation(target)->rows;
+    const Entity *members = target_members(target);
+    bool counts = section->kind == SECTION_COUNTER, pairs = section->type == CACHE_KEY;
+    cache->single = counts || pairs;
     cache->sorted = section->type == CACHE_ZSET;
-    cache->key_format = (KeyFormat){section->key, section->key_format, follow->kind};
+    /* The absence of a pair's key says no more in a lazy cache than in a partial one. */
+    target->mode = pairs && section->mode == MODE_LAZY ? MODE_PARTIAL : section->mode;
+    target->shape = counts ? SHAPE_COUNT : SHAPE_PAIRS;
+    target->accumulates = counts;
+    target->keyed = !cache->single;
+    target->remote = true;
+    target->limit = section->newest;
+    cache->key_format = (KeyFormat){section->key, section->key_format, target_owners(target)->kind,
+                                    pairs, members->kind};
+    if (section->field) {
+        cache->field = g_string_new(NULL);
+        key_encode(&(KeyFormat){.pattern = "{id}", .format = section->key_format, .kind = ID_TEXT},
+                   (Id){.text = bytes_of(section->field)}, cache->field);
+    }
+
     /* Until `survey` has seen members, Java's class is guessed from the column. */
-    JavaClass guess = follow->owner->greatest <= INT32_MAX ? JAVA_INTEGER : JAVA_LONG;
-    cache->member_format = (MemberFormat){
-        section->member_format, follow->kind == ID_INTEGER ? guess : JAVA_STRING, follow->kind};
+    IdKind kind = counts ? ID_INTEGER : members->kind;
+    JavaClass guess = !counts && members->model->greatest <= INT32_MAX ? JAVA_INTEGER : JAVA_LONG;
+    cache->member_format =
+        (MemberFormat){section->member_format, kind == ID_INTEGER ? guess : JAVA_STRING, kind};
     pack_number(target->layout, cache->member_format.java_class);
     cache->markers = g_strsplit(section->keep ? section->keep : "", ",", -1);
     cache->marker_ids = g_array_new(FALSE, FALSE, sizeof(Id));
     for (char **marker = cache->markers; *marker; marker++) {
         Id id;
-        if (id_from_bytes(follow->kind, bytes_of(g_strstrip(*marker)), &id))
+        if (id_from_bytes(kind, bytes_of(g_strstrip(*marker)), &id))
             g_array_append_val(cache->marker_ids, id);
     }
-    if (!server->socket && !server->host && !server->sentinels && !server->port)
-        return fail(error, ERROR_CONFIG,
-                    "%s needs a [redis] section with socket, host or sentinels", section->title);
+
     if (!section->score || pair_table_try(follow, db, "", section->score, NULL))
         return true;
     return fail(error, ERROR_CONFIG, "%s score: `%s` is not SQL on a row of `%s`", section->title,
                 section->score, follow->table->name);
 }
 
-static void cache_close(Target *target)
+void cache_close(Target *target)
 {
     Cache *cache = (Cache *)target;
+    g_clear_pointer(&cache->field, bytes_free_string);
     g_strfreev(cache->markers);
     g_array_unref(cache->marker_ids);
 }
 
-static bool cache_adopt(Target *target, Bytes layout, GError **error)
+bool cache_adopt(Target *target, Bytes layout, GError **error)
 {
     (void)error;
     bytes_append(g_string_truncate(target->layout, 0), layout);
@@ -71,151 +121,3 @@ static bool cache_adopt(Target *target, Bytes layout, GError **error)
         (JavaClass)(unpack_number(&layout) % JAVA_CLASSES);
     return true;
 }
-
-/* A question about some members of one key: a membership command, then PTTL. */
-typedef struct {
-    Batch entries;
-    User owner;
-    Bytes key;
-    size_t first_member;
-} KeyQuery;
-
-typedef struct {
-    Entry *entry;
-    User spelling;
-    Bytes bytes;
-} Asked;
-
-typedef struct {
-    const Cache *cache;
-    const Batch *batch;
-    GArray *questions, *asked;
-    GString *scratch;
-} Inquiry;
-
-static void image_add(const Inquiry *inquiry, Entry *entry, Bytes key, Bytes member, Bytes score)
-{
-    GString *image = g_string_truncate(inquiry->scratch, 0);
-    bytes_append(image, entry->image);
-    pack_bytes(image, key);
-    pack_bytes(image, member);
-    pack_bytes(image, score);
-    entry->image = batch_keep(inquiry->batch, bytes_in(image));
-}
-
-static void inquiry_visit(const RedisValue *value, void *data)
-{
-    const Inquiry *inquiry = data;
-    const KeyQuery *question = &g_array_index(inquiry->questions, KeyQuery, value->command / 2);
-    bool about_key = value->command % 2;
-    if (value->type != REDIS_ERROR && !about_key) {
-        const Asked *asked =
-            &g_array_index(inquiry->asked, Asked, question->first_member + value->position);
-        if (value->type == REDIS_TEXT || (value->type == REDIS_INTEGER && value->integer)) {
-            asked->entry->have = 1;
-            asked->entry->spelt.member = asked->spelling;
-            image_add(inquiry, asked->entry, question->key, asked->bytes,
-                      value->type == REDIS_TEXT ? value->text : (Bytes){0});
-        }
-        return;
-    }
-    for (size_t i = 0; i < question->entries.count; i++) {
-        Entry *entry = question->entries.entries[i];
-        if (value->type == REDIS_ERROR) {
-            entry->problem = batch_keep(inquiry->batch, value->text).data;
-            entry->absent = false;
-        } else if (value->integer != LIFETIME_NO_KEY && entry->absent) {
-            entry->absent = false;
-            entry->lifetime = value->integer < 0 ? 0 : MAX(value->integer, 1);
-            entry->spelt.owner = question->owner;
-        }
-    }
-}
-
-static void inquiry_ask(Inquiry *inquiry, Redis *redis, Batch entries, User owner)
-{
-    const Cache *cache = inquiry->cache;
-    Ids *ids = cache->target.schema->ids;
-    key_encode(&cache->key_format, ids_get(ids, owner), g_string_truncate(inquiry->scratch, 0));
-    KeyQuery question = {entries, owner, batch_keep(&entries, bytes_in(inquiry->scratch)),
-                         inquiry->asked->len};
-    g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    g_array_append_vals(
-        words, (Bytes[]){bytes_of(cache->sorted ? "ZMSCORE" : "SMISMEMBER"), question.key}, 2);
-    for (size_t i = 0; i < entries.count; i++) {
-        Entry *entry = entries.entries[i];
-        for (User each = entry->pair.member; each != NO_USER; each = ids_next_spelling(ids, each)) {
-            Id id = ids_get(ids, each);
-            entry->exempt |= cache_is_marker_id(cache, id);
-            if (!member_encode(&cache->member_format, id, g_string_truncate(inquiry->scratch, 0))) {
-                entry->problem = "the id does not fit member_format";
-                continue;
-            }
-            Asked asked = {entry, each, batch_keep(&entries, bytes_in(inquiry->scratch))};
-            g_array_append_val(inquiry->asked, asked);
-            g_array_append_val(words, asked.bytes);
-        }
-    }
-    if (words->len == 2)
-        return;
-    g_array_append_val(inquiry->questions, question);
-    redis_queue(redis, (Bytes *)(void *)words->data, words->len, 1,
-                (RedisReply){cache->sorted ? REPLY_SCORES : REPLY_FLAGS, words->len - 2});
-    redis_queue_lifetime(redis, question.key);
-}
-
-size_t cache_same_owner(const Batch *batch, size_t first)
-{
-    size_t count = 1;
-    while (first + count < batch->count && count < CACHE_PIECE &&
-           batch->entries[first + count]->pair.owner == batch->entries[first]->pair.owner)
-        count++;
-    return count;
-}
-
-static bool cache_observe(Target *target, Connections *connections, const Batch *batch,
-                          GError **error)
-{
-    Ids *ids = target->schema->ids;
-    Redis *redis = target_redis(connections, target);
-    g_autoptr(GArray) questions = g_array_new(FALSE, FALSE, sizeof(KeyQuery));
-    g_autoptr(GArray) asked = g_array_new(FALSE, FALSE, sizeof(Asked));
-    g_autoptr(GString) scratch = g_string_new(NULL);
-    Inquiry inquiry = {(Cache *)target, batch, questions, asked, scratch};
-    for (size_t i = 0; i < batch->count; i++) {
-        Entry *entry = batch->entries[i];
-        entry->have = 0;
-        entry->absent = true;
-        entry->image = bytes_of("");
-        entry->lifetime = (int64_t)(target->section->ttl * 1000);
-        entry->spelt = (Pair){ids_best_spelling(ids, entry->pair.owner),
-                              ids_best_spelling(ids, entry->pair.member)};
-    }
-    /* Redis holds a command's arguments at several times their size. */
-    size_t fit = 0;
-    if (batch->count > CACHE_LEAST_PIECE && !redis_members_that_fit(redis, &fit, error))
-        return false;
-    size_t piece = CLAMP(fit / 4, CACHE_LEAST_PIECE, CACHE_PIECE);
-    for (size_t first = 0, count; first < batch->count; first += count) {
-        Batch rest = batch_part(batch, first, piece);
-        count = cache_same_owner(&rest, 0);
-        for (User owner = batch->entries[first]->pair.owner; owner != NO_USER;
-             owner = ids_next_spelling(ids, owner))
-            if (ids_is_known(ids, owner))
-                inquiry_ask(&inquiry, redis, batch_part(batch, first, count), owner);
-    }
-    return redis_flush(redis, REDIS_FEW_KEYS, inquiry_visit, &inquiry, error);
-}
-
-const TargetKind CACHE_TARGET = {
-    .size = sizeof(Cache),
-    .open = cache_open,
-    .close = cache_close,
-    .survey = cache_survey,
-    .adopt = cache_adopt,
-    .scan = cache_scan,
-    .gather = cache_gather,
-    .observe = cache_observe,
-    .write = cache_write,
-    .restore = cache_restore,
-};

@@ -17,7 +17,7 @@ static void gather_member(void *data, size_t key, Bytes member)
 {
     (void)key;
     Gathering *gathering = data;
-    Ids *ids = gathering->cache->target.schema->ids;
+    Ids *ids = target_members(&gathering->cache->target)->ids;
     Id id;
     if (member_decode(&gathering->cache->member_format, member, gathering->scratch, &id) &&
         !cache_is_marker_id(gathering->cache, id))
@@ -30,12 +30,13 @@ static void gather_nothing(void *data, size_t key)
     (void)key;
 }
 
-static bool gather_as_member(Cache *cache, Connections *connections, User user, PairVisit visit,
+/* Among the keys of others; and where each pair has its own, among all. */
+static bool gather_by_search(Cache *cache, Connections *connections, User user, PairVisit visit,
                              void *data, GError **error)
 {
     Target *target = &cache->target;
-    Ids *ids = target->schema->ids;
     g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) second = g_string_new(NULL);
     g_autoptr(GString) found = g_string_new(NULL);
     key_glob(&cache->key_format, scratch);
     g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
@@ -46,18 +47,23 @@ static bool gather_as_member(Cache *cache, Connections *connections, User user, 
     if (cache->large)
         notes_add(target->schema->notes, target->name, NULL,
                   "Redis has too many keys to search them all, so only a full run finds this user "
-                  "in the sets of strangers");
+                  "in the keys of strangers");
     if (cache->large && cache->none_sampled && !target->found_empty)
         notes_add(target->schema->notes, target->name, NULL,
                   "no key matched %s in a sample of database %u; a full run looks at all keys",
                   target->section->key, target->section->db);
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(Entry));
     for (Bytes rest = bytes_in(found); !cache->large && rest.length > 0;) {
-        Id owner;
-        if (!key_decode(&cache->key_format, unpack_bytes(&rest), scratch, &owner))
+        Id ends[2];
+        if (!cache_read_key(&cache->key_format, unpack_bytes(&rest), (GString *[]){scratch, second},
+                            ends))
             continue;
-        Entry entry = {.target = target, .pair = {ids_number_one(ids, owner, 0), user}};
-        g_array_append_val(entries, entry);
+        Pair pair = {ids_number_one(target_owners(target)->ids, ends[0], 0),
+                     cache->single ? ids_number_one(target_members(target)->ids, ends[1], 0)
+                                   : user};
+        Pair canonical = pair_canonical(target->schema->ids, pair);
+        if (canonical.owner == user || canonical.member == user)
+            g_array_append_vals(entries, &(Entry){.target = target, .pair = pair}, 1);
     }
     g_autofree Entry **list = g_new(Entry *, entries->len + 1);
     for (size_t i = 0; i < entries->len; i++)
@@ -71,10 +77,10 @@ static bool gather_as_member(Cache *cache, Connections *connections, User user, 
     return true;
 }
 
-bool cache_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
-                  GError **error)
+bool cache_read_owner(const Cache *cache, Connections *connections, User user, PairVisit visit,
+                      void *data, GError **error)
 {
-    Cache *cache = (Cache *)target;
+    const Target *target = &cache->target;
     Ids *ids = target->schema->ids;
     g_autoptr(GString) key = g_string_new(NULL);
     g_autoptr(GString) scratch = g_string_new(NULL);
@@ -89,5 +95,15 @@ bool cache_gather(Target *target, Connections *connections, User user, PairVisit
         if (!cache_read_keys(cache, target_redis(connections, target), keys, &visitor, error))
             return false;
     }
-    return cache->large || gather_as_member(cache, connections, user, visit, data, error);
+    return true;
+}
+
+bool cache_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
+                  GError **error)
+{
+    Cache *cache = (Cache *)target;
+    bool searches = !cache->large && (cache->single || entity_has(target_members(target), user));
+    return (cache->single || !target_takes_owner(target, user) ||
+            cache_read_owner(cache, connections, user, visit, data, error)) &&
+           (!searches || gather_by_search(cache, connections, user, visit, data, error));
 }

@@ -147,9 +147,23 @@ static bool read_big_set(Read *read, GError **error)
     return true;
 }
 
+static void visit_value(const RedisValue *value, void *data)
+{
+    const MemberVisitor *visitor = data;
+    if (value->type == REDIS_ERROR)
+        visitor->wrong_type(visitor->data, value->command);
+    else if (value->type == REDIS_TEXT)
+        visitor->member(visitor->data, value->command, value->text);
+}
+
 bool cache_read_keys(const Cache *cache, Redis *redis, const GArray *keys,
                      const MemberVisitor *visitor, GError **error)
 {
+    if (cache->single) {
+        for (size_t i = 0; i < keys->len; i++)
+            cache_queue_value(cache, redis, g_array_index(keys, Bytes, i));
+        return redis_flush(redis, REDIS_ANY_KEYS, visit_value, (MemberVisitor *)visitor, error);
+    }
     g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(Piece));
     g_autoptr(GArray) big = g_array_new(FALSE, FALSE, sizeof(size_t));
     g_autoptr(GString) cursor = g_string_new(NULL);

@@ -30,12 +30,17 @@ static void note_stranger(KeyBatch *batch, const char *what, Bytes bytes)
     notes_add(target->schema->notes, target->name, what, "left alone %s", text);
 }
 
-static void key_batch_enter_key(KeyBatch *batch, size_t key)
+static void key_batch_owner(KeyBatch *batch, size_t key)
 {
     Id owner;
     key_decode(&batch->step->cache->key_format, g_array_index(batch->keys, Bytes, key),
                batch->scratch, &owner);
     edge_writer_owner(batch->edges, &owner);
+}
+
+static void key_batch_enter_key(KeyBatch *batch, size_t key)
+{
+    key_batch_owner(batch, key);
     edge_writer_value(batch->edges, NO_USER);
     batch->current_key = key;
 }
@@ -50,17 +55,32 @@ static void key_batch_member(void *data, size_t key, Bytes member)
     Id id;
     if (!member_decode(&cache->member_format, member, batch->scratch, &id)) {
         if (!cache_is_marker(cache, member))
-            note_stranger(batch, "a member that is no user id", member);
+            note_stranger(batch, "a member that is no id", member);
     } else if (!cache->marker_ids->len || !cache_is_marker_id(cache, id)) {
         edge_writer_member(batch->edges, &id);
     }
+}
+
+/* As in a table, a negative count goes in as NO_USER. */
+static void key_batch_count(void *data, size_t key, Bytes value)
+{
+    KeyBatch *batch = data;
+    int64_t count;
+    if (!count_decode(value, &count, NULL)) {
+        note_stranger(batch, "its value is no number", g_array_index(batch->keys, Bytes, key));
+        return;
+    }
+    key_batch_owner(batch, key);
+    edge_writer_value(batch->edges, count < 0 ? NO_USER : (uint32_t)MIN(count, NO_USER));
+    batch->members++;
 }
 
 static void key_batch_wrong_type(void *data, size_t key)
 {
     KeyBatch *batch = data;
     note_stranger(batch, "a key of another type", g_array_index(batch->keys, Bytes, key));
-    key_batch_enter_key(batch, key);
+    if (batch->step->cache->target.keyed)
+        key_batch_enter_key(batch, key);
 }
 
 static bool key_batch_commit(KeyBatch *batch, GError **error)
@@ -85,19 +105,27 @@ static bool key_batch_read(const ScanStep *step, Redis *redis, Bytes found, GErr
 {
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
     g_autoptr(GString) scratch = g_string_new(NULL);
-    g_autoptr(EdgeWriter) edges =
-        edge_writer_new(step->reading->edges, step->cache->target.schema->ids, 0, 0);
+    g_autoptr(GString) second = g_string_new(NULL);
+    const Target *target = &step->cache->target;
+    g_autoptr(EdgeWriter) edges = edge_writer_new(step->reading->edges, target_owners(target)->ids,
+                                                  target_members(target)->ids, 0, 0);
     KeyBatch batch = {
         .step = step, .keys = keys, .edges = edges, .scratch = scratch, .current_key = SIZE_MAX};
     while (found.length > 0) {
         Bytes key = unpack_bytes(&found);
-        if (key_decode(&step->cache->key_format, key, scratch, &(Id){0}))
+        Id ends[2];
+        if (!cache_read_key(&step->cache->key_format, key, (GString *[]){scratch, second}, ends)) {
+            note_stranger(&batch, "a key that names no id", key);
+        } else if (step->cache->key_format.pairs) {
+            edge_writer_owner(edges, &ends[0]);
+            edge_writer_member(edges, &ends[1]);
+            batch.members++;
+        } else {
             g_array_append_val(keys, key);
-        else
-            note_stranger(&batch, "a key that names no user", key);
+        }
     }
-    MemberVisitor visitor = {key_batch_member, key_batch_wrong_type, key_batch_between, &batch,
-                             false};
+    MemberVisitor visitor = {target->keyed ? key_batch_member : key_batch_count,
+                             key_batch_wrong_type, key_batch_between, &batch, false};
     if (!cache_read_keys(step->cache, redis, keys, &visitor, error))
         return false;
     step->reading->strangers += batch.strangers;

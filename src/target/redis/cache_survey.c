@@ -13,19 +13,22 @@ typedef struct {
 } KeySample;
 
 /* With text ids, another family's keys may match: they must not speak for ours. */
-static bool keep_known_owners(Connections *connections, const KeyFormat *format, GArray *keys,
-                              GStringChunk *storage, GError **error)
+static bool keep_known_owners(Connections *connections, const Entity *entity,
+                              const KeyFormat *format, GArray *keys, GStringChunk *storage,
+                              GError **error)
 {
     if (format->kind == ID_INTEGER || keys->len == 0)
         return true;
     g_autoptr(GString) scratch = g_string_new(NULL);
-    g_autofree Id *owners = g_new(Id, keys->len);
+    g_autoptr(GString) second = g_string_new(NULL);
+    g_autofree Id *owners = g_new(Id, keys->len + 1);
     g_autofree bool *known = g_new0(bool, keys->len);
     for (size_t i = 0; i < keys->len; i++) {
-        key_decode(format, g_array_index(keys, Bytes, i), scratch, &owners[i]);
+        cache_read_key(format, g_array_index(keys, Bytes, i), (GString *[]){scratch, second},
+                       &owners[i]);
         owners[i].text = batch_keep(&(Batch){.storage = storage}, owners[i].text);
     }
-    if (!truth_has_spellings(connections, owners, keys->len, known, error))
+    if (!truth_has_spellings(connections, entity, owners, keys->len, known, error))
         return false;
     for (guint i = keys->len; i-- > 0;)
         if (!known[i])
@@ -39,12 +42,13 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
                         GError **error)
 {
     g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) second = g_string_new(NULL);
     key_glob(format, scratch);
     g_autoptr(RedisWalk) walk = redis_walk_new(bytes_in(scratch));
     size_t enough = thorough ? THOROUGH_KEYS : QUICK_KEYS;
     /* A member of the wrong Java class is another member, so that is not for guessing. */
-    bool needs_one = cache->member_format.format == FORMAT_JDK && format->kind == ID_INTEGER &&
-                     !cache->target.layout_seen;
+    bool needs_one = cache->member_format.format == FORMAT_JDK &&
+                     cache->member_format.kind == ID_INTEGER && !cache->target.layout_seen;
     for (unsigned step = 0; keys->len < enough && !redis_walk_is_done(walk) &&
                             (thorough || step < QUICK_STEPS || (needs_one && keys->len == 0));
          step++) {
@@ -58,14 +62,16 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
             bool repeated = false;
             for (size_t i = 0; i < keys->len; i++)
                 repeated |= bytes_equal(key, g_array_index(keys, Bytes, i));
-            if (repeated || !key_decode(format, key, scratch, &(Id){0}))
+            if (repeated ||
+                !cache_read_key(format, key, (GString *[]){scratch, second}, (Id[2]){0}))
                 continue;
             key.data = g_string_chunk_insert_len(storage, key.data, (gssize)key.length);
             g_array_append_val(keys, key);
         }
     }
     *all = redis_walk_is_done(walk);
-    return keep_known_owners(connections, format, keys, storage, error);
+    return keep_known_owners(connections, target_owners(&cache->target), format, keys, storage,
+                             error);
 }
 
 static void sample_member(void *data, size_t key, Bytes member)
@@ -127,14 +133,15 @@ static bool check_format(Cache *cache, const KeySample *sample, GError **error)
     for (Format each = 0; each < G_N_ELEMENTS(formats); each++)
         if (formats[each] > formats[most])
             most = each;
-    const char *title = cache->target.section->title;
+    const char *title = cache->target.section->title, *what = cache->single ? "values" : "members";
     if (most != format->format)
-        return fail(error, ERROR_CONFIG, "%s: its members are %s, not %s; set `member_format = %s`",
-                    title, FORMAT_NAMES[most], FORMAT_NAMES[format->format], FORMAT_NAMES[most]);
+        return fail(error, ERROR_CONFIG, "%s: its %s are %s, not %s; set `member_format = %s`",
+                    title, what, FORMAT_NAMES[most], FORMAT_NAMES[format->format],
+                    FORMAT_NAMES[most]);
     if (unknown > 1 && unknown > formats[most])
         return fail(error, ERROR_CONFIG,
-                    "%s: most of its members are not user ids in any member_format; check `key`",
-                    title);
+                    "%s: most of its %s are not %s in any member_format; check `key`", title, what,
+                    cache->single ? "numbers" : "ids");
     return true;
 }
 
@@ -154,8 +161,10 @@ static bool check_markers(const Cache *cache, Connections *connections, const Ke
         Id id;
         bool found = false, readable = member_decode(&cache->member_format, member, scratch, &id);
         uint64_t follows;
-        if (!truth_count_follows(connections, 1, &follows, error) ||
-            (readable && !truth_has_user(connections, id, &found, error)))
+        if (!truth_count_live(connections, target_relation(&cache->target), PART_ROWS, 1, &follows,
+                              error) ||
+            (readable &&
+             !truth_has_user(connections, target_members(&cache->target), id, &found, error)))
             return false;
         /* Beside an empty follow table nobody is a user; the guard has the better words for that.
          */
@@ -168,6 +177,24 @@ static bool check_markers(const Cache *cache, Connections *connections, const Ke
                     "looks like a marker; add `keep = %s`",
                     cache->target.section->title, *text ? text : "\"\"", count, sample->keys->len,
                     *text ? text : ",");
+    }
+    return true;
+}
+
+/* Some applications also cache that there is no such pair. */
+static bool check_no_denials(const Cache *cache, const KeySample *sample, GError **error)
+{
+    const Section *section = cache->target.section;
+    for (const char *const *word = (const char *const[]){"0", "false", "False", "no", NULL}; *word;
+         word++) {
+        g_autoptr(GBytes) value = g_bytes_new_static(*word, strlen(*word));
+        size_t count = GPOINTER_TO_UINT(g_hash_table_lookup(sample->tally, value));
+        if (count >= LEAST_KEYS_FOR_MARKER && count * 10 >= sample->keys->len &&
+            g_strcmp0(section->value, *word) != 0)
+            return fail(error, ERROR_CONFIG,
+                        "%s: %zu of %u sampled keys hold %s, so a key does not mean that there is "
+                        "such a pair; name them in another target's `invalidate` instead",
+                        section->title, count, sample->keys->len, *word);
     }
     return true;
 }
@@ -224,8 +251,21 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
         return false;
     target->expires = sample.expiring * 2 > keys->len;
     if (sample.wrong_types > 1 && sample.wrong_types * 2 > keys->len)
-        return fail(
-            error, ERROR_CONFIG, "%s: %zu of %u sampled keys are not a %s; check `type` and `key`",
-            target->section->title, sample.wrong_types, keys->len, cache->sorted ? "zset" : "set");
-    return check_format(cache, &sample, error) && check_markers(cache, connections, &sample, error);
+        return fail(error, ERROR_CONFIG,
+                    "%s: %zu of %u sampled keys are not a %s; check `%s` and `key`",
+                    target->section->title, sample.wrong_types, keys->len,
+                    cache->field    ? "hash"
+                    : cache->single ? "string"
+                    : cache->sorted ? "zset"
+                                    : "set",
+                    target->shape == SHAPE_COUNT ? "field" : "type");
+    if (cache->field && g_hash_table_size(tally) == 0)
+        notes_add(
+            target->schema->notes, target->name, NULL,
+            "no sampled key has the field %s; if the application keeps such counts, check `field`",
+            target->section->field);
+    if (cache->key_format.pairs)
+        return check_no_denials(cache, &sample, error);
+    return check_format(cache, &sample, error) &&
+           (cache->single || check_markers(cache, connections, &sample, error));
 }

@@ -28,8 +28,6 @@ static const struct {
 static const Bytes JACKSON_OPEN = LITERAL("[\"java.lang.Long\","), JACKSON_CLOSE = LITERAL("]");
 static const Bytes QUOTE = LITERAL("\""), LONG_MARK = LITERAL("L"), NOTHING = LITERAL("");
 
-#define ID_PLACE "{id}"
-
 /* Takes `prefix` and `suffix` off `bytes`, if it has both. */
 static bool strip(Bytes *bytes, Bytes prefix, Bytes suffix)
 {
@@ -294,54 +292,116 @@ bool member_recognise(IdKind kind, Bytes bytes, MemberFormat *format)
     return false;
 }
 
-typedef struct {
-    Bytes before, after;
-} KeyText;
+typedef enum { OWNER, MEMBER, NO_PLACE } Place;
 
-static KeyText key_text(const KeyFormat *format)
+/* Takes the text before the next place off `*pattern`, and that place. */
+static Place next_place(const KeyFormat *format, const char **pattern, Bytes *text)
 {
-    const char *place = strstr(format->pattern, ID_PLACE);
-    g_assert(place);
-    return (KeyText){{format->pattern, (size_t)(place - format->pattern)},
-                     bytes_of(place + strlen(ID_PLACE))};
+    static const char *const names[] = {"{id}", "{owner}", "{member}"};
+    for (const char *at = *pattern;; at++) {
+        *text = (Bytes){*pattern, (size_t)(at - *pattern)};
+        if (!*at)
+            return NO_PLACE;
+        for (size_t i = 0; *at == '{' && i < (format->pairs ? G_N_ELEMENTS(names) : 1); i++) {
+            if (g_str_has_prefix(at, names[i])) {
+                *pattern = at + strlen(names[i]);
+                return i < 2 ? OWNER : MEMBER;
+            }
+        }
+    }
 }
 
-/* The pattern's own text as keys spell it. It may point into `storage`. */
-static KeyText key_spelling(const KeyFormat *format, GString *storage)
+/* A pattern's own text as keys spell it. It may point into `storage`. */
+static Bytes spelt(const KeyFormat *format, Bytes text, GString *storage)
 {
-    KeyText text = key_text(format);
     if (format->format != FORMAT_JDK)
         return text;
-    jdk_append_text(g_string_truncate(storage, 0), text.before);
-    size_t middle = storage->len;
-    jdk_append_text(storage, text.after);
-    return (KeyText){{storage->str, middle}, {storage->str + middle, storage->len - middle}};
+    jdk_append_text(g_string_truncate(storage, 0), text);
+    return bytes_in(storage);
+}
+
+static IdKind kind_at(const KeyFormat *format, Place place)
+{
+    return place == MEMBER ? format->member_kind : format->kind;
+}
+
+void key_encode_pair(const KeyFormat *format, Id owner, Id member, GString *out)
+{
+    bool jdk = format->format == FORMAT_JDK;
+    size_t start = jdk ? jdk_string_begin(out) : 0;
+    const char *rest = format->pattern;
+    for (Place place = OWNER; place != NO_PLACE;) {
+        Bytes text;
+        place = next_place(format, &rest, &text);
+        (jdk ? jdk_append_text : bytes_append)(out, text);
+        if (place != NO_PLACE && jdk)
+            jdk_append_id(out, kind_at(format, place), place == MEMBER ? member : owner);
+        else if (place != NO_PLACE)
+            id_append(out, place == MEMBER ? member : owner);
+    }
+    if (jdk)
+        jdk_string_end(out, start);
 }
 
 void key_encode(const KeyFormat *format, Id id, GString *out)
 {
-    KeyText text = key_text(format);
-    if (format->format == FORMAT_JDK) {
-        size_t start = jdk_string_begin(out);
-        jdk_append_text(out, text.before);
-        jdk_append_id(out, format->kind, id);
-        jdk_append_text(out, text.after);
-        jdk_string_end(out, start);
-    } else {
-        bytes_append(out, text.before);
-        id_append(out, id);
-        bytes_append(out, text.after);
-    }
+    key_encode_pair(format, id, id, out);
+}
+
+/* Leaves in `bytes` what lies between the pattern's first text and its last. */
+static bool key_open(const KeyFormat *format, Bytes *bytes, Bytes first, Bytes last,
+                     GString *scratch)
+{
+    return bytes->data && (format->format != FORMAT_JDK || jdk_string_open(bytes)) &&
+           strip(bytes, spelt(format, first, scratch), NOTHING) &&
+           strip(bytes, NOTHING, spelt(format, last, scratch));
+}
+
+static bool key_read_id(const KeyFormat *format, Place place, Bytes bytes, GString *scratch, Id *id)
+{
+    IdKind kind = kind_at(format, place);
+    return format->format == FORMAT_JDK ? jdk_read_id(kind, bytes, scratch, id)
+                                        : id_from_bytes(kind, bytes, id);
 }
 
 bool key_decode(const KeyFormat *format, Bytes bytes, GString *scratch, Id *id)
 {
-    bool jdk = format->format == FORMAT_JDK;
-    KeyText text = key_spelling(format, scratch);
-    if (!bytes.data || (jdk && !jdk_string_open(&bytes)) || !strip(&bytes, text.before, text.after))
+    const char *rest = format->pattern;
+    Bytes first;
+    next_place(format, &rest, &first);
+    return key_open(format, &bytes, first, bytes_of(rest), scratch) &&
+           key_read_id(format, OWNER, bytes, scratch, id);
+}
+
+static bool key_read_pair(const KeyFormat *format, Place first, const Bytes parts[2],
+                          GString *scratch[2], Id ends[2])
+{
+    Place second = first == OWNER ? MEMBER : OWNER;
+    return key_read_id(format, first, parts[0], scratch[0], &ends[first]) &&
+           key_read_id(format, second, parts[1], scratch[1], &ends[second]);
+}
+
+bool key_decode_pair(const KeyFormat *format, Bytes bytes, GString *scratch[2], Id ends[2])
+{
+    const char *rest = format->pattern;
+    Bytes before, between, found[2];
+    Place first = next_place(format, &rest, &before);
+    next_place(format, &rest, &between);
+    if (!key_open(format, &bytes, before, bytes_of(rest), scratch[0]))
         return false;
-    return jdk ? jdk_read_id(format->kind, bytes, scratch, id)
-               : id_from_bytes(format->kind, bytes, id);
+    g_autoptr(GString) storage = format->format == FORMAT_JDK ? g_string_new(NULL) : NULL;
+    between = spelt(format, between, storage);
+    unsigned splits = 0;
+    for (size_t at = 0; at + between.length <= bytes.length; at++) {
+        size_t after = at + between.length;
+        const Bytes parts[] = {{bytes.data, at}, {bytes.data + after, bytes.length - after}};
+        if (memcmp(bytes.data + at, between.data, between.length) != 0 ||
+            !key_read_pair(format, first, parts, scratch, ends))
+            continue;
+        memcpy(found, parts, sizeof found);
+        splits++;
+    }
+    return splits == 1 && key_read_pair(format, first, found, scratch, ends);
 }
 
 static void glob_append_literal(GString *out, Bytes text)
@@ -356,12 +416,15 @@ static void glob_append_literal(GString *out, Bytes text)
 void key_glob(const KeyFormat *format, GString *out)
 {
     g_autoptr(GString) storage = g_string_new(NULL);
-    KeyText text = key_spelling(format, storage);
     if (format->format == FORMAT_JDK) {
         glob_append_literal(out, JDK_STRING);
         g_string_append(out, "??");
     }
-    glob_append_literal(out, text.before);
-    g_string_append_c(out, '*');
-    glob_append_literal(out, text.after);
+    const char *rest = format->pattern;
+    for (Place place = OWNER; place != NO_PLACE;) {
+        Bytes text;
+        place = next_place(format, &rest, &text);
+        glob_append_literal(out, spelt(format, text, storage));
+        g_string_append(out, place == NO_PLACE ? "" : "*");
+    }
 }

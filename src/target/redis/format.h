@@ -27,12 +27,19 @@ typedef struct {
     const char *pattern; /* holds {id} once; other braces, such as a hash tag's, are text */
     Format format;       /* plain or jdk */
     IdKind kind;
+    bool pairs; /* in place of that, it holds any of {id}, {owner} and {member} */
+    IdKind member_kind;
 } KeyFormat;
 
 void key_encode(const KeyFormat *format, Id id, GString *out);
 
 /* True only for bytes that key_encode would write. `id` points into `bytes` or `scratch`. */
 bool key_decode(const KeyFormat *format, Bytes bytes, GString *scratch, Id *id);
+
+/* The same with `pairs`. To be read, a pattern must have {owner} and {member} once each, and the
+ * key must split between them in one way only. */
+void key_encode_pair(const KeyFormat *format, Id owner, Id member, GString *out);
+bool key_decode_pair(const KeyFormat *format, Bytes bytes, GString *scratch[2], Id ends[2]);
 
 /* Appends a glob that matches every key of the format, with the pattern's own text escaped. */
 void key_glob(const KeyFormat *format, GString *out);

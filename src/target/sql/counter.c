@@ -1,19 +1,15 @@
-/* A column that counts each user's friends, followings or followers. NULL counts as 0. */
+/* A column that counts what each owner has in a relation. NULL and empty text count as 0. */
 #include <inttypes.h>
 
 #include "store/mysql/sql.h"
-#include "target/sql/edit.h"
-
-typedef struct {
-    RowTarget rows;
-    const Column *column;
-} Counter;
+#include "target/sql/table.h"
 
 /* There, a user with a count should have a row. Among the users themselves, one without a row has
- * left. Without [users], those are known by an id of their own, or by a name or other text. */
+ * left. Without their own section, those are known by an id of their own, or by a name or other
+ * text. */
 static bool holds_only_counts(const Target *target)
 {
-    const PairTable *source = target->source, *users = target->schema->users;
+    const PairTable *source = target->source, *users = source->owners->rows;
     if (users)
         return !g_str_equal(source->table->quoted, users->table->quoted);
     bool own_id =
@@ -28,48 +24,80 @@ static bool holds_only_counts(const Target *target)
                                            G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
+static bool can_count(const PairTable *source, const Column *column)
+{
+    bool text = column->charset && column->length > 0 && !g_str_equal(column->data_type, "enum") &&
+                !g_str_equal(column->data_type, "set");
+    return (column->type == COLUMN_INTEGER || text) && !column->generated &&
+           column != source->owner && !table_key_has(source->table, column);
+}
+
+/* Such a change would make other counts wrong, or make a row leave its own relation. */
+static bool decides_truth(const Target *target, const Column *column)
+{
+    g_autoptr(GPtrArray) truths = schema_truth_tables(target->schema);
+    for (size_t i = 0; i < truths->len; i++) {
+        const PairTable *truth = truths->pdata[i];
+        if (g_str_equal(truth->table->quoted, target->source->table->quoted) &&
+            (g_str_equal(truth->owner->name, column->name) ||
+             (truth->member && g_str_equal(truth->member->name, column->name))))
+            return true;
+    }
+    return false;
+}
+
 static bool counter_open(Target *target, Db *db, GError **error)
 {
-    Counter *counter = (Counter *)target;
+    TableTarget *counter = (TableTarget *)target;
     const Section *section = target->section;
     target->shape = SHAPE_COUNT;
     target->accumulates = true;
-    target->source = pair_table_open(target->schema->follow, section, db, error);
-    if (!target->source)
-        return false;
-    const Column *column = pair_table_column(target->source, "column", section->column, error);
+    const PairTable *source = target->source = target_open_table(target, db, error);
+    const Column *column =
+        source ? pair_table_column(source, "column", section->column, error) : NULL;
     if (!column)
         return false;
-    if (column->type != COLUMN_INTEGER || column->generated || column == target->source->owner ||
-        table_key_has(target->source->table, column))
+    if (!can_count(source, column) || decides_truth(target, column))
         return fail(error, ERROR_CONFIG,
-                    "%s column: `%s` (%s) is not a plain integer column beside the user's id; "
+                    "%s column: `%s` (%s) is not a plain integer or text column beside the id; "
                     "name the column that holds the count",
                     section->title, column->name, column->full_type);
-    counter->column = column;
-    target->mode = holds_only_counts(target) ? MODE_MIRROR : MODE_LAZY;
+    counter->count = column;
+    bool adds = counter->rows.adds_rows =
+        section->insert && g_ascii_strcasecmp(section->insert, "no") != 0;
+    target->mode = adds || holds_only_counts(target) ? MODE_MIRROR : MODE_LAZY;
+    /* Beside a count in a table of names and values, there may be anything. */
+    counter->rows.only_live =
+        (adds || column->type == COLUMN_TEXT) && !pair_table_is_unique(source);
     rows_open(&counter->rows, column);
-    return true;
+    return !adds || table_bind_assignments(counter, error);
+}
+
+static bool counter_prepare(Target *target, Connections *connections, Intent intent, GError **error)
+{
+    return ((RowTarget *)target)->adds_rows ? table_vet(target, connections, INTENT_ADD, error)
+                                            : rows_prepare(target, connections, intent, error);
 }
 
 static void counter_scan(Target *target, Reading *reading)
 {
-    reading_start_table(reading, target->source, ((Counter *)target)->column);
+    reading_start_table(reading, target->source, ((TableTarget *)target)->count);
 }
 
 /* One too great to hold is as wrong as the greatest that can be held. */
-static bool counter_value(const Counter *counter, const Row *row, int64_t *value)
+static bool counter_value(const TableTarget *counter, const Row *row, int64_t *value)
 {
-    Bytes digits = row_value(&counter->rows, row->values, counter->column);
-    g_autofree char *text = digits.data ? g_strndup(digits.data, digits.length) : g_strdup("0");
+    Bytes digits = row_value(&counter->rows, row->values, counter->count);
+    g_autofree char *text = g_strstrip(g_strndup(digits.data ? digits.data : "", digits.length));
     char *end;
     *value = g_ascii_strtoll(text, &end, 10);
-    return end > text && !*end;
+    return !*end && !(digits.data && memchr(digits.data, 0, digits.length));
 }
 
 static bool counter_observe(Target *target, Connections *connections, const Batch *batch,
                             GError **error)
 {
+    const TableTarget *counter = (const TableTarget *)target;
     Db *db = connections->db;
     /* A snapshot that was left open would hold up the next ALTER TABLE, and all behind that. */
     bool ok =
@@ -84,59 +112,132 @@ static bool counter_observe(Target *target, Connections *connections, const Batc
         Entry *entry = batch->entries[i];
         entry->absent = entry->have == 0;
         /* Its one row is there, and `where` leaves it out. */
-        entry->exempt = entry->absent && entry->image.length > 0 &&
-                        column_is_unique(target->source->table, target->source->owner);
-        if (entry->absent)
-            entry->problem = "the user has no row for this count; insert one";
-        if (entry->have > 1)
-            entry->problem = "the user has several rows; set `where` to the one with this count";
+        entry->exempt =
+            entry->absent && entry->image.length > 0 && pair_table_is_unique(target->source);
+        entry->problem = entry->have > 1
+                             ? "it has several rows; set `where` to the one with this count"
+                         : entry->absent && !counter->rows.adds_rows
+                             ? "it has no row for this count; set `insert` to have one added"
+                             : NULL;
         Bytes image = entry->image;
-        for (Row row; image_next(&image, &row);)
-            if ((row.state & ROW_LIVE) && !counter_value((Counter *)target, &row, &entry->have))
+        for (Row row; image_next(&image, &row);) {
+            if (!(row.state & ROW_LIVE) || counter_value(counter, &row, &entry->have))
+                continue;
+            if (counter->count->type != COLUMN_TEXT)
                 return fail(error, ERROR_FAILED,
                             "`%s` no longer holds whole numbers; check its type",
-                            ((Counter *)target)->column->name);
+                            counter->count->name);
+            entry->have = -1;
+            entry->problem = "its text is not a whole number, so it may be no count; check `where`";
+        }
     }
     return true;
 }
 
+static void plan_value(Edit *edit, const TableTarget *counter, const Row *row, int64_t number)
+{
+    const RowTarget *rows = &counter->rows;
+    g_autofree char *value = g_strdup_printf("%" PRId64, number);
+    g_autoptr(GString) wanted = g_string_new(NULL);
+    for (size_t i = 0; i < rows->columns->len; i++) {
+        const Column *column = rows->columns->pdata[i];
+        pack_bytes(wanted, column == counter->count ? bytes_of(value)
+                                                    : row_value(rows, row->values, column));
+    }
+    edit_rewrite(edit, row, bytes_in(wanted), true);
+}
+
 /* An addition, which keeps what the application has added since. One that moved further than
  * `slack` may have been counted anew, and then needs nothing. */
-static void counter_plan(Edit *edit, const RowTarget *rows, const Entry *entry)
+static void plan_addition(Edit *edit, const RowTarget *rows, const Entry *entry)
 {
-    const Counter *counter = (const Counter *)rows;
+    const TableTarget *counter = (const TableTarget *)rows;
     Bytes image = edit_locked_image(edit);
     for (Row row; image_next(&image, &row);) {
         int64_t now, moved;
-        if (!(row.state & ROW_LIVE) || !counter_value(counter, &row, &now) ||
-            __builtin_sub_overflow(now, entry->have, &moved) || moved > entry->slack ||
-            moved < -entry->slack)
-            continue;
-        g_autofree char *value = g_strdup_printf("%" PRId64, entry->want + moved);
-        g_autoptr(GString) wanted = g_string_new(NULL);
-        for (size_t i = 0; i < rows->columns->len; i++) {
-            const Column *column = rows->columns->pdata[i];
-            pack_bytes(wanted, column == counter->column ? bytes_of(value)
-                                                         : row_value(rows, row.values, column));
-        }
-        edit_rewrite(edit, &row, bytes_in(wanted), true);
+        if ((row.state & ROW_LIVE) && counter_value(counter, &row, &now) &&
+            !__builtin_sub_overflow(now, entry->have, &moved) && moved <= entry->slack &&
+            moved >= -entry->slack)
+            plan_value(edit, counter, &row, entry->want + moved);
     }
+}
+
+static bool has_row(const RowTarget *rows G_GNUC_UNUSED, const Entry *entry)
+{
+    return !entry->absent;
+}
+
+static bool lacks_row(const RowTarget *rows, const Entry *entry)
+{
+    return entry->absent && rows->adds_rows;
 }
 
 static bool counter_write(Target *target, Connections *connections, const Batch *batch,
                           GError **error)
 {
-    return edit_entries((RowTarget *)target, connections, batch, NULL, counter_plan, error);
+    TableTarget *counter = (TableTarget *)target;
+    return edit_entries(&counter->rows, connections, batch, has_row, plan_addition, error) &&
+           (!counter->rows.adds_rows ||
+            table_insert(counter, connections, batch, lacks_row, error));
+}
+
+static bool was_added(const RowTarget *rows, const Entry *entry)
+{
+    return rows->adds_rows && !entry->absent && entry->wanted_image.length == 0;
+}
+
+static void plan_zero(Edit *edit, const RowTarget *rows, const Entry *entry)
+{
+    Bytes image = entry->image;
+    for (Row row; image_next(&image, &row);)
+        plan_value(edit, (const TableTarget *)rows, &row, 0);
+}
+
+/* The application may since have kept other counts in the row. Then it stays, with ours at 0. */
+static void plan_removal(Edit *edit, const RowTarget *rows, const Entry *entry)
+{
+    const TableTarget *counter = (const TableTarget *)rows;
+    const GPtrArray *columns = rows->target.source->table->columns;
+    g_autoptr(GString) untouched = g_string_new("TRUE");
+    for (size_t i = 0; i < columns->len; i++) {
+        const Column *column = columns->pdata[i];
+        const char *value = assigned_value(counter->inserts, column);
+        value = value ? value : column->default_sql;
+        if (value && sql_is_literal(value) && !g_ptr_array_find(rows->columns, column, NULL) &&
+            !column->generated && column != counter->snowflake)
+            g_string_append_printf(untouched, " AND %s <=> %s", column->quoted, value);
+    }
+    Bytes image = entry->image;
+    for (Row row; image_next(&image, &row);)
+        edit_delete_if(edit, &row, untouched->str);
+    plan_zero(edit, rows, entry);
+}
+
+static bool counter_restore(Target *target, Connections *connections, const Batch *batch,
+                            GError **error)
+{
+    TableTarget *counter = (TableTarget *)target;
+    g_autoptr(GError) cascades = NULL;
+    if (counter->rows.adds_rows) {
+        if (!table_check_cascades(counter, connections->db, &cascades) &&
+            !error_is(cascades, ERROR_GUARD))
+            return fail_with(error, &cascades);
+        if (!edit_entries(&counter->rows, connections, batch, was_added,
+                          cascades ? plan_zero : plan_removal, error) ||
+            !table_insert(counter, connections, batch, lacks_row, error))
+            return false;
+    }
+    return rows_restore(target, connections, batch, error);
 }
 
 const TargetKind COUNTER_TARGET = {
-    .size = sizeof(Counter),
+    .size = sizeof(TableTarget),
     .open = counter_open,
-    .close = rows_close,
-    .prepare = rows_prepare,
+    .close = table_close,
+    .prepare = counter_prepare,
     .adopt = rows_adopt,
     .scan = counter_scan,
     .observe = counter_observe,
     .write = counter_write,
-    .restore = rows_restore,
+    .restore = counter_restore,
 };

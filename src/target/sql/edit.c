@@ -229,6 +229,18 @@ void edit_row(Edit *edit, const Row *row, const char *assignments)
     edit->planned = true;
 }
 
+void edit_delete_if(Edit *edit, const Row *row, const char *condition)
+{
+    const PairTable *source = edit->rows->target.source;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    append_whole_row(sql, edit->rows, row);
+    g_string_append_printf(sql, " AND %s", condition);
+    append_statement(edit, NULL,
+                     edit->rows->key->len ? source->table->identity : source->pair_index, sql->str,
+                     "");
+    edit->planned = true;
+}
+
 void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const char *assignments)
 {
     /* A text column may take another user's id for this one's. */
@@ -400,6 +412,17 @@ bool edit_begin(Connections *connections, GError **error)
            db_limit_silence(connections->db, true, error);
 }
 
+/* The entries from `first` on that have up to `most` rows between them, and at least one. */
+static Batch batch_of_few_rows(const Batch *batch, size_t first, size_t most)
+{
+    size_t count = 0;
+    for (size_t rows = 0; rows < most && first + count < batch->count; count++) {
+        const Entry *entry = batch->entries[first + count];
+        rows += MAX(entry_size(entry), 1);
+    }
+    return batch_part(batch, first, count);
+}
+
 bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                   EditPlan plan, GError **error)
 {
@@ -408,10 +431,11 @@ bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *
      */
     const Locks *locks = rows->locks;
     bool may_wait = locks ? !locks->complete : !db_is_mariadb(connections->db);
-    size_t step = takes_scans(rows) ? batch.count : may_wait ? 1 : EDITS_A_TRANSACTION;
+    size_t most = takes_scans(rows) ? SIZE_MAX : may_wait ? 1 : EDITS_A_TRANSACTION;
     bool ok = batch.count == 0 || edit_begin(connections, error);
-    for (size_t first = 0; ok && first < batch.count; first += step) {
-        Batch part = batch_part(&batch, first, step);
+    for (size_t first = 0; ok && first < batch.count;) {
+        Batch part = batch_of_few_rows(&batch, first, most);
+        first += part.count;
         ok = edit_transaction(rows, connections, &part, plan, error);
     }
     g_free(batch.entries);

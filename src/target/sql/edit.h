@@ -13,6 +13,8 @@ Bytes edit_locked_image(const Edit *edit);
 /* With `assignments` NULL, these delete. Calls with the same assignments become one statement. */
 void edit_row(Edit *edit, const Row *row, const char *assignments);
 
+/* Deletes a row, before any other change to it, if it meets an SQL `condition`. */
+void edit_delete_if(Edit *edit, const Row *row, const char *condition);
 /* The entry's rows that have `state`, which the SQL `condition` also tells. */
 void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const char *assignments);
 

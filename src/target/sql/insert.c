@@ -35,8 +35,9 @@ static char *locking_sql(const Inserts *inserts, const Entry *entry)
         g_autoptr(GString) member = g_string_new(NULL);
         column_append_comparand(owner, target->source->owner,
                                 ids_get(target->schema->ids, pair.owner));
-        column_append_comparand(member, target->source->member,
-                                ids_get(target->schema->ids, pair.member));
+        if (target->source->member)
+            column_append_comparand(member, target->source->member,
+                                    ids_get(target->schema->ids, pair.member));
         sql_append_filled(g_string_append(sql, swap ? ", " : "SELECT "), locks->for_insert,
                           owner->len ? owner->str : "NULL", member->len ? member->str : "NULL");
     }

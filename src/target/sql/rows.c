@@ -4,7 +4,7 @@
 enum { SMALL_TABLE_ROWS = 10000 };
 
 /* Text would round a FLOAT, blur the hour that daylight saving repeats, and convert strings. */
-static void append_exact(GString *sql, const Column *column)
+void rows_append_exact(GString *sql, const Column *column)
 {
     if (column->type == COLUMN_FLOAT)
         g_string_append_printf(sql, "%s * 1e0", column->quoted);
@@ -47,7 +47,7 @@ static void rows_describe(RowTarget *rows)
     for (size_t i = 0; i < rows->columns->len; i++) {
         const Column *column = rows->columns->pdata[i];
         g_string_append(select, i ? "," : "");
-        append_exact(select, column);
+        rows_append_exact(select, column);
         pack_bytes(rows->target.layout, bytes_of(column->name));
     }
     g_free(rows->select);
@@ -96,7 +96,8 @@ bool rows_prepare(Target *target, Connections *connections, Intent intent G_GNUC
     RowTarget *rows = (RowTarget *)target;
     Db *db = connections_db(connections, error);
     if (db && !rows->locks)
-        rows->locks = locks_plan(target->source, rows->updated, rows->whole, db, error);
+        rows->locks =
+            locks_plan(target->source, rows->updated, rows->whole || rows->adds_rows, db, error);
     return db && rows->locks;
 }
 
@@ -129,8 +130,11 @@ bool rows_gather(Target *target, Connections *connections, User user, PairVisit 
     const PairTable *source = target->source;
     g_autoptr(GArray) users = pairs_new();
     pairs_add(users, (Pair){user, NO_USER});
-    if (!lookup_visit(source, connections, LOOKUP_OWNERS, users, visit, data, error))
+    if (entity_has(source->owners, user) &&
+        !lookup_visit(source, connections, LOOKUP_OWNERS, users, visit, data, error))
         return false;
+    if (!entity_has(source->members, user))
+        return true;
     if (target->shape == SHAPE_UNORDERED || source->member_index ||
         source->table->estimated_rows <= SMALL_TABLE_ROWS)
         return lookup_visit(source, connections, LOOKUP_MEMBERS, users, visit, data, error);
@@ -195,7 +199,8 @@ void rows_collect_images(const RowTarget *rows, const Batch *batch, const Found 
         for (uint32_t link =
                  pair_map_get(first, target_entry_key(&rows->target, batch->entries[i]->pair));
              link; link = next[link])
-            g_ptr_array_add(own, &g_array_index(found->rows, Row, link - 1));
+            if (!rows->only_live || (g_array_index(found->rows, Row, link - 1).state & ROW_LIVE))
+                g_ptr_array_add(own, &g_array_index(found->rows, Row, link - 1));
         if (own->len > 1)
             g_ptr_array_sort_with_data(own, row_compare_age, (RowTarget *)rows);
         g_string_truncate(image, 0);

@@ -13,11 +13,14 @@ typedef struct {
     Target target;
     GPtrArray *columns; /* of Column: those in the image */
     char *select;       /* the SQL that reads them exactly */
-    GArray *key;      /* of unsigned: the places of the columns that identify a row; may be empty */
-    int age;          /* the place of a column that orders rows by age, or -1 */
-    bool whole;       /* the image is the whole row, so rows may be removed and brought back */
-    char *keep_times; /* assignments, each after a comma, that hold self-updating columns still */
-    GPtrArray *updated;   /* of Column: those that a repair or an undo may change in a row */
+    GArray *key; /* of unsigned: the places of the columns that identify a row; may be empty */
+    int age;     /* the place of a column that orders rows by age, or -1 */
+    bool whole;  /* the image is the whole row, so rows may be removed and brought back */
+    bool
+        adds_rows; /* and if not, whether a row may be added all the same, and removed by an undo */
+    bool only_live;     /* the image leaves out the rows that `where` does */
+    char *keep_times;   /* assignments, each after a comma, that hold self-updating columns still */
+    GPtrArray *updated; /* of Column: those that a repair or an undo may change in a row */
     Locks *_Atomic locks; /* from rows_prepare */
 } RowTarget;
 
@@ -33,6 +36,9 @@ bool rows_gather(Target *target, Connections *connections, User user, PairVisit 
                  GError **error);
 bool rows_observe(Target *target, Connections *connections, const Batch *batch, GError **error);
 bool rows_restore(Target *target, Connections *connections, const Batch *batch, GError **error);
+
+/* Appends SQL that reads a column in the form that edit_append_value takes. */
+void rows_append_exact(GString *sql, const Column *column);
 
 /* Takes the first row off an image; false if there is none. */
 bool image_next(Bytes *image, Row *row);

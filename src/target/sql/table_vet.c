@@ -25,7 +25,7 @@ static bool check_required_columns(const TableTarget *table, GError **error)
     for (size_t i = 0; i < source->table->columns->len; i++) {
         const Column *column = source->table->columns->pdata[i];
         if (column->default_sql || column->auto_increment || column->generated ||
-            column == source->owner || column == source->member || column == table->snowflake ||
+            table_fills(table, column) || column == table->snowflake ||
             assigned_value(table->inserts, column))
             continue;
         bool row_id = column->type == COLUMN_INTEGER && key && key->columns->len == 1 &&
@@ -49,10 +49,10 @@ static char *imagined_row(const TableTarget *table, const GArray *assignments, c
         const char *value = assigned_value(assignments, column);
         if (!value || g_ascii_strcasecmp(value, "DEFAULT") == 0)
             value = from && !value ? column->quoted : column->default_sql;
-        bool is_id = column == source->owner || column == source->member;
+        bool given = value && !table_fills(table, column) && !column->auto_increment;
+        g_autofree char *filled = copied_fill(&table->copied, given ? value : "'1'", (Bytes){0});
         g_string_append(sql, i ? ", (" : " (");
-        sql_append_filled(sql, value && !is_id && !column->auto_increment ? value : "'1'", "'1'",
-                          "'1'");
+        sql_append_filled(sql, filled, "'1'", "'1'");
         /* As a string, a BIT's value would compare as 0. */
         g_string_append_printf(sql, ")%s AS %s",
                                g_str_equal(column->data_type, "bit") ? " + 0" : "", column->quoted);
@@ -72,7 +72,7 @@ static bool where_is_predictable(const TableTarget *table)
         const Column *column = source->table->columns->pdata[i];
         const char *value = assigned_value(table->inserts, column);
         bool varies = column->generated || column_may_hide_null(column) ||
-                      column == source->owner || column == source->member ||
+                      table_fills(table, column) ||
                       (value && (sql_mentions(value, "SELECT") || strchr(value, '{')));
         if (varies && sql_mentions(source->live, column->name))
             return false;
@@ -106,7 +106,9 @@ static bool check_life_of_a_row(const TableTarget *table, Db *db, GError **error
     g_autofree char *inserted = imagined_row(table, table->inserts, blank);
     g_autofree char *removed = imagined_row(table, table->removes, inserted);
     g_autofree char *revived = imagined_row(table, table->revives, removed);
-    return check_row(table, db, "insert", inserted, true, "a new row would not be live", error) &&
+    bool adds = table->rows.target.mode == MODE_MIRROR;
+    return (!adds ||
+            check_row(table, db, "insert", inserted, true, "a new row would not be live", error)) &&
            (!table->remove || check_row(table, db, "remove", removed, false,
                                         "a removed row would still be live", error)) &&
            (!table->revive || check_row(table, db, "revive", revived, true,
@@ -164,7 +166,8 @@ bool table_vet(Target *target, Connections *connections, Intent intent, GError *
     if (!db)
         return false;
     if (!table->vetted) {
-        if (!check_required_columns(table, error) || !check_life_of_a_row(table, db, error))
+        if ((target->mode == MODE_MIRROR && !check_required_columns(table, error)) ||
+            !check_life_of_a_row(table, db, error))
             return false;
         /* Without an index that takes a scan, so only where an imagined row cannot tell. */
         table->checks_new_rows = target->source->state && target->source->table->row_locks &&
