@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import shlex
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Iterable, Mapping, Optional
 from programs import MUTUALD, Daemon, Process, Result, mutuald
 from servers import MysqlServer, RedisServer, Row, Session, Settings
 from support import scratch_folder
+from topologies import ask
 
 Pair = tuple[int, int]
 Sections = Mapping[str, Optional[Mapping[str, object]]]
@@ -124,6 +126,18 @@ class App:
     def repair(self, *arguments: object, outcome: str = "repaired") -> Any:
         """The report of a repair, which must have this outcome and its exit status."""
         return report_of(self.run("repair", "--json", *arguments), outcome)
+
+    def init(self, redis_socket: Optional[Path] = None) -> Result:
+        """Run `mutuald init` on the application's database and Redis."""
+        return mutuald("init", "--database", self.database, "--socket", self.mysql.socket, "--user", "root",
+                       "--redis-socket", redis_socket or self.cache.socket)
+
+    def use_least_redis_rights(self, *servers: RedisServer) -> None:
+        """Log in to Redis with no more than the rights that doctor asks for."""
+        rules = shlex.split(self.run("doctor", "--json").json["redis_acl"])[3:]
+        for server in servers:
+            ask(server, "ACL", "SETUSER", "least", "on", ">pw", *rules)
+        self.configure({"redis": {"user": "least", "password": "pw"}})
 
     def serve(self, **options: Any) -> Daemon:
         """Start the daemon. It is stopped after the test."""

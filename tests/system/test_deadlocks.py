@@ -9,6 +9,7 @@ import random
 import signal
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -147,25 +148,32 @@ def test_a_write_that_meets_a_slow_transaction_gives_up_its_locks(app, relay, se
     finish(app)
 
 
-def test_a_repair_that_is_stopped_while_it_reads_follows_loses_its_locks(new_app, new_mysql, new_relay):
+@contextmanager
+def stopped_while_reading(app, relay, command, statement):
     """The reply is far too long for the sockets to hold, so the server is left with rows to send."""
+    stopped = threading.Event()
+    relay.before(statement, lambda: (process.signal(signal.SIGSTOP), stopped.set()))
+    process = app.start(command)
+    try:
+        wait_until(stopped.is_set, "the read")
+        wait_until(lambda: app.sql("SELECT 1 FROM information_schema.PROCESSLIST WHERE STATE IN"
+                                   " ('Writing to net', 'Sending to client') AND INFO RLIKE %s",
+                                   "SHARE" if command == "repair" else "LIMIT"), "the reply")
+        yield process
+    finally:
+        process.signal(signal.SIGCONT)
+
+
+def test_a_repair_that_is_stopped_while_it_reads_follows_loses_its_locks(new_app, new_mysql, new_relay):
     app = new_app(mysql=new_mysql())
     app.create_tables("VARCHAR(200) NOT NULL")
     app.add_numbered_follows(12_000, "CONCAT(REPEAT('a', 190), n % 10)", "CONCAT(REPEAT('b', 190), n)")
     app.configure({"table friend": None, "cache friends": {"holds": "following"}, "repair": {"workers": 1}})
     app.sql("INSERT INTO follow (my_user_id, follow_user_id) SELECT follow_user_id, my_user_id FROM follow LIMIT 99")
-    stopped = threading.Event()
-    new_relay(app).before(FOLLOW_READ + r".*IN \('a[^)]*,[^)]*\) (LOCK IN|FOR) SHARE",
-                          lambda: (repair.signal(signal.SIGSTOP), stopped.set()))
-    repair = app.start("repair")
-    try:
-        wait_until(stopped.is_set, "a locking read")
-        wait_until(lambda: app.sql("SELECT 1 FROM information_schema.PROCESSLIST WHERE STATE IN"
-                                   " ('Writing to net', 'Sending to client') AND INFO LIKE '%SHARE%'"), "the reply")
+    locking_read = FOLLOW_READ + r".*IN \('a[^)]*,[^)]*\) (LOCK IN|FOR) SHARE"
+    with stopped_while_reading(app, new_relay(app), "repair", locking_read):
         app.sql("SET innodb_lock_wait_timeout = 30")
         app.sql("UPDATE follow SET id = -id")
-    finally:
-        repair.signal(signal.SIGCONT)
 
 
 def test_a_check_that_is_stopped_in_a_table_without_row_locks_loses_its_lock(new_app, new_mysql, new_relay):
@@ -174,18 +182,9 @@ def test_a_check_that_is_stopped_in_a_table_without_row_locks_loses_its_lock(new
     app.sql("ALTER TABLE follow ENGINE = MyISAM")
     app.add_numbered_follows(30_000, "CONCAT(REPEAT('a', 90), n % 10)", "CONCAT(REPEAT('b', 90), n)")
     app.configure({"cache friends": None, "repair": {"workers": 1}})
-    stopped = threading.Event()
-    new_relay(app).before(FOLLOW_READ + r".*ORDER BY.* LIMIT \d{4}",
-                          lambda: (check.signal(signal.SIGSTOP), stopped.set()))
-    check = app.start("check")
-    try:
-        wait_until(stopped.is_set, "the bulk read")
-        wait_until(lambda: app.sql("SELECT 1 FROM information_schema.PROCESSLIST WHERE STATE IN"
-                                   " ('Writing to net', 'Sending to client')"), "the reply")
+    with stopped_while_reading(app, new_relay(app), "check", FOLLOW_READ + r".*ORDER BY.* LIMIT \d{4}") as check:
         app.sql("SET lock_wait_timeout = 30")
         app.sql("DELETE FROM follow LIMIT 1")
-    finally:
-        check.signal(signal.SIGCONT)
     check.wait().expect(0)
 
 

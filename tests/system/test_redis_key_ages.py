@@ -1,13 +1,11 @@
 """Reads leave cold keys cold: by NO-TOUCH, or on a replica, or else the cache is left unread."""
 
-import shlex
 import signal
 import time
 
 import pytest
 
 from application import assert_same_pairs, counts
-from programs import mutuald
 from relay import Relay
 from support import wait_until
 from topologies import RedisCluster, Sentinel, ask, members_in, redis_version, wait_for_copy
@@ -66,18 +64,6 @@ def uses(*servers):
     return found
 
 
-def init(app):
-    return mutuald("init", "--database", app.database, "--socket", app.mysql.socket, "--user", "root",
-                   "--redis-socket", app.cache.socket).expect(0).out
-
-
-def use_least_rights(app, *servers):
-    rules = shlex.split(app.run("doctor", "--json").json["redis_acl"])[3:]
-    for server in servers:
-        ask(server, "ACL", "SETUSER", "least", "on", ">pw", *rules)
-    app.configure({"redis": {"user": "least", "password": "pw"}})
-
-
 def assert_drift_is_found(app, extra=10):
     assert counts(app.check(outcome="drift"), "friends")[:2] == (10, extra)
 
@@ -93,7 +79,7 @@ def test_the_least_rights_let_a_full_master_be_read_without_a_trace(app, master)
     if redis_version(master) < (7, 2):
         pytest.skip("CLIENT NO-TOUCH came with Redis 7.2")
     crowd(master)
-    use_least_rights(app, master)
+    app.use_least_redis_rights(master)
     before = uses(master)
     assert_drift_is_found(app)
     app.run("doctor").expect(0)
@@ -111,7 +97,7 @@ def test_without_a_replica_the_cache_is_left_unread_and_the_table_is_repaired(ap
     assert all(word in unread(app) for word in (cure, "replica", "maxmemory", "touch_keys"))
     unread(app, "--user", 1)
     assert cure in app.run("doctor").expect(1).out
-    assert "Not examined: Redis" in init(app)
+    assert "Not examined: Redis" in app.init().expect(0).out
     assert uses(master) == before
 
     app.configure({"redis": {"touch_keys": "yes"}})
@@ -145,7 +131,7 @@ def test_a_replica_is_read_and_the_master_is_repaired(app, master, new_replica, 
     before = uses(master)
     assert_drift_is_found(app, extra=2509)
     assert app.run("check", "--user", 1, "--json").json["targets"]["friends"]["checked"] > 0
-    assert "friend:{id}" in init(app)
+    assert "friend:{id}" in app.init().expect(0).out
     assert uses(master) == before
     app.repair("--force")
     assert {key for key, count in uses(master).items() if count != before.get(key)} <= wrong
@@ -216,7 +202,7 @@ def test_each_master_of_a_cluster_is_spared_by_its_own_replica(app, cleanup):
     before = uses(*masters)
     assert f":{cluster.ports[second]}: left unread" in unread(app)
     cluster.add_node(replica_of=second)
-    use_least_rights(app, *cluster.nodes)
+    app.use_least_redis_rights(*cluster.nodes)
     for node in cluster.nodes if redis_version(first) >= (7, 2) else []:
         ask(node, "ACL", "SETUSER", "least", "-client|no-touch")
     assert_drift_is_found(app)

@@ -1,12 +1,10 @@
 """On a Redis that is nearly full, neither our replies nor our writes push keys out."""
 
 import re
-import shlex
 
 import pytest
 
 from application import counts
-from programs import mutuald
 from relay import CACHE_WRITE
 from topologies import RedisCluster, ask, members_in
 from watches import await_right, await_watch, needs_binlog, watch
@@ -49,8 +47,7 @@ def test_no_command_that_only_reads_evicts_a_key(app):
     assert app.check()["targets"]["friends"]["checked"] == 120000
     app.check("--user", WIDE)
     app.run("doctor").expect(0)
-    init = mutuald("init", "--database", app.database, "--socket", app.mysql.socket, "--user", "root",
-                   "--redis-socket", app.cache.socket)
+    init = app.init()
     assert "Not examined" not in init.out and init.code < 2
     assert evicted(app.cache) == 0
 
@@ -187,10 +184,7 @@ def test_only_the_full_master_of_a_cluster_gets_no_new_keys(app, cleanup):
     app.fill(users=60)
     app.configure({"redis": cluster.settings(roomy)})
     ask(full, "CONFIG", "SET", "maxmemory", full.connect().info("memory")["used_memory"] + 50 * KB)
-    rules = shlex.split(app.run("doctor", "--json").json["redis_acl"])[3:]
-    for node in cluster.nodes:
-        ask(node, "ACL", "SETUSER", "least", "on", ">pw", *rules)
-    app.configure({"redis": {"user": "least", "password": "pw"}})
+    app.use_least_redis_rights(*cluster.nodes)
     assert "no room" in str(app.repair(outcome="incomplete")["notes"])
     elsewhere = {owner for owner in range(1, 61) if cluster.owner(f"friend:{owner}") is roomy}
     assert members_in(cluster.nodes) == {pair for pair in app.truth() if pair[0] in elsewhere}

@@ -3,7 +3,6 @@
 import pytest
 
 from application import counts
-from programs import mutuald
 from topologies import RewritingRelay, Sentinel, ask
 
 ERROR = "{err = 'ERR out of sorts'}"
@@ -134,18 +133,13 @@ def test_doctor_names_a_command_that_does_not_work(app, rewriter):
 
 def test_init_fails_instead_of_finding_no_sets(app, rewriter):
     app.fill(users=60)
-
-    def init():
-        return mutuald("init", "--database", app.database, "--socket", app.mysql.socket, "--user", "root",
-                       "--redis-socket", rewriter.socket)
-
-    assert "friend:{id}" in init().expect(0).out
+    assert "friend:{id}" in app.init(rewriter.socket).expect(0).out
     for command, lua in [("SRANDMEMBER", ERROR), ("ZRANGE", "nil"), ("PTTL", ERROR), ("INFO KEYSPACE", ERROR),
                          ("INFO KEYSPACE", "'dbx:keys=1'")]:
         rewriter.answer(command, lua)
-        assert command.split()[0] in init().expect(4).err
+        assert command.split()[0] in app.init(rewriter.socket).expect(4).err
     rewriter.answer("SRANDMEMBER", "{err = 'NOPERM not these keys'}")
-    assert "Not examined: keys in Redis" in init().expect(0).out
+    assert "Not examined: keys in Redis" in app.init(rewriter.socket).expect(0).out
 
 
 def test_odd_answers_about_a_cluster_fail_a_check(app, rewriter):
