@@ -80,6 +80,7 @@ libmutuald_a_SOURCES = \
 	src/graph/id.c src/graph/id.h \
 	src/graph/ids.c src/graph/ids.h \
 	src/graph/pairs.c src/graph/pairs.h \
+	src/init/cap.c src/init/cap.h \
 	src/init/draft.c src/init/draft.h \
 	src/init/drift.c src/init/drift.h \
 	src/init/explanation.c src/init/explanation.h \

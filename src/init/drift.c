@@ -29,10 +29,17 @@ void drift_clear(Drift *drift)
         g_array_unref(drift->some[way]);
 }
 
+bool creates_counters(const Target *target)
+{
+    const char *insert = target->section->insert;
+    return target->source ? insert && !g_str_equal(insert, "no") : target->mode == MODE_MIRROR;
+}
+
 void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand *chance)
 {
     drift->in_absent_keys += suspect->absent;
-    if (suspect->have == suspect->want || (suspect->absent && target->shape == SHAPE_COUNT))
+    if (suspect->have == suspect->want ||
+        (suspect->absent && target->shape == SHAPE_COUNT && !creates_counters(target)))
         return;
     Way way = way_of(suspect->have, suspect->want);
     GArray *some = drift->some[way];
@@ -58,8 +65,12 @@ char *drift_explain_values(const Drift *drift, const Target *target)
     const Suspect *worst = NULL, *commonest = NULL;
     size_t count = 0, zeros = 0, large = 0, alike = 0;
     for (Way way = 0; way < WAYS; way++) {
-        for (size_t i = 0; i < drift->some[way]->len; i++, count++) {
+        for (size_t i = 0; i < drift->some[way]->len; i++) {
             const Suspect *each = &g_array_index(drift->some[way], Suspect, i);
+            /* A badge is reset by deleting its key, but hardly by deleting its row. */
+            if (each->absent && target->source)
+                continue;
+            count++;
             uint32_t *same = pair_map_at(by_value, (Pair){(User)MAX(each->have, 0), 0});
             zeros += each->have == 0;
             large += error_of(each) > LARGE_ERROR;
@@ -87,7 +98,7 @@ char *drift_explain_values(const Drift *drift, const Target *target)
 }
 
 bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *connections,
-                         char **sentence, GError **error)
+                         char **sentence, unsigned *cap, GError **error)
 {
     g_autoptr(GArray) owners = pairs_new();
     for (size_t i = 0; i < drift->some[ADDITION]->len; i++)
@@ -102,7 +113,8 @@ bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *
         return false;
     const TruthQuery *longest = NULL, *neediest = NULL;
     uint32_t length = 0, far_longer = 0, most_lacked = 0;
-    for (const TruthQuery *each = queries; each < queries + owners->len; each++) {
+    for (TruthQuery *each = queries; each < queries + owners->len; each++) {
+        each->least = target->limit ? MIN(each->least, target->limit) : each->least;
         uint32_t lacks = MIN(pair_map_get(drift->lacks, each->pair), each->least);
         far_longer = (each->least - lacks > length ? 0 : far_longer) +
                      (each->least - lacks >= length && lacks > 1);
@@ -114,6 +126,7 @@ bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *
         }
     }
     bool capped = longest && (length % ROUND_LENGTH == 0 || far_longer >= LEAST_ALIKE);
+    *cap = capped ? length : 0;
     const TruthQuery *shown = capped ? longest : neediest;
     g_autofree char *owner = shown ? target_describe_pair(target, shown->pair) : NULL;
     if (capped)

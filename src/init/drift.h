@@ -7,8 +7,8 @@
 typedef struct {
     GArray *some[WAYS]; /* of Suspect: up to a few hundred, picked at random */
     uint64_t entries[WAYS], amounts[WAYS];
-    uint64_t in_absent_keys; /* missing entries; for a counter these have no row, and are not among
-                                the rest */
+    uint64_t in_absent_keys; /* missing entries; for a counter these are among the rest only
+                                if a repair would create them */
     PairMap *lacks;          /* by owner: how many entries are missing */
 } Drift;
 
@@ -16,11 +16,14 @@ void drift_init(Drift *drift);
 void drift_clear(Drift *drift);
 void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand *chance);
 
+/* Whether a repair makes a counter's key or row where there is none. */
+bool creates_counters(const Target *target);
+
 /* Each of these gives a sentence, or NULL if lost writes could look like that. */
 
 /* Counters that are far off, or share one value. */
 char *drift_explain_values(const Drift *drift, const Target *target);
 
-/* Owners that lack much, or that are all cut at one length. */
+/* Owners that lack much, or that are all cut at one length, which `*cap` is set to. */
 bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *connections,
-                         char **sentence, GError **error);
+                         char **sentence, unsigned *cap, GError **error);

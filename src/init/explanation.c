@@ -6,13 +6,25 @@
 
 enum { LONGEST_SCAN = 200000 /* rows */ };
 
+static const Column *counted_end(const Target *target)
+{
+    const PairTable *follow = target_relation(target)->rows;
+    return target->meaning.holds == HOLDS_FOLLOWERS ? follow->member : follow->owner;
+}
+
 /* Entries from all over the target: its rows' owners, or those that the follows call for. */
 static bool add_others(Search *search, GError **error)
 {
     const Target *target = search->target;
     Ids *ids = target->schema->ids;
-    const PairTable *source =
-        target->shape == SHAPE_COUNT ? target->source : target_relation(target)->rows;
+    const PairTable *owners = target->source ? target->source : target_owners(target)->rows;
+    PairTable rows =
+        *(target->shape == SHAPE_COUNT && owners ? owners : target_relation(target)->rows);
+    if (target->shape == SHAPE_COUNT && !owners) {
+        rows.owner = counted_end(target);
+        rows.member = NULL;
+    }
+    const PairTable *source = &rows;
     const Sample *sample = sample_of(search->study, source);
     g_autofree TruthQuery *queries = g_new0(TruthQuery, sample->rows->count + 1);
     unsigned owner = (unsigned)sample_place(sample, source->owner->name);
@@ -36,12 +48,6 @@ static bool add_others(Search *search, GError **error)
     return true;
 }
 
-static const Column *counted_end(const Target *target)
-{
-    const PairTable *follow = target_relation(target)->rows;
-    return target->meaning.holds == HOLDS_FOLLOWERS ? follow->member : follow->owner;
-}
-
 static bool search_counter(Search *search, const PairTable *users, GError **error)
 {
     const Target *target = search->target;
@@ -49,9 +55,10 @@ static bool search_counter(Search *search, const PairTable *users, GError **erro
     const Column *end = counted_end(target);
     g_autofree char *not_live = g_strconcat("NOT ", follow->live, NULL);
     bool joins = users && users->compares_alike && follow->compares_alike;
-    return try_view(search,
-                    (View){"the user's row", target->source, target->source->live, .own = true},
-                    error) &&
+    return (!target->source ||
+            try_view(search,
+                     (View){"the user's row", target->source, target->source->live, .own = true},
+                     error)) &&
            (!users ||
             try_view(search, (View){"the user's row", users, "TRUE", .needed = true}, error)) &&
            try_view(search, (View){"a follow", follow, follow->live, .by = end}, error) &&

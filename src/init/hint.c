@@ -30,6 +30,9 @@ static const char *const PATTERNS[] = {
                     "timeline|通知|消息",
     [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|未读|昨|(?<![a-z])(new|ever|lifetime|"
                    "peak|max|pending|last|prev(ious)?|old|(dai|week|month)ly)(?![a-z])",
+    [HINT_FEED] = "feeds?(?![a-z])|timeline|follow(ing)?_?group|时间线|关注分组",
+    [HINT_CACHE] = "cache|page|profile|account|user|member|card|缓存",
+    [HINT_SESSION] = "sess|token|auth(?!or)|log_?in|online|(?<![a-z])lock|draft|secret|登录",
     [HINT_BITS] = "flag|mask|bits|option|setting|attr",
 };
 

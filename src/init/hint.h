@@ -21,6 +21,9 @@ typedef enum {
     HINT_KIND,        /* a column that tells kinds of row apart */
     HINT_OWN_STATE,   /* a column of content, or of what its reader has done */
     HINT_EVENTS,      /* a table of things that happened */
+    HINT_FEED,        /* a table whose rows go when their follow does */
+    HINT_CACHE,       /* keys that the application can make again */
+    HINT_SESSION,     /* keys whose loss would sign a user out, or lose their work */
     HINT_BITS,        /* a number that holds many switches */
     HINT_BADGE,       /* a count of what is new, or of all that ever was, or of an earlier day */
 } Hint;

@@ -1,7 +1,9 @@
 #include "init/proof.h"
 
 #include "base/text.h"
+#include "init/cap.h"
 #include "init/explanation.h"
+#include "init/hint.h"
 #include "run/run.h"
 #include "target/vet.h"
 
@@ -92,7 +94,7 @@ static char *describe_repair(const Target *target, const Drift *drift, uint64_t 
                                example);
     }
     g_string_append(text, text->len > start ? "." : " change nothing.");
-    if (kind == SECTION_COUNTER && drift->in_absent_keys > 0)
+    if (kind == SECTION_COUNTER && drift->in_absent_keys > 0 && !creates_counters(target))
         g_string_append_printf(text, " It would report %s users who have a count but no row.",
                                text_count(drift->in_absent_keys).text);
     return g_string_free(text, FALSE);
@@ -127,7 +129,11 @@ static bool judge_counter(Round *round, DraftSection *part, const Target *target
     g_auto(Explanation) why = {0};
     if (!explanation_find(&why, round->study, round->job, target, drift, WAYS, error))
         return false;
-    if (why.filter) {
+    if (creates_counters(target) &&
+        (why.sentence || (drift->in_absent_keys > 0 && (values || !is_rare(round, target))))) {
+        narrow(round, part, target->source ? "insert" : "mode", target->source ? "no" : "lazy",
+               "A counter may be absent on purpose.", "So none is created.");
+    } else if (why.filter) {
         const char *where = target->section->where;
         g_autofree char *narrower =
             g_strconcat(where ? where : "", where ? " AND " : "", why.filter, NULL);
@@ -145,13 +151,27 @@ static bool judge_pairs(Round *round, DraftSection *part, const Target *target, 
     const Drift *drift = &round->drifts[target->index];
     g_auto(Explanation) lack = {0};
     g_auto(Explanation) excess = {0};
-    if (!drift_explain_sizes(drift, target, &round->job->lead, &lack.sentence, error) ||
+    const Section *section = target->section;
+    unsigned cap = 0;
+    if ((target->limit &&
+         !cap_explain_removals(drift, target, &round->job->lead, &lack.sentence, error)) ||
+        (!lack.sentence &&
+         !drift_explain_sizes(drift, target, &round->job->lead, &lack.sentence, &cap, error)) ||
         (!lack.sentence &&
          !explanation_find(&lack, round->study, round->job, target, drift, ADDITION, error)) ||
         !explanation_find(&excess, round->study, round->job, target, drift, REMOVAL, error))
         return false;
     bool lacks_keys = drift->in_absent_keys * 2 > drift->entries[ADDITION];
-    if (excess.sentence)
+    bool ranked = section->score && strchr(section->score, '`'); /* by a column */
+    bool named_marks = section->type == CACHE_KEY && target->mode == MODE_MIRROR &&
+                       hint_in(section->key, HINT_FOLLOW);
+    g_autofree char *length = g_strdup_printf("%u", cap ? cap : target->limit);
+    if (target->limit && !lacks_keys && (lack.sentence || !is_rare(round, target))) {
+        part_suggest(part, "newest", length);
+        narrow(round, part, "mode", "partial",
+               lack.sentence ? lack.sentence : "But too many of the newest are missing.",
+               "So only wrong members are removed.");
+    } else if (excess.sentence)
         part_doubt(part,
                    "Not all of it comes from the follows. %s Does the application put those here "
                    "on purpose?",
@@ -159,6 +179,10 @@ static bool judge_pairs(Round *round, DraftSection *part, const Target *target, 
     else if (lacks_keys && (lack.sentence || !is_rare(round, target)))
         narrow(round, part, "mode", "lazy", "Too many keys are absent for that to be chance.",
                "So none is created.");
+    else if (cap && ranked && !target->limit)
+        narrow(round, part, "newest", length, lack.sentence, "So each set keeps its newest.");
+    else if (named_marks && (lack.sentence || !is_rare(round, target)))
+        narrow(round, part, "mode", "partial", "Many pairs have no key.", "So none is created.");
     else if (lack.sentence && target->keyed)
         narrow(round, part, "mode", "partial", lack.sentence, "So only wrong members are removed.");
     else if (lack.sentence)
@@ -242,12 +266,19 @@ static bool round_perform(Round *round, GError **error)
     return !error_is(cause, ERROR_CONNECTION) || fail_with(error, &cause);
 }
 
-/* A partial cache beside a whole one has a role of its own. */
+/* A partial or a capped cache beside a whole one has a role of its own. So has a key for each pair,
+ * and a counter in Redis beside one in a table. */
+static unsigned form_of(const DraftSection *part)
+{
+    return (unsigned)(g_strcmp0(part_value(part, "mode"), "partial") == 0) |
+           (unsigned)(g_strcmp0(part_value(part, "type"), "key") == 0) << 1 |
+           (unsigned)!part_value(part, "newest") << 2 | (unsigned)!part_value(part, "key") << 3;
+}
+
 static bool has_same_role(const DraftSection *a, const DraftSection *b)
 {
     return a->kind == b->kind && g_strcmp0(part_value(a, "holds"), part_value(b, "holds")) == 0 &&
-           (g_strcmp0(part_value(a, "mode"), "partial") == 0) ==
-               (g_strcmp0(part_value(b, "mode"), "partial") == 0);
+           form_of(a) == form_of(b);
 }
 
 static void keep_the_better(const Draft *draft)

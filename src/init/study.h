@@ -89,15 +89,28 @@ typedef struct {
     size_t keys, expiring, strangers;
     int64_t longest_life; /* in milliseconds */
     GPtrArray *markers;
+    char *value;     /* of pairs: what every sampled key holds, if a configuration can spell it */
+    bool varies;     /* of pairs: the keys hold different values */
+    bool has_text;   /* some string or field is no number */
+    bool has_secret; /* some text reads like a session */
 } Family;
 
-/* Numbers that may be counts: a column of a roster, or else a family's strings or one of its
- * fields. */
+/* A table with a row for each user and name, such as wp_usermeta. */
+typedef struct {
+    const Sample *sample;
+    const Column *owner, *label, *value;
+} NamedValues;
+
+/* Numbers that may be counts: a column of a roster, the rows of one name among named values, or
+ * else a family's strings or one of its fields. */
 typedef struct {
     char *name;
     const Roster *roster;
     unsigned place;
+    NamedValues named;
     const Family *family;
+    Format format;   /* of the family's values */
+    bool embedded;   /* it is only a part of each string */
     bool *present;   /* these two for each of the panel */
     int64_t *values; /* NULL, and text that is no number, are 0 */
 } SampleCounts;
