@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "engine/engine.h"
+#include "engine/stale.h"
 #include "engine/undo.h"
 #include "store/state/journal.h"
 
@@ -45,8 +46,23 @@ static void host_begin(const char *what, Host host, int64_t undoes)
     save_run((JournalRun){.open = true, .undoes = undoes});
 }
 
-static Result host_end(const GError *error)
+void require_fresh_pages(double since, const char *when)
 {
+    EACH_TARGET (target)
+        for (User owner = 0; owner < world.users; owner++)
+            REQUIRE(target->outdated[owner] == 0 || target->outdated[owner] < since,
+                    "%s: the page of %u is stale %s", target->target.name, owner, when);
+}
+
+static Result host_end(const GError *failure)
+{
+    g_autoptr(GError) late = NULL;
+    bool catches_up = sim.host.writes && !sim.host.endless;
+    if (catches_up)
+        stale_catch_up(&sim.host, &connections, &late);
+    const GError *error = failure ? failure : late;
+    if (catches_up && !late && !host_any_failed(&sim.host))
+        require_fresh_pages(0, "after a run");
     Result result = {
         .run = sim.host.run, .complete = !error, .refused = error_is(error, ERROR_GUARD)};
     sim_trace("-- ended: %s", error ? error->message : "");
@@ -91,12 +107,16 @@ static void add(Engine *engine, Suspect suspect, const SimTarget *target, Pair p
          &error);
 }
 
+static bool is_smooth(void)
+{
+    return world.locks == 0 && world.lost_replies == 0 && world.cache_down_until == 0 &&
+           !world.crashed;
+}
+
 /* Only locks and trouble may keep a write that has turned out wrong from being taken back. */
 static void check_taken_back(const GArray *cases)
 {
-    bool smooth = world.locks == 0 && world.lost_replies == 0 && world.cache_down_until == 0 &&
-                  !world.crashed;
-    for (size_t i = 0; smooth && i < cases->len; i++) {
+    for (size_t i = 0; is_smooth() && i < cases->len; i++) {
         const Event *each = &g_array_index(cases, Event, i);
         const Cell *cell = cell_at(each->target, each->pair);
         REQUIRE(cell->spoiled == 0 || world_drift(each->target, each->pair) == 0,
@@ -113,8 +133,11 @@ static bool perform(Engine *engine, Slice *slice, bool begun, GError **error)
         g_array_append_vals(cases,
                             &(Event){.target = (SimTarget *)entry->target, .pair = entry->pair}, 1);
     }
+    double began = world.now + 1e-9;
     bool ok = engine_perform(engine, slice, begun ? &connections : NULL, error);
     check_taken_back(cases);
+    if (is_smooth())
+        require_fresh_pages(began, "after its batch");
     return ok;
 }
 
@@ -173,7 +196,7 @@ static void scan_target(Engine *engine, SimTarget *target, GArray *provable)
             suspect.state = SUSPECT_DIFFERS;
             suspect.have = (int32_t)entry.have;
             suspect.want = (int32_t)entry.want;
-            suspect.may_create = entry.absent;
+            suspect.may_create = entry.absent && target->target.keyed;
             add(engine, suspect, target, pair);
             g_array_append_vals(provable, &(Drift){target, pair, world_drift(target, pair)}, 1);
         }
@@ -208,8 +231,9 @@ Result run_full(Start start)
     g_autoptr(Engine) engine = engine_for_host();
     g_autoptr(GArray) provable = g_array_new(FALSE, FALSE, sizeof(Drift));
     double began = world.now;
-    SIM_OPS.count_live(&connections, setup.schema.follow, PART_ROWS, UINT64_MAX,
-                       &sim.host.truth_sizes[0][PART_ROWS], NULL);
+    for (size_t i = 0; i < RELATIONS; i++)
+        SIM_OPS.count_live(&connections, &world.relations[i].relation, PART_ROWS, UINT64_MAX,
+                           &sim.host.truth_sizes[i][PART_ROWS], NULL);
     bool strict = sim.strict;
     EACH_TARGET (target) {
         scan_target(engine, target, provable);
@@ -260,6 +284,8 @@ static void feed(Engine *engine, const Event *event)
     suspect.origin = event->time;
     suspect.changed = !event->target;
     EACH_TARGET (target) {
+        if (relation_of(target) != (event->target ? relation_of(event->target) : event->relation))
+            continue;
         Pair entries[] = {event->pair, pair_reversed(event->pair)};
         size_t count = event->pair.member == NO_USER ? target == event->target
                        : !is_counter(target)         ? 2

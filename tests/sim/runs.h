@@ -20,6 +20,9 @@ typedef struct {
     uint64_t found;
 } Result;
 
+/* Fails if a cached page is older than a write of ours to its owner, made at `since` or later. */
+void require_fresh_pages(double since, const char *when);
+
 Result run_full(Start start);
 
 /* What was left, and what is owed a later look. */

@@ -8,22 +8,22 @@
 SimHost sim;
 Figures figures;
 
-static bool operate(const Target *target, GError **error)
+static bool operate(bool remote, GError **error)
 {
     world_advance(below(50) ? chance() / 1000 : chance() / 20);
     world.crashed |= world.crash_in-- == 0;
     if (world.crashed)
         return fail(error, ERROR_FAILED, "crashed");
-    bool down = target && target->remote && world.now >= world.cache_down_from &&
-                world.now < world.cache_down_until;
+    bool down = remote && world.now >= world.cache_down_from && world.now < world.cache_down_until;
     return (!down && chance() >= world.lost_replies / 4) ||
            fail(error, ERROR_CONNECTION, "no answer");
 }
 
-static bool is_locked(Pair pair)
+static bool is_locked(const SimTarget *target, Pair pair)
 {
-    return pair.member != NO_USER && (world.locked_until[pair.owner][pair.member] > world.now ||
-                                      world.locked_until[pair.member][pair.owner] > world.now);
+    const SimRelation *relation = relation_of(target);
+    return pair.member != NO_USER && (relation->locked_until[pair.owner][pair.member] > world.now ||
+                                      relation->locked_until[pair.member][pair.owner] > world.now);
 }
 
 static void read_truth_of(Entry *entry)
@@ -36,10 +36,10 @@ static void read_truth_of(Entry *entry)
 
 static bool read_truth(Connections *connections G_GNUC_UNUSED, const Batch *batch, GError **error)
 {
-    if (!operate(NULL, error))
+    if (!operate(false, error))
         return false;
     for (size_t i = 0; i < batch->count; i++)
-        if (is_locked(batch->entries[i]->pair))
+        if (is_locked((SimTarget *)batch->entries[i]->target, batch->entries[i]->pair))
             return fail(error, ERROR_CONFLICT, "locked");
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -52,20 +52,28 @@ static bool read_truth(Connections *connections G_GNUC_UNUSED, const Batch *batc
 }
 
 /* An image is a value and a remark, or empty where there is nothing. */
-static Bytes image_of(const SimTarget *target, const Cell *cell, int64_t *buffer)
+static Bytes image_of(SimTarget *target, Pair pair, int64_t *buffer)
 {
+    const Cell *cell = cell_at(target, pair);
     buffer[0] = cell->value;
     buffer[1] = cell->remark;
-    return (Bytes){(const char *)buffer,
-                   cell->value || is_counter(target) ? 2 * sizeof *buffer : 0};
+    bool exists = is_counter(target) ? target->present[pair.owner] : cell->value != 0;
+    return (Bytes){(const char *)buffer, exists ? 2 * sizeof *buffer : 0};
 }
 
 static void read_cell(Entry *entry)
 {
     SimTarget *target = (SimTarget *)entry->target;
+    User owner = entry->pair.owner;
     entry->have = cell_at(target, entry->pair)->value;
-    entry->absent = entry->target->keyed && !target->present[entry->pair.owner];
+    entry->absent = (entry->target->keyed || is_counter(target)) && !target->present[owner];
     entry->spelt = entry->pair;
+    if (!entry->target->limit || entry->most == 0 || is_uncached(target, owner) ||
+        world_truth(target, (Pair){owner, NO_USER}, &(uint32_t){0}, NULL) <= entry->target->limit)
+        return;
+    entry->at_limit = true;
+    if (!world_wanted(target, entry->pair))
+        entry->least = entry->most = 0;
 }
 
 void sim_peek(Entry *entry)
@@ -79,7 +87,7 @@ static bool observe(Target *base, Connections *connections G_GNUC_UNUSED, const 
                     GError **error)
 {
     SimTarget *target = (SimTarget *)base;
-    if (!operate(base, error))
+    if (!operate(base->remote, error))
         return false;
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
@@ -90,7 +98,7 @@ static bool observe(Target *base, Connections *connections G_GNUC_UNUSED, const 
         }
         cell->sampled = sim.undoing || ((Case *)entry)->slot ? cell->observed : cell->sampled;
         read_cell(entry);
-        entry->image = batch_keep(batch, image_of(target, cell, (int64_t[2]){0}));
+        entry->image = batch_keep(batch, image_of(target, entry->pair, (int64_t[2]){0}));
         cell->agreed =
             entry->have == entry_nearest_right(entry, entry->have) && !item_of(entry)->locked
                 ? world.now
@@ -122,6 +130,9 @@ static void check_pair_write(const SimTarget *target, Cell *cell, bool takes_bac
     /* Where the drift is real, an earlier write was lost; then ours is late, not early. */
     if (raced || takes_back || before != 0)
         return;
+    /* A later follow's write was about to trim it too. */
+    if (target->target.limit && !cell->pending && cell->value == 0 && after == 0)
+        return;
     if (sim.strict && cell->hidden >= world.now - world.lag - 1) {
         figures.fooled++;
         return;
@@ -131,7 +142,8 @@ static void check_pair_write(const SimTarget *target, Cell *cell, bool takes_bac
             cell->pending ? "the application was about to write" : "was right");
 }
 
-static void write_cell(SimTarget *target, const Entry *entry, int64_t value, uint32_t remark)
+static void write_cell(SimTarget *target, const Entry *entry, int64_t value, uint32_t remark,
+                       bool removes)
 {
     const Config *config = sim.host.schema->config;
     Cell *cell = cell_at(target, entry->pair);
@@ -142,9 +154,16 @@ static void write_cell(SimTarget *target, const Entry *entry, int64_t value, uin
     sim_trace("write %s %u -> %u: %" PRId64 " to %" PRId64, target->target.name, entry->pair.owner,
               entry->pair.member, old, value);
     REQUIRE(sim.in_turn, "a write outside a turn");
-    REQUIRE(sim.undoing || target->kind != KIND_LAZY || target->present[entry->pair.owner],
-            "a lazy key was created");
-    world_set(target, entry->pair, value, remark);
+    REQUIRE(sim.undoing || !is_uncached(target, entry->pair.owner), "a lazy key was created");
+    if (removes && is_counter(target))
+        world_remove_counter(target, entry->pair.owner);
+    else
+        world_set(target, entry->pair, value, remark);
+    if (target->section.invalidate) {
+        target->outdated[entry->pair.owner] = world.now;
+        if (target->kind == KIND_PAIR_TABLE)
+            target->outdated[entry->pair.member] = world.now;
+    }
     cell->written = world.now;
     cell->last_write = direction;
     if (sim.undoing) {
@@ -172,27 +191,32 @@ static void write_entry(SimTarget *target, Entry *entry)
     int64_t restored[2] = {0};
     if (entry->wanted_image.length > 0)
         memcpy(restored, entry->wanted_image.data, sizeof restored);
-    bool holds = entry->target->keyed ? target->present[entry->pair.owner] || entry->may_create
-                 : entry->slack
-                     ? ABS(cell->value - entry->have) <= entry->slack
-                     : bytes_equal(image_of(target, cell, (int64_t[2]){0}), entry->image);
+    else if (entry->target->limit)
+        restored[1] = MAX(world_score(target, entry->pair), 1);
+    bool holds =
+        entry->target->keyed ? target->present[entry->pair.owner] || entry->may_create
+        : entry->slack && !entry->absent
+            ? target->present[entry->pair.owner] && ABS(cell->value - entry->have) <= entry->slack
+            : bytes_equal(image_of(target, entry->pair, (int64_t[2]){0}), entry->image);
     int64_t value = entry->wanted_image.data ? restored[0]
                     : is_counter(target)     ? cell->value + entry->want - entry->have
                                              : entry->want;
     if (holds && (value != cell->value || entry->wanted_image.data))
-        write_cell(target, entry, value, (uint32_t)restored[1]);
+        write_cell(target, entry, value, (uint32_t)restored[1],
+                   entry->wanted_image.data && entry->wanted_image.length == 0);
     entry->made = holds;
 }
 
 static bool write_batch(Target *base, Connections *connections G_GNUC_UNUSED, const Batch *batch,
                         GError **error)
 {
-    if (!operate(base, error))
+    if (!operate(base->remote, error))
         return false;
     Pair victim = batch->entries[below((uint32_t)batch->count)]->pair;
     victim.member = victim.member == NO_USER ? below(world.users) : victim.member;
-    if (chance() < world.races && victim.owner != victim.member && !is_locked(victim))
-        world_flip(below(2) ? victim : pair_reversed(victim));
+    if (chance() < world.races && victim.owner != victim.member &&
+        !is_locked((SimTarget *)base, victim))
+        world_flip(relation_of((SimTarget *)base), below(2) ? victim : pair_reversed(victim));
     if (!base->remote && chance() < world.locks)
         return fail(error, ERROR_CONFLICT, "locked");
     bool answered = chance() >= world.lost_replies;
@@ -213,8 +237,25 @@ static bool adopt(Target *target G_GNUC_UNUSED, Bytes layout G_GNUC_UNUSED,
     return true;
 }
 
-const TargetKind SIM_TARGET = {
-    .adopt = adopt, .observe = observe, .write = write_batch, .restore = write_batch};
+static bool review(Target *base, Connections *connections G_GNUC_UNUSED, User owner,
+                   GArray *missing, GArray *extra, GError **error)
+{
+    SimTarget *target = (SimTarget *)base;
+    if (!operate(base->remote, error))
+        return false;
+    for (Pair pair = {owner, 0}; pair.member < world.users; pair.member++) {
+        int64_t have = cell_at(target, pair)->value;
+        if (have != world_wanted(target, pair) && (have || base->mode != MODE_PARTIAL))
+            pairs_add(have ? extra : missing, pair);
+    }
+    return true;
+}
+
+const TargetKind SIM_TARGET = {.adopt = adopt,
+                               .review = review,
+                               .observe = observe,
+                               .write = write_batch,
+                               .restore = write_batch};
 
 static double now(Host *host G_GNUC_UNUSED)
 {
@@ -257,17 +298,17 @@ static bool end_turn(Host *host G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 static bool verify_turn(Host *host G_GNUC_UNUSED, Connections *connections G_GNUC_UNUSED,
                         GError **error)
 {
-    return operate(NULL, error);
+    return operate(false, error);
 }
 
-static bool count_live(Connections *connections, const Relation *relation G_GNUC_UNUSED,
+static bool count_live(Connections *connections, const Relation *relation,
                        RelationPart part G_GNUC_UNUSED, uint64_t enough, uint64_t *count,
                        GError **error)
 {
     *count = 0;
     for (User a = 0; a < world.users && *count < enough; a++)
         for (User b = 0; b < world.users; b++)
-            *count += world.follows[a][b] != 0;
+            *count += world.relations[relation->index].follows[a][b] != 0;
     return connect_to(connections, error);
 }
 
@@ -278,47 +319,67 @@ static bool check_not_empty(Connections *connections, const Relation *relation, 
            (count > 0 || fail(error, ERROR_GUARD, "the follow table is empty"));
 }
 
-static bool quiet_seconds(Connections *connections, const Relation *relation G_GNUC_UNUSED,
-                          double *seconds, GError **error)
+static bool quiet_seconds(Connections *connections, const Relation *relation, double *seconds,
+                          GError **error)
 {
-    *seconds = fmax(floor(world.now) - floor(world.last_change) - 1, 0);
+    *seconds = fmax(floor(world.now) - floor(world.relations[relation->index].last_change) - 1, 0);
     return connect_to(connections, error);
 }
 
 /* A run finds the newest rows; the watch sees withdrawals too. */
-static bool later_follows(Host *host, Connections *connections,
-                          const Relation *relation G_GNUC_UNUSED, GArray *follows, GError **error)
+static bool later_follows(Host *host, Connections *connections, const Relation *relation,
+                          GArray *follows, GError **error)
 {
-    for (size_t i = MAX(sim.log_asked, world.log->len - MIN(world.log->len, 200));
+    for (size_t i = MAX(sim.log_asked[relation->index], world.log->len - MIN(world.log->len, 200));
          i < world.log->len; i++) {
         const Event *event = &g_array_index(world.log, Event, i);
-        if (!event->target &&
-            (host->endless || world.follows[event->pair.owner][event->pair.member]))
+        if (event->relation == &world.relations[relation->index] &&
+            (host->endless || event->relation->follows[event->pair.owner][event->pair.member]))
             pairs_add(follows, event->pair);
     }
-    sim.log_asked = world.log->len;
+    sim.log_asked[relation->index] = world.log->len;
     return connect_to(connections, error);
 }
 
-static bool returned_follows(Connections *connections, const Relation *relation G_GNUC_UNUSED,
+static bool returned_follows(Connections *connections, const Relation *relation,
                              const GArray *follows, GArray *returned, GError **error)
 {
     for (size_t i = 0; i < follows->len; i++) {
         Pair back = pair_reversed(g_array_index(follows, Pair, i));
-        if (world.follows[back.owner][back.member])
+        if (world.relations[relation->index].follows[back.owner][back.member])
             pairs_add(returned, back);
     }
     return connect_to(connections, error);
 }
 
-static bool owner_pairs(Connections *connections G_GNUC_UNUSED, Target *target, User owner,
-                        GArray *pairs, GError **error)
+static bool owner_pairs(Connections *connections, Target *target, User owner, GArray *pairs,
+                        GError **error)
 {
+    if (target->limit)
+        return target->kind->review(target, connections, owner, pairs, pairs, error);
+    const SimRelation *relation = relation_of((SimTarget *)target);
     bool followers = target->meaning.holds == HOLDS_FOLLOWERS;
     for (User member = 0; member < world.users; member++)
-        if (followers ? world.follows[member][owner] : world.follows[owner][member])
+        if (followers ? relation->follows[member][owner] : relation->follows[owner][member])
             pairs_add(pairs, (Pair){owner, member});
-    return operate(NULL, error);
+    return operate(false, error);
+}
+
+/* A page's key is its target's number and its owner. Readers cache it again at once. */
+static bool delete_keys(Connections *connections G_GNUC_UNUSED, unsigned db G_GNUC_UNUSED,
+                        Bytes keys, GError **error)
+{
+    if (!operate(true, error))
+        return false;
+    bool answered = chance() >= world.lost_replies;
+    while (keys.length > 0 && (answered || below(4))) {
+        Bytes key = unpack_bytes(&keys);
+        g_autofree char *text = g_strndup(key.data, key.length);
+        sim_trace("delete the page %s", text);
+        world.targets[text[0] - '0'].outdated[g_ascii_strtoull(text + 2, NULL, 10)] = 0;
+        figures.pages++;
+    }
+    return answered || fail(error, ERROR_CONNECTION, "the answer was lost");
 }
 
 static void confirmed(Host *host G_GNUC_UNUSED, const Entry *entry G_GNUC_UNUSED)
@@ -353,6 +414,7 @@ const HostOps SIM_OPS = {
     .later_follows = later_follows,
     .returned_follows = returned_follows,
     .owner_pairs = owner_pairs,
+    .delete_keys = delete_keys,
     .confirmed = confirmed,
     .healed = healed,
     .left = left,

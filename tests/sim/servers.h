@@ -9,8 +9,8 @@ typedef struct {
     bool undoing;
     bool strict; /* the application keeps to what the engine assumes of it */
     bool in_turn;
-    size_t log_asked; /* how much of the log later_follows has given */
-    GArray *left;     /* of Event */
+    size_t log_asked[RELATIONS]; /* how much of the log later_follows has given */
+    GArray *left;                /* of Event */
 } SimHost;
 
 extern SimHost sim;
@@ -19,7 +19,7 @@ extern const TargetKind SIM_TARGET;
 
 /* Over all seeds. */
 typedef struct {
-    uint64_t writes, takings_back, early_writes, fooled, crashes, refusals, busy, undone;
+    uint64_t writes, takings_back, early_writes, fooled, crashes, refusals, busy, undone, pages;
 } Figures;
 
 extern Figures figures;

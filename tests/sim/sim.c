@@ -16,39 +16,94 @@ static const struct {
                     {LAG_QUEUE, 2},  {LAG_QUEUE, 2},   {LAG_FLUSH, 3},    {LAG_QUEUE, 9},
                     {LAG_FLUSH, 12}, {LAG_FLUSH, 300}, {LAG_OUTAGE, 240}, {LAG_PARTITION, 240}};
 
-static void make_target(SimTarget *target, unsigned index)
+static const struct {
+    const char *name;
+    CacheMode mode;
+    bool remote;
+} TRAITS[KINDS] = {
+    [KIND_TABLE] = {"table", MODE_MIRROR, false},
+    [KIND_PAIR_TABLE] = {"pair_table", MODE_MIRROR, false},
+    [KIND_FEED] = {"feed", MODE_PARTIAL, false},
+    [KIND_FLAG] = {"flag", MODE_MIRROR, false},
+    [KIND_MIRROR] = {"mirror", MODE_MIRROR, true},
+    [KIND_LAZY] = {"lazy", MODE_LAZY, true},
+    [KIND_PARTIAL] = {"partial", MODE_PARTIAL, true},
+    [KIND_PAIR_KEYS] = {"pair_keys", MODE_MIRROR, true},
+    [KIND_PARTIAL_KEYS] = {"partial_keys", MODE_PARTIAL, true},
+    [KIND_COUNTER] = {"counter", MODE_MIRROR, false},
+    [KIND_COUNTER_ROWS] = {"counter_rows", MODE_MIRROR, false},
+    [KIND_LAZY_COUNTER_ROWS] = {"lazy_counter_rows", MODE_LAZY, false},
+    [KIND_REDIS_COUNTER] = {"redis_counter", MODE_MIRROR, true},
+    [KIND_LAZY_REDIS_COUNTER] = {"lazy_redis_counter", MODE_LAZY, true},
+};
+
+static void fill_target(SimTarget *target)
 {
-    static const char *const kinds[] = {"table", "pair_table", "flag",   "mirror",
-                                        "lazy",  "partial",    "counter"};
-    static char names[MOST_TARGETS][32];
-    Kind kind = target->kind = below(3) ? below(KINDS) : KIND_COUNTER;
-    Holds holds = kind == KIND_PAIR_TABLE || kind == KIND_FLAG ? HOLDS_FRIENDS : below(3);
-    g_snprintf(names[index], sizeof names[index], "%s_of_%s_%u", kinds[kind], HOLDS_NAMES[holds],
-               index);
+    EACH_ENTRY (target, pair) {
+        int64_t value = world_wanted(target, pair) * (target->kind == KIND_FEED ? below(4) : 1);
+        if (value || target->kind <= KIND_COUNTER)
+            world_set(target, pair, value,
+                      target->target.limit ? world_score(target, pair) : ++world.last_id);
+    }
+}
+
+static void make_target(SimTarget *target, unsigned index, bool two_relations)
+{
+    static char names[MOST_TARGETS][64], patterns[MOST_TARGETS][16], *pages[MOST_TARGETS][2];
+    Kind kind = target->kind = below(6) ? below(KINDS) : KIND_COUNTER;
+    bool of_friends = kind == KIND_PAIR_TABLE || kind == KIND_FLAG;
+    unsigned relation = two_relations && !of_friends && below(2);
+    Holds holds = of_friends  ? HOLDS_FRIENDS
+                  : !relation ? below(3)
+                  : below(2)  ? HOLDS_FOLLOWERS
+                              : HOLDS_FOLLOWING;
     bool keyed = kind >= KIND_MIRROR && kind <= KIND_PARTIAL;
-    target->section = (Section){.kind = SECTION_FLAG, .name = names[index], .title = names[index]};
+    unsigned limit = keyed && below(3) == 0 ? 2 + below(world.users / 2) : 0;
+    g_snprintf(names[index], sizeof names[index], "%s%s_of_%s%s_%u", TRAITS[kind].name,
+               limit ? "_newest" : "", relation ? "other_" : "", HOLDS_NAMES[holds], index);
+    g_snprintf(patterns[index], sizeof patterns[index], "%u:{id}", index);
+    pages[index][0] = below(3) ? NULL : patterns[index];
+    target->section = (Section){.kind = SECTION_FLAG,
+                                .name = names[index],
+                                .title = names[index],
+                                .invalidate = pages[index][0]};
     target->target = (Target){.kind = &SIM_TARGET,
                               .section = &target->section,
                               .name = names[index],
                               .schema = &setup.schema,
                               .index = index,
-                              .meaning = {.relation = setup.schema.follow,
+                              .meaning = {.relation = &world.relations[relation].relation,
                                           .holds = holds,
                                           .annotates = kind == KIND_FLAG},
-                              .shape = kind == KIND_COUNTER      ? SHAPE_COUNT
+                              .shape = is_counter(target)        ? SHAPE_COUNT
                                        : kind == KIND_PAIR_TABLE ? SHAPE_UNORDERED
                                                                  : SHAPE_PAIRS,
-                              .mode = kind == KIND_PARTIAL ? MODE_PARTIAL
-                                      : kind == KIND_LAZY  ? MODE_LAZY
-                                                           : MODE_MIRROR,
+                              .mode = TRAITS[kind].mode,
+                              .limit = limit,
+                              .invalidates = pages[index],
                               .keyed = keyed,
-                              .remote = keyed,
-                              .accumulates = kind == KIND_COUNTER,
-                              .scans = !keyed && below(12) == 0};
-    target->target.slow = target->target.scans || kind == KIND_COUNTER;
+                              .remote = TRAITS[kind].remote,
+                              .accumulates = is_counter(target),
+                              .scans = !TRAITS[kind].remote && below(12) == 0};
+    target->target.slow = target->target.scans || is_counter(target) || limit;
     g_ptr_array_add(setup.schema.targets, target);
-    EACH_ENTRY (target, pair)
-        world_set(target, pair, world_truth(target, pair, &(uint32_t){0}, NULL), ++world.last_id);
+    fill_target(target);
+}
+
+/* Both are between users, so that a pair of one can be mistaken for a pair of the other. */
+static void make_relation(SimRelation *relation)
+{
+    Entity *users = setup.schema.entities->pdata[0];
+    static PairTable rows;
+    rows.section = setup.schema.config->follow;
+    relation->relation = (Relation){.index = (unsigned)(relation - world.relations),
+                                    .section = rows.section,
+                                    .rows = &rows,
+                                    .from = users,
+                                    .to = users};
+    for (User a = 0; a < world.users; a++)
+        for (User b = 0; b < world.users; b++)
+            relation->follows[a][b] = a != b && below(2) ? ++world.last_id : 0;
 }
 
 static void make_world(uint32_t seed, bool verbose)
@@ -64,24 +119,26 @@ static void make_world(uint32_t seed, bool verbose)
     world.next_landing = INFINITY;
     world.crash_in = -1;
     world.users = below(4) ? 6 + below(10) : MOST_USERS;
-    for (User a = 0; a < world.users; a++)
-        for (User b = 0; b < world.users; b++)
-            world.follows[a][b] = a != b && below(2) ? ++world.last_id : 0;
+    EACH_RELATION (relation)
+        make_relation(relation);
+    bool two_relations = below(3) == 0;
+    world.relations[1].share = two_relations ? (double[]){0, 0.02, 0.5, 0.98, 1}[below(5)] : 0;
+    world.relations[0].share = 1 - world.relations[1].share;
     g_ptr_array_set_size(setup.schema.targets, 0);
     world.target_count = 1 + below(world.users == MOST_USERS ? 3 : MOST_TARGETS);
     for (unsigned i = 0; i < world.target_count; i++)
-        make_target(&world.targets[i], i);
+        make_target(&world.targets[i], i, two_relations);
     g_array_set_size(world.log, 0);
     g_array_set_size(sim.left, 0);
-    sim.log_asked = 0;
+    memset(sim.log_asked, 0, sizeof sim.log_asked);
     sim.strict = true;
     setup.memory = below(4) ? 1 << 30 : 1 << 16;
     Config *config = setup.schema.config;
     config->settle = (double[]){CONFIG_AUTO, CONFIG_AUTO, 5, 0.5}[below(4)];
     config->slice = below(3) ? 5000 : 2;
     config->max_delete = config->max_insert = (Limit){1000, true};
-    static const char *const tables[] = {"run",     "batch", "outcome",        "later_look",
-                                         "profile", "spent", "sqlite_sequence"};
+    static const char *const tables[] = {"run",     "batch", "outcome", "later_look",
+                                         "profile", "spent", "stale",   "sqlite_sequence"};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         g_autofree char *sql = g_strconcat("DELETE FROM ", tables[i], NULL);
         REQUIRE(state_run(setup.state, NULL, NULL, NULL, sql, ""), "cannot empty the state");
@@ -93,11 +150,12 @@ static bool keeps_to_assumptions(void)
 {
     double settle = setup.schema.config->settle;
     if (settle != CONFIG_AUTO)
-        return world.lag < settle;
-    bool shown = world.rate >= 20 && world.lags != LAG_PARTITION && world.evictions == 0;
+        return world.lag < settle && world.lead < settle;
+    bool shown = world.lags != LAG_PARTITION && world.evictions == 0;
     EACH_TARGET (target)
-        shown &= !target->target.scans && target->kind != KIND_PARTIAL && target->kind != KIND_LAZY;
-    return world.lag < 60 || shown;
+        shown &= world.rate * relation_of(target)->share >= 19 && !target->target.scans &&
+                 target->target.mode == MODE_MIRROR;
+    return (world.lag < 60 || shown) && world.lead < 1;
 }
 
 static void start_application(void)
@@ -111,8 +169,10 @@ static void start_application(void)
     world.loss = (double[]){0, 0.01, 0.05}[below(3)];
     world.hot = below(3) ? NO_USER : 0;
     world.races = below(3) ? 0 : 0.3;
-    sim_trace("settle %g; lag %g of kind %u; %g changes a second; %g lost",
-              setup.schema.config->settle, world.lag, world.lags, world.rate, world.loss);
+    world.lead = (double[]){0, 0, 0, 0.02, 0.2, 2}[below(6)];
+    sim_trace("settle %g; lag %g of kind %u; lead %g; %g changes a second; %g lost",
+              setup.schema.config->settle, world.lag, world.lags, world.lead, world.rate,
+              world.loss);
 }
 
 static void start_faults(void)
@@ -141,13 +201,21 @@ static void damage(void)
                 continue;
             pair.member = is_counter(target) ? NO_USER : pair.member;
             int64_t value = cell_at(target, pair)->value;
-            value =
-                is_counter(target) ? value + (int64_t[]){-500, -1, 1, 3, 500}[below(5)] : !value;
+            value = is_counter(target) ? value + (int64_t[]){-500, -1, 1, 3, 500}[below(5)]
+                                       : !value * (target->kind == KIND_FEED ? 1 + below(3) : 1);
             world_set(target, pair, value, ++world.last_id);
         }
-        if (target->target.keyed && below(3) == 0)
+        if ((target->target.remote || target->kind > KIND_COUNTER) && below(3) == 0)
             world_evict(target, below(world.users));
     }
+}
+
+static int64_t owner_size(const SimTarget *target, User owner)
+{
+    int64_t size = 0;
+    for (User member = 0; member < world.users; member++)
+        size += target->cells[owner][member].value;
+    return size;
 }
 
 static void require_right(const char *when, bool only_written)
@@ -171,6 +239,7 @@ static void finish_quietly(void)
         require_right("after the later look", true);
     REQUIRE(run_full(BY_FORCE).complete, "a repair of a quiet application is not complete");
     require_right("after a quiet repair", false);
+    require_fresh_pages(0, "once it is quiet");
 }
 
 static void limit_removals(void)
@@ -193,6 +262,19 @@ static void play_runs(void)
     finish_quietly();
 }
 
+/* The log does not show who should move up in a set that an unfollow has left short. */
+static void require_right_after_watch(void)
+{
+    EACH_TARGET (target)
+        EACH_ENTRY (target, pair)
+            REQUIRE(target->target.limit ? owner_size(target, pair.owner) <= target->target.limit &&
+                                               cell_at(target, pair)->value <=
+                                                   world_truth(target, pair, &(uint32_t){0}, NULL)
+                                         : world_drift(target, pair) == 0,
+                    "%s: %u -> %u is wrong after the watch", target->target.name, pair.owner,
+                    pair.member);
+}
+
 static void play_watch(void)
 {
     REQUIRE(run_full(BY_PERSON).found == 0, "drift in right data");
@@ -209,10 +291,10 @@ static void play_watch(void)
     /* No log shows a write that lands late in a cache, and a partial one hides that it is owed. */
     bool blind = evicts || !sim.strict;
     EACH_TARGET (target)
-        blind |=
-            target->target.remote && (target->kind == KIND_PARTIAL || figures.crashes > crashes);
+        blind |= target->target.remote &&
+                 (target->target.mode == MODE_PARTIAL || figures.crashes > crashes);
     if (result.complete && !blind)
-        require_right("after the watch", false);
+        require_right_after_watch();
     finish_quietly();
 }
 
@@ -225,10 +307,14 @@ static void require_as_before(const char *when)
             const Cell *now = cell_at(target, pair),
                        *then = cell_at(&before.targets[target->target.index], pair);
             /* A key that the application has emptied cannot be told from one that has expired. */
-            bool uncached = target->target.keyed && !target->present[pair.owner] &&
-                            (target->kind == KIND_LAZY || world.last_change > before.now);
+            bool uncached =
+                target->target.keyed && !target->present[pair.owner] &&
+                (target->kind == KIND_LAZY || relation_of(target)->last_change > before.now);
+            bool as_present =
+                !is_counter(target) || target->present[pair.owner] ==
+                                           before.targets[target->target.index].present[pair.owner];
             REQUIRE(now->changed > before.now || uncached ||
-                        (now->value == then->value && now->remark == then->remark),
+                        (as_present && now->value == then->value && now->remark == then->remark),
                     "%s: %u -> %u is not as before %s", target->target.name, pair.owner,
                     pair.member, when);
         }
@@ -245,12 +331,14 @@ static void play_undo(void)
     world.evictions = 0;
     int64_t run = run_full(BY_FORCE).run, first;
     end_faults();
-    bool changed[MOST_USERS][MOST_USERS] = {0};
+    bool changed[RELATIONS][MOST_USERS][MOST_USERS] = {0};
     for (uint32_t count = below(2) * below(20); count > 0; count--) {
         Pair pair = {below(world.users), below(world.users)};
+        unsigned relation = chance() >= world.relations[0].share;
         for (uint32_t flips = 1 + below(2); pair.owner != pair.member && flips > 0; flips--)
-            world_flip(pair);
-        changed[pair.owner][pair.member] = changed[pair.member][pair.owner] = true;
+            world_flip(&world.relations[relation], pair);
+        changed[relation][pair.owner][pair.member] = changed[relation][pair.member][pair.owner] =
+            true;
     }
     static bool kept[MOST_TARGETS][MOST_USERS][MOST_USERS + 1];
     EACH_TARGET (target) {
@@ -273,11 +361,13 @@ static void play_undo(void)
                         world_drift(target, pair) == 0,
                     "%s: undo has spoiled %u -> %u", target->target.name, pair.owner, pair.member);
             /* It is decided with the rest of its pair. */
-            if (pair.member != NO_USER && changed[pair.owner][pair.member])
+            if (pair.member != NO_USER &&
+                changed[relation_of(target)->relation.index][pair.owner][pair.member])
                 cell->changed = world.now;
         }
     }
     require_as_before("after the undo");
+    require_fresh_pages(0, "after the undo");
 }
 
 /* Some follows are missing for a night, and come back. */
@@ -286,9 +376,10 @@ static void play_restore(void)
     REQUIRE(run_full(BY_PERSON).found == 0, "drift in right data");
     before = world;
     uint32_t share = 1 + below(6);
+    SimRelation *harmed = relation_of(&world.targets[0]);
     for (User a = 0; a < world.users; a++)
         for (User b = 0; b < world.users; b++)
-            world.follows[a][b] = below(share) ? world.follows[a][b] : 0;
+            harmed->follows[a][b] = below(share) ? harmed->follows[a][b] : 0;
     uint64_t most = 0;
     EACH_TARGET (target) {
         uint64_t extra = 0;
@@ -302,7 +393,7 @@ static void play_restore(void)
         require_as_before("after a refusal");
     }
     int64_t runs[2] = {run_full(BY_FORCE).run};
-    memcpy(world.follows, before.follows, sizeof world.follows);
+    *harmed = before.relations[harmed->relation.index];
     runs[1] = run_full(BY_FORCE).run;
     /* In any order, doing what a refusal says. */
     for (uint32_t i = 0, turn = below(2); i < 2; i++) {
@@ -353,14 +444,15 @@ int main(int argc, char **argv)
     static const char text[] = "[mysql]\ndatabase = app\n[follow]\n";
     setup.schema = (Schema){.config = config_parse(text, sizeof text - 1, "sim", NULL),
                             .ids = ids_new(ID_INTEGER, false),
+                            .entities = g_ptr_array_new(),
                             .relations = g_ptr_array_new(),
                             .targets = g_ptr_array_new()};
     static Entity users = {.name = "users"};
-    static PairTable rows;
-    static Relation follow = {.rows = &rows, .from = &users, .to = &users};
     users.ids = setup.schema.ids;
-    follow.section = rows.section = setup.schema.config->follow;
-    g_ptr_array_add(setup.schema.relations, setup.schema.follow = &follow);
+    g_ptr_array_add(setup.schema.entities, &users);
+    EACH_RELATION (relation)
+        g_ptr_array_add(setup.schema.relations, &relation->relation);
+    setup.schema.follow = &world.relations[0].relation;
     setup.state = state_open(NULL, NULL);
     REQUIRE(setup.schema.config && setup.state, "cannot start");
     g_clear_pointer(&setup.schema.config->mysql.database, g_free);
@@ -378,11 +470,11 @@ int main(int argc, char **argv)
         plays[below(G_N_ELEMENTS(plays))]();
     }
     printf("[       OK ] %u seeds from %u: %" PRIu64 " writes, %" PRIu64 " taken back, %" PRIu64
-           " undone, %" PRIu64 " busy counters, %" PRIu64 " crashes, %" PRIu64
-           " refusals; outside the "
+           " undone, %" PRIu64 " pages deleted, %" PRIu64 " busy counters, %" PRIu64
+           " crashes, %" PRIu64 " refusals; outside the "
            "assumptions, %" PRIu64 " writes came too early and %" PRIu64
            " were misled by unseen follows\n",
-           count, first, figures.writes, figures.takings_back, figures.undone, figures.busy,
-           figures.crashes, figures.refusals, figures.early_writes, figures.fooled);
+           count, first, figures.writes, figures.takings_back, figures.undone, figures.pages,
+           figures.busy, figures.crashes, figures.refusals, figures.early_writes, figures.fooled);
     return 0;
 }
