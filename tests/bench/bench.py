@@ -24,7 +24,7 @@ DEFAULT_GROUPS = ["main", "wide"]
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "".join(f"  {case.name:15}{case.group:6}{case.body.__doc__}\n"
+    listing = "".join(f"  {case.name:15}{case.group:9}{case.body.__doc__}\n"
                       for case in sorted(CASES.values(), key=lambda case: case.group))
     parser = argparse.ArgumentParser(
         prog="make bench BENCH='...'", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
