@@ -117,7 +117,7 @@ static GString *follows_select(const Counting *counting, const GArray *owners, b
     const Column *own = following ? follow->owner : follow->member,
                  *other = following ? follow->member : follow->owner;
     GString *sql = g_string_new(NULL);
-    g_string_printf(sql, "SELECT %s%s, %s(COALESCE(CRC32(%s), 1))", own->quoted,
+    g_string_printf(sql, "SELECT %s%s, %s(CRC32(COALESCE(%s, '-')))", own->quoted,
                     own->type == COLUMN_INTEGER ? " + 0" : "", grouped ? "SUM" : "",
                     (follow->row_id ? follow->row_id : other)->quoted);
     if (grouped && (by_rows || pair_table_is_unique(follow)))
@@ -150,6 +150,8 @@ static bool list_visit(const Field *row, void *data, GError **error)
     Id owner;
     if (!field_to_id(ids_kind(ids), row, counting->scratch, &owner))
         return fail_unreadable(error);
+    if (row[1].null || row[1].text.data)
+        return fail(error, ERROR_FAILED, "the server's CRC32() gave no integer");
     pairs_add(counting->listed,
               (Pair){ids_number_one(ids, owner, SEEN_IN_TABLE), (uint32_t)row[1].value});
     return true;
