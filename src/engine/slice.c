@@ -137,8 +137,8 @@ static bool case_has_owner(const Slice *slice, Case *each)
     Entry *entry = &each->item.entry;
     const Suspect *suspect = &each->slot->suspect;
     entry->may_create = entry->absent && suspect->may_create && !each->key_was_seen;
-    if (!entry->absent || !entry->target->keyed || entry->may_create ||
-        entry->have == entry->want || entry->problem || !slice->host->writes)
+    if (!entry->needs_all || entry->may_create || entry->have == entry->want || entry->problem ||
+        !slice->host->writes)
         return true;
     if (!owners_request(slice->owners, entry, suspect->origin)) {
         case_leave(slice, each, "its key keeps vanishing");

@@ -61,9 +61,9 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
             if (pairs)
                 *pair_map_at(pairs, decision_key(entry)) |= decision_bit(entry);
             /* Workers write in another order than they journal, so any batch may have emptied a
-             * key. */
+             * key. A lazy counter can only have expired. */
             if (((const Reversal *)entry)->change.absent_after &&
-                (target->keyed || target->mode == MODE_MIRROR))
+                (!target->accumulates || target->mode == MODE_MIRROR))
                 *key_fate(undo, entry) = EMPTIED;
         }
         GArray *own = g_array_append_val(undo->targets[target->index].batches, batch.id);
@@ -204,7 +204,7 @@ static bool reversal_decide(const Undo *undo, Reversal *reversal)
         return false;
     }
     entry->may_create = entry->absent;
-    entry->lifetime = entry->target->keyed && !entry->absent ? entry->lifetime : change->lifetime;
+    entry->new_lifetime = change->lifetime;
     entry->want = change->have;
     entry->wanted_image = change->image.data ? change->image : bytes_of("");
     return true;
@@ -257,7 +257,7 @@ static bool keep_lazy_keys_whole(const Undo *undo, Connections *connections, con
     for (size_t i = 0; i < batch->count; i++) {
         const Entry *entry = batch->entries[i];
         bool nothing;
-        if (!item_was_read((const Item *)entry) || !entry->absent || !entry->target->keyed ||
+        if (!item_was_read((const Item *)entry) || !entry->needs_all ||
             entry->target->mode != MODE_LAZY || *key_fate(undo, entry) != EMPTIED)
             continue;
         if (!owner_needs_nothing(undo->host, connections, entry, &nothing, error))

@@ -23,6 +23,7 @@ typedef struct {
     bool at_limit;    /* its owner has all the members that it may, so one more displaces another */
     bool exempt;      /* not ours to judge */
     int64_t lifetime; /* of the key, in milliseconds; 0 is for ever */
+    bool needs_all;   /* it is absent, and can only be made with all its members at once */
     Pair spelt;       /* in a remote target: the spellings that it has, or is to get */
     Bytes image;      /* all that the target holds for the pair, enough to bring it back */
     const char *problem; /* why it cannot be changed */
@@ -31,9 +32,10 @@ typedef struct {
     int64_t want;
     int64_t slack; /* how far a counter may have moved since, for the same change to apply */
     Bytes wanted_image;
-    Bytes row_values; /* see batch_read_row_values */
-    bool may_create;  /* an absent key, with `lifetime` */
-    bool made;        /* set by the target once the change is made */
+    Bytes row_values;     /* see batch_read_row_values */
+    bool may_create;      /* an absent key */
+    int64_t new_lifetime; /* of a key that is created; `observe` gives the usual one */
+    bool made;            /* set by the target once the change is made */
 } Entry;
 
 /* Entries of one target, with each owner's together. */

@@ -67,6 +67,7 @@ static void read_cell(Entry *entry)
     User owner = entry->pair.owner;
     entry->have = cell_at(target, entry->pair)->value;
     entry->absent = (entry->target->keyed || is_counter(target)) && !target->present[owner];
+    entry->needs_all = entry->absent && entry->target->keyed;
     entry->spelt = entry->pair;
     if (!entry->target->limit || entry->most == 0 || is_uncached(target, owner) ||
         world_truth(target, (Pair){owner, NO_USER}, &(uint32_t){0}, NULL) <= entry->target->limit)

@@ -67,8 +67,7 @@ def test_a_long_history_is_cut_short_unless_all_is_asked_for(app):
     app.repair(outcome="clean")
     with closing(sqlite3.connect(app.state_dir / "state.db")) as db, db:
         for _ in range(6):
-            db.execute("INSERT INTO run (started, open, id_kind, report) "
-                       "SELECT started, open, id_kind, report FROM run")
+            db.execute("INSERT INTO run (started, open, report) SELECT started, open, report FROM run")
     assert out(app, "history").count("clean") == 40 and "24 earlier runs" in out(app, "history")
     assert out(app, "history", "--all").count("clean") == 64
 

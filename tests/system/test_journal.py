@@ -192,7 +192,7 @@ def test_the_migration_keeps_what_the_guard_and_undo_go_by(app, before_format_1)
         (3, 0, 1, 0, 'damaged', NULL, NULL)""")
     assert len(app.run("history", "--json").expect(0).json) == 3
     with closing(sqlite3.connect(app.state_dir / "state.db")) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)
         assert db.execute("SELECT undoes, finished FROM run").fetchall() == [(None, 1), (1, 0), (None, 0)]
         assert db.execute("SELECT * FROM spent").fetchall() == [("friend", 0, 2, 3), ("friend", 1, 2, 5)]
         assert db.execute("SELECT size, follows FROM profile WHERE target = 'fans'").fetchone() == (2, 2)

@@ -56,9 +56,9 @@ static void inquiry_visit(const RedisValue *value, void *data)
         Entry *entry = question->entries.entries[i];
         if (value->type == REDIS_ERROR) {
             entry->problem = batch_keep(inquiry->batch, value->text).data;
-            entry->absent = false;
+            entry->absent = entry->needs_all = false;
         } else if (value->integer != LIFETIME_NO_KEY && entry->absent) {
-            entry->absent = false;
+            entry->absent = entry->needs_all = false;
             entry->lifetime = value->integer < 0 ? 0 : MAX(value->integer, 1);
             entry->spelt.owner = question->owner;
         }
@@ -117,9 +117,10 @@ static bool sets_observe(Target *target, Connections *connections, const Batch *
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
         entry->have = 0;
-        entry->absent = true;
+        entry->absent = entry->needs_all = true;
         entry->image = bytes_of("");
-        entry->lifetime = (int64_t)(target->section->ttl * 1000);
+        entry->lifetime = 0;
+        entry->new_lifetime = (int64_t)(target->section->ttl * 1000);
         entry->spelt = (Pair){ids_best_spelling(ids, entry->pair.owner),
                               ids_best_spelling(ids, entry->pair.member)};
     }

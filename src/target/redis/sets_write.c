@@ -24,7 +24,7 @@ static void call_queue(const Cache *cache, Redis *redis, const KeyChange *change
     for (size_t i = 0; i < count; i++) {
         const KeyChange *change = &changes[i];
         if (change->adds && change->entry->may_create)
-            lifetime = change->entry->lifetime;
+            lifetime = change->entry->new_lifetime;
         /* NX: a member that the application added meanwhile keeps its score. */
         if (change->adds && cache->sorted && adds->len == 0)
             g_array_append_vals(adds, (Bytes[]){bytes_of("NX")}, 1);

@@ -119,7 +119,8 @@ static bool values_observe(Target *target, Connections *connections, const Batch
         entry->absent = counts;
         entry->problem = NULL;
         entry->image = bytes_of("");
-        entry->lifetime = (int64_t)(target->section->ttl * 1000);
+        entry->lifetime = 0;
+        entry->new_lifetime = (int64_t)(target->section->ttl * 1000);
         entry->spelt = (Pair){ids_best_spelling(ids, pair.owner),
                               counts ? NO_USER : ids_best_spelling(ids, pair.member)};
         for (User owner = pair.owner; owner != NO_USER; owner = ids_next_spelling(ids, owner)) {
@@ -147,7 +148,7 @@ static void call_queue(const Cache *cache, Redis *redis, const KeyChange *change
     g_autoptr(GString) before = marked(change->before);
     g_autoptr(GString) after = marked(change->after);
     char life[24], step[24] = "", slack[24];
-    g_snprintf(life, sizeof life, "%" PRId64, entry->lifetime);
+    g_snprintf(life, sizeof life, "%" PRId64, entry->new_lifetime);
     g_snprintf(slack, sizeof slack, "%" PRId64, entry->slack);
     int64_t difference;
     if (cache->target.accumulates && id_from_bytes(ID_INTEGER, change->before, &(Id){0}) &&
