@@ -19,7 +19,7 @@ static const struct {
 } COMMANDS[] = {
     {"check", "[--user ID]... [--list]", "Find drift; write nothing", command_check},
     {"repair", "[--user ID]... [--force]", "Find drift and repair it", command_repair},
-    {"explain", "ID [ID]", "Show what follow says and each target holds", command_explain},
+    {"explain", "ID [ID]", "Show what the relations say and each target holds", command_explain},
     {"history", "[RUN]", "List past runs, or one run's changes", command_history},
     {"undo", "RUN", "Reverse a run", command_undo},
     {"doctor", "", "Test the configuration against the servers", command_doctor},

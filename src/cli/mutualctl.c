@@ -39,6 +39,8 @@ static bool parse_arguments(int argc, char **argv, Arguments *out, GError **erro
         {"check", 0, 0, G_OPTION_ARG_NONE, &request->check, "run: write nothing", NULL},
         {"user", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->users,
          "run: only this user's pairs; may be repeated", "ID"},
+        {"id", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->users,
+         "run: only those of this id of any entity, such as posts=7", "NAME=ID"},
         {"force", 0, 0, G_OPTION_ARG_NONE, &request->force, "run: go past the guard's limits",
          NULL},
         {"wait", 0, 0, G_OPTION_ARG_NONE, &request->wait, "run: wait, and print the report", NULL},
