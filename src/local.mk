@@ -90,8 +90,11 @@ libmutuald_a_SOURCES = \
 	src/init/guess.c src/init/guess.h \
 	src/init/hint.c src/init/hint.h \
 	src/init/init.c src/init/init.h \
+	src/init/named_values.c src/init/named_values.h \
 	src/init/offer.c src/init/offer.h \
 	src/init/offer_cache.c \
+	src/init/offer_counter.c \
+	src/init/offer_pages.c \
 	src/init/offer_rows.c \
 	src/init/offer_table.c \
 	src/init/proof.c src/init/proof.h \

@@ -1,5 +1,6 @@
 /* Families of Redis keys: finding them among the keys, and reading the panel's members. */
 #include "base/text.h"
+#include "init/hint.h"
 #include "init/study.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
     PATTERNS_TO_TRY = 300,
     MOST_FAMILIES = 32,
     OWNERS_A_FAMILY = 24,
+    PAIRS_A_FAMILY = 400, /* whose values are read */
     FORMATS = FORMAT_JACKSON + 1,
 };
 
@@ -23,6 +25,7 @@ void family_free(Family *family)
     g_ptr_array_unref(family->markers);
     links_clear(&family->members);
     g_free(family->present);
+    g_free(family->value);
     g_free(family);
 }
 
@@ -85,7 +88,8 @@ static Family *census_add(const Census *census, Format format, Bytes key, const 
                            .markers = g_ptr_array_new_with_free_func(g_free)};
         g_hash_table_insert(families, family->pattern, family);
     }
-    for (size_t i = 0; family->seen < OWNERS_A_FAMILY && i < count; i++)
+    size_t most = count == 2 ? PAIRS_A_FAMILY : OWNERS_A_FAMILY;
+    for (size_t i = 0; family->seen < most && i < count; i++)
         g_ptr_array_add(family->owners, g_string_new_len(key.data + spans[i].start,
                                                          (gssize)(spans[i].end - spans[i].start)));
     family->seen++;
@@ -198,7 +202,7 @@ static bool family_try(Study *study, Family *family, Redis *redis, GError **erro
         if (type != FAMILY_STRING)
             queue_read(redis, type, bytes_in(key), 1);
         else
-            family_queue_values(redis, type, bytes_in(key));
+            family_queue_values(redis, type, bytes_in(key), false);
     }
     bool answered = redis_flush(redis, REDIS_ANY_KEYS, count_answer, answers, error),
          kept = family->type == FAMILY_PAIRS;
@@ -297,16 +301,24 @@ static bool databases_list(const Server *server, GArray *numbers, GError **error
     return true;
 }
 
-/* Keeps the largest. Strings and hashes are read for whoever is in the panel anyway. */
+/* A cache of counts or of pages may have keys for few of the panel. */
+static bool brings_owners(const Family *family)
+{
+    return family->type == FAMILY_PAIRS || family->type <= FAMILY_ZSET ||
+           hint_in(family->pattern, HINT_FANS) || hint_in(family->pattern, HINT_FOLLOW) ||
+           (hint_in(family->pattern, HINT_CACHE) && !hint_in(family->pattern, HINT_SESSION));
+}
+
+/* Keeps the largest. The rest are read for whoever is in the panel anyway. */
 static void families_enlist(Study *study, GPtrArray *families)
 {
     g_ptr_array_sort(families, family_compare);
     g_ptr_array_set_size(families, (int)MIN(families->len, MOST_FAMILIES));
     for (size_t i = 0; i < families->len; i++) {
         const Family *family = families->pdata[i];
-        bool pairs = family->type == FAMILY_PAIRS;
-        for (size_t j = 0; (pairs || family->type <= FAMILY_ZSET) && j < family->owners->len;
-             j += 1U + pairs) {
+        unsigned step = family->type == FAMILY_PAIRS ? 2 : 1;
+        size_t ids = brings_owners(family) ? MIN(family->owners->len, step * OWNERS_A_FAMILY) : 0;
+        for (size_t j = 0; j < ids; j += step) {
             Person *owner = study_person(study, bytes_in(family->owners->pdata[j]), true);
             if (owner)
                 owner->from_keys |= owner->place == NOT_IN_PANEL;
@@ -349,16 +361,20 @@ typedef struct {
     GStringChunk *storage;
 } Answers;
 
+void family_note_lifetime(Family *family, int64_t milliseconds)
+{
+    family->expiring += milliseconds >= 0;
+    family->longest_life = MAX(family->longest_life, milliseconds);
+}
+
 static void take_answer(const RedisValue *value, void *data)
 {
     const Answers *answers = data;
     Family *family = answers->family;
     unsigned place = (unsigned)(value->command / 2);
     bool sorted = family->type == FAMILY_ZSET;
-    if (value->type == REDIS_INTEGER) {
-        family->expiring += value->integer >= 0;
-        family->longest_life = MAX(family->longest_life, value->integer);
-    }
+    if (value->type == REDIS_INTEGER)
+        family_note_lifetime(family, value->integer);
     if (value->type != REDIS_TEXT)
         return;
     Bytes text = {
@@ -451,8 +467,8 @@ static bool family_load(Study *study, Family *family, const Server *server, GErr
         study_link(
             study, &family->members, study_person(study, bytes_in(family->owners->pdata[i]), false),
             (Link){.other = study_person(study, bytes_in(family->owners->pdata[i + 1]), true)});
-    if ((family->type == FAMILY_STRING || family->type == FAMILY_HASH) &&
-        !family_load_counts(study, family, redis, error))
+    if (family->type > FAMILY_ZSET && family->type != FAMILY_LIST &&
+        !family_load_values(study, family, redis, error))
         return false;
     if (family->type == FAMILY_STRING || family->type == FAMILY_PAIRS)
         return true;

@@ -197,12 +197,13 @@ Fit fit_flag(const Model *model, unsigned number)
     const Condition *condition = sample_condition(follow->sample, number);
     Fit fit = {.filter = (Filter)1 << number};
     if (condition->differs || !condition->value ||
-        hint_in(sample_column(follow->sample, condition->place)->name, HINT_SWITCH) ||
-        sample_conditions_on(follow->sample, condition->place) & model->guess.filter)
+        hint_in(sample_column(follow->sample, condition->place)->name, HINT_SWITCH))
         return fit;
-    size_t one_way = 0;
+    Filter status = sample_conditions_on(follow->sample, condition->place) & model->guess.filter;
+    size_t one_way = 0, ended = 0;
     for (size_t i = 0; i < follow->by_end[0].links->len; i++) {
         const Link *link = links_at(&follow->by_end[0], i);
+        ended += !link_passes(link, status);
         if (!model_counts(model, link) || follow->by_either.skipped[link->place])
             continue;
         bool returned = model_has(model, link, HOLDS_FOLLOWERS),
@@ -212,6 +213,14 @@ Fit fit_flag(const Model *model, unsigned number)
         fit.held += set;
         fit.right += returned && set;
     }
-    /* Where most follows are returned, any common value would pass for a flag. */
-    return (fit.held - fit.right) * 4 < one_way ? fit_settle(fit) : fit;
+    /* Where most follows are returned, any common value would pass for a flag. So would the
+     * follows themselves, among other kinds of row. */
+    bool close = fit.right * 10 >= MAX(fit.held, fit.wanted) * 9;
+    if ((fit.held - fit.right) * 4 < one_way && (close || !status))
+        fit = fit_settle(fit);
+    /* In a status column, "ended" and "not returned" fit a flag equally well with their values
+     * swapped. So it speaks only for a filter that leaves out the rarer of the two. */
+    if (ended > one_way)
+        fit.benefit = MIN(fit.benefit, 1);
+    return fit;
 }

@@ -1,5 +1,6 @@
 #include "init/init.h"
 
+#include "init/named_values.h"
 #include "init/offer.h"
 #include "init/proof.h"
 #include "init/shards.h"
@@ -37,7 +38,7 @@ static bool study_gather(Study *study, const Server *redis, GError **error)
 {
     return relations_find(study, error) && (!redis || families_find(study, redis, error)) &&
            relations_load(study, error) && rosters_load(study, error) &&
-           (!redis || families_load(study, redis, error));
+           named_values_load(study, error) && (!redis || families_load(study, redis, error));
 }
 
 static void ask_for_follow(Draft *draft, const Study *study, const char *shards)
@@ -88,7 +89,8 @@ bool init_describe(Draft *draft, bool *found, GError **error)
     g_autoptr(Model) model = model_new(study, &guess);
     offer.model = model;
     offer_all(&offer);
-    if (!explains)
+    const DraftSection *offered = draft->parts->pdata[draft->parts->len - 1];
+    if (!explains && offered->kind < SECTION_TABLE)
         draft_remark(
             draft, "Nothing was found to agree with the follows.%s",
             last->kind == SECTION_REDIS ? "" : " To look in Redis too, see mutuald init --help.");

@@ -1,4 +1,4 @@
-/* The sections for the truth, flags and counters. */
+/* The sections for the truth and for flags. */
 #include "init/offer.h"
 
 #include "base/text.h"
@@ -32,6 +32,21 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
     part_say(part, "%.1f%% of %s sampled %s are %s, and %.1f%% of those are there.",
              percent(fit->right, fit->held), text_count(fit->held).text, things, meanings[holds],
              percent(fit->right, fit->wanted));
+}
+
+const Link **follows_by_slot(const Model *model, Holds holds, unsigned place)
+{
+    const LinkTable *follow = model->guess.follow;
+    const Link **rows = g_new0(const Link *, model->study->slot_count + 1);
+    const Links *links =
+        holds == HOLDS_FRIENDS ? &follow->by_either : &follow->by_end[holds == HOLDS_FOLLOWERS];
+    for (size_t i = 0; i < links->links->len; i++) {
+        const Link *link = links_at(links, i), *other = rows[link->slot];
+        if (model_counts(model, link) &&
+            (!other || link_number(link, place) > link_number(other, place)))
+            rows[link->slot] = link;
+    }
+    return rows;
 }
 
 static bool is_status(const LinkTable *relation, const Column *column)
@@ -346,7 +361,8 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
             g_ptr_array_add(others, (char *)rows_text(link->rows, link->row, yes->place));
     }
     g_autofree char *set = column_literal(column, yes->value);
-    g_autofree char *clear = column_literal(column, profile_of(column, others).commonest);
+    ValueProfile rest = profile_of(column, others);
+    g_autofree char *clear = column_literal(column, rest.commonest);
     DraftSection *part = draft_add(offer->draft, SECTION_FLAG, column->name);
     part_say(part,
              "%.1f%% of %s sampled follows with `%s` = %s are returned, and %.1f%% of the returned "
@@ -358,64 +374,12 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
     part_set(part, "no", clear);
     if (fit_verdict(fit) != VERDICT_YES)
         part_doubt(part, "Does this column say \"followed back\"?");
-}
-
-static void offer_counter(const Offer *offer, const SampleCounts *tally, const Fit *fit)
-{
-    const Roster *roster = tally->roster;
-    const Column *column = sample_column(roster->sample, tally->place);
-    const char *name = column->name;
-    const char *holds = HOLDS_NAMES[holds_as_named(offer, fit->holds)];
-    if (column->type != COLUMN_INTEGER || column->generated) {
-        if (fit->right * 10 >= fit->held * 9 && !column->generated)
-            draft_remark(offer->draft,
-                         "Not covered: `%s` of `%s` counts each user's %s, but it is text, and a "
-                         "[counter] must be an integer column.",
-                         name, roster->sample->table->name, holds);
-        return;
-    }
-    g_autofree char *count = g_strconcat(holds, "_count", NULL);
-    g_autofree char *full = g_strjoin(" ", roster->sample->table->name, name, NULL);
-    bool telling = hint_in(name, HINT_FANS) || hint_in(name, HINT_IDOLS) ||
-                   hint_in(name, HINT_FRIEND) || hint_in(name, HINT_BADGE);
-    DraftSection *part = draft_add(
-        offer->draft, SECTION_COUNTER,
-        draft_free_name(offer->draft, (const char *[]){telling ? name : count, full, NULL}));
-    part_say(part, "For %.1f%% of %s sampled users, `%s` is the count of their %s.",
-             percent(fit->right, fit->held), text_count(fit->held).text, name, holds);
-    part_set(part, "holds", holds);
-    part_set(part, "table", sample_name(roster->sample));
-    part_set(part, "owner", sample_column(roster->sample, roster->key)->name);
-    part_set(part, "column", name);
-    Filter live = roster == offer->study->users ? offer->model->guess.users_filter : roster->filter;
-    g_autofree char *where = sample_filter_sql(roster->sample, live);
-    if (live)
-        part_set(part, "where", where);
-    if (hint_in(name, HINT_BADGE))
-        part_doubt(
-            part,
-            "Is it meant to be that count? Its name is that of a badge, a record or a past value.");
-}
-
-static void offer_counters(const Offer *offer)
-{
-    /* A table may have two keys with the same values. */
-    g_autoptr(GHashTable) offered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (int preferred = 1; preferred >= 0; preferred--) {
-        for (size_t i = 0; i < offer->study->tallies->len; i++) {
-            const SampleCounts *tally = offer->study->tallies->pdata[i];
-            if (!tally->roster)
-                continue;
-            const Sample *sample = tally->roster->sample;
-            Fit fit = fit_tally(offer->model, tally);
-            bool own_id = sample_column(sample, tally->roster->key)->auto_increment;
-            if (preferred != own_id && fit.benefit > 0 && fit.right * 2 >= fit.held &&
-                g_hash_table_add(offered,
-                                 g_strdup_printf("%s %u %" G_GUINT64_FORMAT, sample->table->quoted,
-                                                 tally->place, tally->roster->filter)))
-                offer_counter(offer, tally, &fit);
-        }
-    }
+    else if (rest.distinct - (rest.nulls > 0) > 1 &&
+             !(sample_conditions_on(follow->sample, yes->place) & offer->model->guess.filter))
+        part_doubt(part,
+                   "`%s` has other values than these two, which a repair could overwrite. If one "
+                   "ends a follow, say so in the `where` of [follow].",
+                   column->name);
 }
 
 void offer_all(Offer *offer)
@@ -435,6 +399,8 @@ void offer_all(Offer *offer)
             offer_flag(offer, i, &fit);
     }
     offer_counters(offer);
+    offer_pages(offer);
+    remark_on_other_keys(offer);
     for (size_t i = 0; guess->disputed && i < offer->draft->parts->len; i++) {
         DraftSection *part = offer->draft->parts->pdata[i];
         if (part->kind >= SECTION_TABLE && part->sure)

@@ -10,7 +10,7 @@ typedef struct {
     const LinkTable *rival; /* optional: see guess_follow */
     bool users_are_evident;
     bool reversed;         /* the follow relation's second end follows its first */
-    GHashTable *described; /* the samples that a section or a remark is about */
+    GHashTable *described; /* the samples and families that a section or a remark is about */
 } Offer;
 
 typedef enum { VERDICT_NO, VERDICT_MAYBE, VERDICT_YES } Verdict;
@@ -32,12 +32,52 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
  * and, for a status that has one value throughout, that value. */
 Filter offer_where(DraftSection *part, const LinkTable *relation, Filter filter);
 
-/* offer_table.c and offer_cache.c */
+/* A column of the link's row; 0 for NULL. */
+static inline double link_number(const Link *link, unsigned place)
+{
+    const char *text = rows_text(link->rows, link->row, place);
+    return text ? g_ascii_strtod(text, NULL) : 0;
+}
+
+/* For each slot, the follow row behind it, or NULL. Of several, the greatest at `place`. */
+const Link **follows_by_slot(const Model *model, Holds holds, unsigned place);
+
+/* offer_table.c, offer_counter.c and offer_pages.c */
 
 void offer_tables(const Offer *offer);
+void offer_counters(const Offer *offer);
+
+/* Adds `invalidate` to the counters that have been offered. */
+void offer_pages(const Offer *offer);
+
+/* offer_cache.c */
+
 void offer_caches(const Offer *offer);
 
+/* About the keys that seem to come from the follows, but have no section. */
+void remark_on_other_keys(const Offer *offer);
+
+/* Its pattern without the ids. */
+char *family_stem(const Family *family);
+
+/* Puts `db` and `key_format`, by part_set or part_suggest. */
+void offer_key_place(DraftSection *part, const Family *family,
+                     void (*put)(DraftSection *, const char *, const char *));
+
+/* Sets those and `key`. */
+void offer_key(const Offer *offer, DraftSection *part, const Family *family);
+void offer_ttl(DraftSection *part, const Family *family);
+
+/* Says how many of the panel have a key, and returns whether that makes it a mirror. */
+bool offer_presence(const Offer *offer, DraftSection *part, const Family *family,
+                    const bool *has_key, Holds holds);
+
 /* offer_rows.c */
+
+/* "Now" in the column's own way; NULL if it holds no times. */
+const char *now_for(const ValueProfile *profile);
+bool is_default(const Column *column, const char *literal);
+void assignments_add(GString *assignments, const Column *column, const char *value);
 
 /* Says how rows are made and retired. `ends` are the places of the owner and the member. */
 void offer_row_life(const Offer *offer, DraftSection *part, const LinkTable *relation,

@@ -6,7 +6,7 @@
 #include "init/hint.h"
 #include "init/offer.h"
 
-enum { LEAST_CAPPED_KEYS = 3, LEAST_PAIR_KEYS = 5, SCORE_SLACK_SECONDS = 2 };
+enum { MANY_FOLLOWS = 100000, LEAST_CAPPED_KEYS = 3, LEAST_PAIR_KEYS = 5, SCORE_SLACK_SECONDS = 2 };
 
 /* The length at which sets are cut, if the shorter ones are whole; otherwise 0. */
 static unsigned cap_of(const Model *model, const Family *family, Holds holds)
@@ -51,60 +51,76 @@ static char *ttl_of(int64_t milliseconds)
                            units[i].name);
 }
 
-static void offer_mode(const Offer *offer, DraftSection *part, const Family *family, const Fit *fit,
-                       unsigned cap)
+static bool expires(const Family *family)
+{
+    return family->expiring * 2 > family->keys;
+}
+
+void offer_ttl(DraftSection *part, const Family *family)
+{
+    g_autofree char *ttl = ttl_of(family->longest_life);
+    if (expires(family))
+        part_set(part, "ttl", ttl);
+}
+
+bool offer_presence(const Offer *offer, DraftSection *part, const Family *family,
+                    const bool *has_key, Holds holds)
 {
     const GPtrArray *panel = offer->study->panel;
     size_t owed = 0, present = 0;
     for (size_t i = 0; i < panel->len; i++) {
-        bool owes =
-            offer->model->counts[fit->holds][i] > 0 && !((Person *)panel->pdata[i])->from_keys;
+        bool owes = offer->model->counts[holds][i] > 0 && !((Person *)panel->pdata[i])->from_keys;
         owed += owes;
-        present += owes && family->present[i];
+        present += owes && has_key[i];
     }
-    bool expire = family->expiring * 2 > family->keys;
     part_say(part, "%.1f%% of the sampled users who would have a key have one, and %s expire.",
              percent(present, owed),
-             expire             ? "most keys"
+             expires(family)    ? "most keys"
              : family->expiring ? "few"
                                 : "none");
-    if (cap)
-        part_say(part, "Sets are cut at %u members, so only wrong ones are removed.", cap);
-    bool partial = cap || fit->right * 10 < fit->wanted * 9;
-    bool mirror = !expire && present > 0 && present * 10 >= owed * 9;
-    part_set(part, "mode", partial ? "partial" : mirror ? "mirror" : "lazy");
-    if (expire) {
-        g_autofree char *ttl = ttl_of(family->longest_life);
-        part_set(part, "ttl", ttl);
-    }
+    return !expires(family) && present > 0 && present * 10 >= owed * 9;
+}
+
+char *family_stem(const Family *family)
+{
+    g_autoptr(GRegex) ids = g_regex_new("\\W*\\{(id|owner|member)\\}\\W*", 0, 0, NULL);
+    return g_strstrip(g_regex_replace_literal(ids, family->pattern, -1, 0, " ", 0, NULL));
+}
+
+void offer_key_place(DraftSection *part, const Family *family,
+                     void (*put)(DraftSection *, const char *, const char *))
+{
+    g_autofree char *db = g_strdup_printf("%u", family->db);
+    if (family->db)
+        put(part, "db", db);
+    if (family->key_format != FORMAT_PLAIN)
+        put(part, "key_format", FORMAT_NAMES[family->key_format]);
+}
+
+void offer_key(const Offer *offer, DraftSection *part, const Family *family)
+{
+    part_set(part, "key", family->pattern);
+    offer_key_place(part, family, part_set);
+    g_hash_table_add(offer->described, (void *)family);
 }
 
 /* How many members have as their score the follow row's column at `place`, times `factor`. */
 static size_t count_scored(const Model *model, const Family *family, Holds holds, unsigned place,
                            double factor)
 {
-    const LinkTable *follow = model->guess.follow;
-    double *values = g_new0(double, model->study->slot_count + 1);
-    const Links *links =
-        holds == HOLDS_FRIENDS ? &follow->by_either : &follow->by_end[holds == HOLDS_FOLLOWERS];
-    for (size_t i = 0; i < links->links->len; i++) {
-        const Link *link = links_at(links, i);
-        const char *text = rows_text(link->rows, link->row, place);
-        if (text && model_counts(model, link))
-            values[link->slot] = MAX(values[link->slot], g_ascii_strtod(text, NULL) * factor);
-    }
+    g_autofree const Link **follows = follows_by_slot(model, holds, place);
     size_t count = 0;
     for (size_t i = 0; i < family->members.links->len; i++) {
         const Link *link = links_at(&family->members, i);
-        count +=
-            model_has(model, link, holds) && values[link->slot] != 0 &&
-            fabs(link->score - values[link->slot]) <= SCORE_SLACK_SECONDS * time_scale(link->score);
+        double value = follows[link->slot] ? link_number(follows[link->slot], place) * factor : 0;
+        count += model_has(model, link, holds) && value != 0 &&
+                 fabs(link->score - value) <= SCORE_SLACK_SECONDS * time_scale(link->score);
     }
-    g_free(values);
     return count;
 }
 
-static void offer_score(const Offer *offer, DraftSection *part, const Family *family,
+/* Returns whether the score is a column of the follow row. */
+static bool offer_score(const Offer *offer, DraftSection *part, const Family *family,
                         const Fit *fit)
 {
     static const struct {
@@ -130,7 +146,8 @@ static void offer_score(const Offer *offer, DraftSection *part, const Family *fa
     size_t alike = 0;
     for (size_t i = 0; i < members->links->len; i++)
         alike += links_at(members, i)->score == middle;
-    if (score) {
+    bool from_row = score != NULL;
+    if (from_row) {
         part_say(part, "%.1f%% of the scores are this value of the follow row.",
                  MIN(percent(best, fit->right), 100));
     } else if (time_scale(middle)) {
@@ -143,30 +160,37 @@ static void offer_score(const Offer *offer, DraftSection *part, const Family *fa
         part_doubt(part, "What is a member's score? No column of the follow row matches.");
     }
     part_set(part, "score", score ? score : "...");
+    return from_row;
+}
+
+static DraftSection *add_cache(const Offer *offer, const Family *family, Holds holds)
+{
+    g_autofree char *stem = family_stem(family);
+    g_autofree char *full = g_strconcat(stem, " cache", NULL);
+    g_autofree char *plain = g_strconcat(HOLDS_NAMES[holds_as_named(offer, holds)], "_cache", NULL);
+    return draft_add(offer->draft, SECTION_CACHE,
+                     draft_free_name(offer->draft, (const char *[]){plain, full, NULL}));
 }
 
 static void offer_cache(const Offer *offer, Family *family, const Fit *fit, unsigned cap)
 {
-    g_autoptr(GString) name = g_string_new(family->pattern);
-    g_string_replace(name, "{id}", " ", 1);
-    g_autofree char *plain =
-        g_strconcat(HOLDS_NAMES[holds_as_named(offer, fit->holds)], "_cache", NULL);
-    DraftSection *part = draft_add(
-        offer->draft, SECTION_CACHE,
-        draft_free_name(offer->draft,
-                        (const char *[]){plain, g_string_append(name, " cache")->str, NULL}));
+    DraftSection *part = add_cache(offer, family, fit->holds);
     offer_holds(offer, part, fit, "members");
-    part_set(part, "key", family->pattern);
-    g_autofree char *db = g_strdup_printf("%u", family->db);
-    if (family->db)
-        part_set(part, "db", db);
-    offer_mode(offer, part, family, fit, cap);
-    if (family->type == FAMILY_ZSET) {
+    offer_key(offer, part, family);
+    bool mirror = offer_presence(offer, part, family, family->present, fit->holds);
+    part_set(part, "mode", mirror ? "mirror" : "lazy");
+    offer_ttl(part, family);
+    if (family->type == FAMILY_ZSET)
         part_set(part, "type", "zset");
-        offer_score(offer, part, family, fit);
-    }
-    if (family->key_format != FORMAT_PLAIN)
-        part_set(part, "key_format", FORMAT_NAMES[family->key_format]);
+    bool ranked = family->type == FAMILY_ZSET && offer_score(offer, part, family, fit);
+    if (cap)
+        part_say(part, "Sets are cut at %u members, so %s.", cap,
+                 ranked ? "each keeps its newest" : "only wrong ones are removed");
+    g_autofree char *length = g_strdup_printf("%u", cap);
+    if (cap && ranked)
+        part_set(part, "newest", length);
+    else if (cap || fit->right * 10 < fit->wanted * 9)
+        part_set(part, "mode", "partial");
     if (family->member_format != FORMAT_PLAIN)
         part_set(part, "member_format", FORMAT_NAMES[family->member_format]);
     if (family->markers->len) {
@@ -186,47 +210,63 @@ static bool is_named(const Family *family)
            hint_in(family->pattern, HINT_FANS);
 }
 
-/* What its keys are seen to hold of the follows; empty if nothing. */
-static GString *describe_other(const Offer *offer, const Family *family)
+/* The first meaning that the most members agree with; `right` is 0 unless nearly all do. */
+static Fit fit_members(const Model *model, const Family *family)
 {
-    GString *text = g_string_new(NULL);
-    const GPtrArray *tallies = offer->study->tallies;
-    for (size_t i = 0; i < tallies->len; i++) {
-        const SampleCounts *tally = tallies->pdata[i];
-        Fit fit = tally->family == family ? fit_tally(offer->model, tally) : (Fit){0};
-        if (fit.benefit == 0 || fit.right * 5 < fit.held * 4)
-            continue;
-        g_string_append_printf(text, "%sa count of %s", text->len ? " and " : "",
-                               HOLDS_NAMES[holds_as_named(offer, fit.holds)]);
-        if (family->type == FAMILY_HASH)
-            g_string_append_printf(text, " in the field %s", tally->name);
+    Fit best = {0};
+    for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {
+        Fit fit = fit_links(model, &family->members, holds, 0);
+        if (fit.right >= LEAST_PAIR_KEYS && fit.right * 5 >= fit.held * 4 && fit.right > best.right)
+            best = fit;
     }
-    for (Holds holds = 0; !text->len && holds <= HOLDS_FOLLOWERS; holds++) {
-        Fit fit = fit_links(offer->model, &family->members, holds, 0);
-        if (fit.right < LEAST_PAIR_KEYS || fit.right * 5 < fit.held * 4)
-            continue;
-        if (family->type == FAMILY_PAIRS)
-            g_string_printf(text, "a mark for each %s",
-                            holds == HOLDS_FRIENDS ? "friendship" : "follow");
-        else
-            g_string_printf(text, "a %s of %s", family->type == FAMILY_LIST ? "list" : "hash",
-                            HOLDS_NAMES[holds_as_named(offer, holds)]);
-    }
-    return text;
+    return best;
 }
 
-static void remark_on_others(const Offer *offer)
+static void offer_pair_keys(const Offer *offer, const Family *family, const Fit *fit)
+{
+    DraftSection *part = add_cache(offer, family, fit->holds);
+    part_say(part, "%.1f%% of %s sampled keys stand for a %s.", percent(fit->right, fit->held),
+             text_count(fit->held).text, fit->holds == HOLDS_FRIENDS ? "friendship" : "follow");
+    part_set(part, "holds", HOLDS_NAMES[holds_as_named(offer, fit->holds)]);
+    offer_key(offer, part, family);
+    part_set(part, "type", "key");
+    /* Unless keys are far too few, the proof finds out whether every pair has one. */
+    uint64_t follows = offer->model->guess.follow->sample->table->estimated_rows;
+    bool mirror =
+        family->value && !expires(family) && family->seen * 10 >= MIN(follows, MANY_FOLLOWS);
+    part_set(part, "mode", mirror ? "mirror" : "partial");
+    if (mirror)
+        part_set(part, "value", family->value);
+    else
+        part_say(part, "Only wrong keys are removed.");
+    if (family->varies)
+        part_doubt(part, "The keys hold different values. Does every key mean that there is such a "
+                         "pair, and does an unfollow delete it?");
+    else if (hint_in(family->pattern, HINT_EVENTS) || hint_in(family->pattern, HINT_OWN_STATE) ||
+             hint_in(family->pattern, HINT_SESSION) || hint_in(family->pattern, HINT_BADGE) ||
+             (!mirror && !is_named(family)))
+        part_doubt(part, "Does an unfollow delete such a key? Or does it record something else, "
+                         "such as that a notice was sent?");
+}
+
+void remark_on_other_keys(const Offer *offer)
 {
     for (size_t i = 0; i < offer->study->other_families->len; i++) {
         const Family *family = offer->study->other_families->pdata[i];
-        g_autoptr(GString) holding = describe_other(offer, family);
-        if (holding->len || is_named(family))
+        Fit fit = fit_members(offer->model, family);
+        if (g_hash_table_contains(offer->described, family))
+            continue;
+        if (fit.right > 0 && family->type != FAMILY_PAIRS)
             draft_remark(offer->draft,
-                         "Not covered: the keys %s in database %u %s%s. A [cache] is a set or a "
-                         "sorted set, so these will not be checked or repaired.",
-                         family->pattern, family->db,
-                         holding->len ? "hold " : "may come from the follows, by their name",
-                         holding->str);
+                         "Not covered: the keys %s in database %u hold a %s of %s. A [cache] is a "
+                         "set or a sorted set, so these will not be checked or repaired.",
+                         family->pattern, family->db, family->type == FAMILY_LIST ? "list" : "hash",
+                         HOLDS_NAMES[holds_as_named(offer, fit.holds)]);
+        else if (fit.right > 0 || is_named(family))
+            draft_remark(offer->draft,
+                         "Not offered: the keys %s in database %u. They may come from the follows, "
+                         "but what they hold fits no kind of target.",
+                         family->pattern, family->db);
     }
 }
 
@@ -247,5 +287,10 @@ void offer_caches(const Offer *offer)
                          percent(fit.right, fit.held + family->strangers),
                          text_count(fit.held + family->strangers).text);
     }
-    remark_on_others(offer);
+    for (size_t i = 0; i < offer->study->other_families->len; i++) {
+        const Family *family = offer->study->other_families->pdata[i];
+        Fit fit = family->marks > 0 ? fit_members(offer->model, family) : (Fit){0};
+        if (fit.right > 0)
+            offer_pair_keys(offer, family, &fit);
+    }
 }

@@ -1,9 +1,15 @@
 /* How the application makes and retires a target's rows, as far as the rows show it. */
+#include <math.h>
+
 #include "init/hint.h"
 #include "init/offer.h"
 #include "store/mysql/sql.h"
 
-enum { SNOWFLAKE_WORKERS = 1024, MOST_DRIFT = 20 /* one pair in so many */ };
+enum {
+    SNOWFLAKE_WORKERS = 1024,
+    TIME_SLACK_SECONDS = 2,
+    MOST_DRIFT = 20 /* one pair in so many */
+};
 
 typedef struct {
     const Offer *offer;
@@ -33,8 +39,7 @@ static bool most_of(size_t count, size_t all)
     return count > 0 && count * 10 >= all * 9;
 }
 
-/* "Now" in the column's own way; NULL if it holds no times. */
-static const char *now_for(const ValueProfile *profile)
+const char *now_for(const ValueProfile *profile)
 {
     if (column_is_time(profile->column))
         return "NOW()";
@@ -91,6 +96,57 @@ static char *copied_value(const Life *life, unsigned place, const ValueProfile *
     return NULL;
 }
 
+/* How many rows have the value that their follow has at `from`, less those that have it by being
+ * the commonest; 0 unless nearly all do. Two times that one request wrote may differ a little. */
+static size_t count_follow_copies(const Life *life, unsigned place, const ValueProfile *profile,
+                                  unsigned from)
+{
+    g_autofree const Link **follows = follows_by_slot(life->offer->model, life->fit->holds, from);
+    size_t same = 0, same_and_unusual = 0;
+    bool times = now_for(profile) != NULL;
+    for (size_t i = 0; i < life->live->len; i++) {
+        const Link *link = life->live->pdata[i], *follow = follows[link->slot];
+        const char *value = value_of(link, place);
+        double number = link_number(link, place);
+        if (!follow || (times && value ? fabs(number - link_number(follow, from)) >
+                                             TIME_SLACK_SECONDS * time_scale(number)
+                                       : g_strcmp0(value, value_of(follow, from)) != 0))
+            continue;
+        same++;
+        same_and_unusual += g_strcmp0(value, profile->commonest) != 0;
+    }
+    return most_of(same, life->live->len) &&
+                   most_of(same_and_unusual, life->live->len - profile->commonest_count)
+               ? same
+               : 0;
+}
+
+/* The column of the follow row that the one at `place` copies, or NULL. A friendship has two such
+ * rows, so there only a time can be copied: the later one. */
+static const Column *copied_from_follow(const Life *life, unsigned place)
+{
+    const LinkTable *follow = life->offer->model->guess.follow;
+    ValueProfile profile = profile_among(life, life->live, place);
+    const Column *column = profile.column, *best = NULL;
+    if (profile.distinct < 2 || column->self_updating || column->auto_increment ||
+        column->generated || place == life->ends[0] || place == life->ends[1] ||
+        (sample_conditions_on(life->sample, place) & life->fit->filter) ||
+        (life->fit->holds == HOLDS_FRIENDS && !now_for(&profile)))
+        return NULL;
+    size_t most = 0;
+    for (unsigned from = 0; from < follow->sample->profiles->len; from++) {
+        const Column *source = sample_column(follow->sample, from);
+        bool alike = column_is_time(column) ? column_is_time(source) : source->type == column->type;
+        size_t copies = alike && from != follow->ends[0] && from != follow->ends[1] &&
+                                !strpbrk(source->name, "{}'")
+                            ? count_follow_copies(life, place, &profile, from)
+                            : 0;
+        best = copies > most ? source : best;
+        most = MAX(most, copies);
+    }
+    return best;
+}
+
 /* Snowflakes are far larger than any sequence gets. Ours take a worker number that no row has. */
 static bool offer_snowflake(const Life *life, unsigned place)
 {
@@ -127,7 +183,7 @@ static const char *unique_value(const ValueProfile *profile)
     return length == 36 ? "UUID()" : length == 32 ? "REPLACE(UUID(), '-', '')" : NULL;
 }
 
-static bool is_default(const Column *column, const char *literal)
+bool is_default(const Column *column, const char *literal)
 {
     g_autofree char *bit = g_strdup_printf("b'%s'", literal);
     return g_strcmp0(literal, column->default_sql) == 0 || g_strcmp0(bit, column->default_sql) == 0;
@@ -147,12 +203,17 @@ static char *insert_value(const Life *life, unsigned place)
             return g_strdup("NOW()");
         return is_default(column, usual) ? NULL : g_steal_pointer(&usual);
     }
+    const Column *source = copied_from_follow(life, place);
+    if (source) {
+        part_say(life->part, "`%s` copies the follow's `%s`.", column->name, source->name);
+        return g_strdup_printf("{row.%s}", source->name);
+    }
     if (column_is_unique(life->sample->table, column))
         return required ? g_strdup(unique_value(&profile)) : NULL;
     int end = repeated_end(life, place);
     if (end >= 0)
         return g_strdup(end ? "{member}" : "{owner}");
-    /* A time is never copied, however many rows share it. */
+    /* A time is never taken from other rows, however many share it. */
     if (now_for(&profile))
         return required || left_null || g_strcmp0(column->default_sql, "0") == 0
                    ? g_strdup(now_for(&profile))
@@ -179,7 +240,7 @@ static char *insert_value(const Life *life, unsigned place)
     return g_steal_pointer(&usual);
 }
 
-static void assignments_add(GString *assignments, const Column *column, const char *value)
+void assignments_add(GString *assignments, const Column *column, const char *value)
 {
     sql_separate(assignments, 0, ", ");
     g_string_append_printf(assignments, "%s = %s", column->quoted, value);
@@ -202,6 +263,8 @@ static bool is_its_own(const Life *life, const Column *column)
      */
     if (named || life->fit->holds == HOLDS_FRIENDS)
         return named;
+    if (copied_from_follow(life, (unsigned)place))
+        return false;
     bool is_usual_time =
         now_for(&profile) && (profile.nulls == 0 || hint_in(column->name, HINT_BOOKKEEPING));
     return profile.distinct > 1 && !is_usual_time && !hint_in(column->name, HINT_FREE_TEXT) &&
@@ -361,6 +424,12 @@ static void offer_retirement(const Life *life)
     }
     if (!remove->len)
         return;
+    for (unsigned place = 0; place < life->sample->profiles->len; place++) {
+        const Column *source = copied_from_follow(life, place);
+        g_autofree char *copy = source ? g_strdup_printf("{row.%s}", source->name) : NULL;
+        if (copy)
+            assignments_add(revive, sample_column(life->sample, place), copy);
+    }
     bool puzzling = retires_wanted_pairs(life);
     sure &= !puzzling;
     /* Only among friends does a row that is not live keep its pair from being added. */

@@ -147,19 +147,59 @@ static bool is_best_of_its_table(const Model *model, const LinkTable *relation, 
     return true;
 }
 
-static bool is_a_feed(const Model *model, const LinkTable *relation)
+/* How far a table with any number of rows a pair has rows only for follows, and for the owner's
+ * own items. `benefit` is 0 unless nearly all are such. */
+static Fit fit_feed(const Model *model, const LinkTable *relation)
 {
     const Links *links = &relation->by_end[0];
+    bool named = hint_in(relation->sample->table->name, HINT_FEED);
+    Fit best = {0};
     for (Holds holds = HOLDS_FOLLOWING; holds <= HOLDS_FOLLOWERS; holds++) {
-        size_t rows = 0;
-        for (size_t i = 0; i < links->links->len; i++)
-            rows += model_covers(model, links, links_at(links, i)->place) &&
-                    model_has(model, links_at(links, i), holds);
         Fit fit = fit_links(model, links, holds, 0);
-        if (fit.right >= LEAST_FEED_PAIRS && rows * 10 >= fit.held * 9 && rows * 2 >= fit.right * 3)
-            return true;
+        size_t pairs = fit.right;
+        fit.right = 0;
+        for (size_t i = 0; i < links->links->len; i++) {
+            const Link *link = links_at(links, i);
+            bool own = link->other->place == (int)link->place;
+            fit.held -= own && model_covers(model, links, link->place);
+            fit.right +=
+                !own && model_covers(model, links, link->place) && model_has(model, link, holds);
+        }
+        fit.benefit = fit.right;
+        if (pairs >= LEAST_FEED_PAIRS && fit.right * 10 >= fit.held * 9 &&
+            (named || fit.right * 2 >= pairs * 3) && fit.benefit > best.benefit)
+            best = fit;
     }
-    return false;
+    return best;
+}
+
+/* Messages and gifts also pass mostly between those who follow, but outlive the follow. */
+static void offer_feed(const Offer *offer, const LinkTable *relation, const Fit *fit)
+{
+    const Table *table = relation->sample->table;
+    DraftSection *part = draft_add(offer->draft, SECTION_TABLE, table->name);
+    part_say(part,
+             "%.1f%% of %s sampled rows belong to a follow, as in a feed. The others are removed, "
+             "and none is ever added.",
+             percent(fit->right, fit->held), text_count(fit->held).text);
+    part_set(part, "holds", HOLDS_NAMES[holds_as_named(offer, fit->holds)]);
+    part_set(part, "table", sample_name(relation->sample));
+    part_set(part, "owner", relation_column(relation, 0)->name);
+    part_set(part, "member", relation_column(relation, 1)->name);
+    part_set(part, "mode", "partial");
+    offer_where(part, relation, 0);
+    for (size_t i = 0; part->sure && i < table->columns->len; i++) {
+        const Column *column = table->columns->pdata[i];
+        if (hint_in(column->name, HINT_OWN_STATE))
+            part_doubt(part,
+                       "Its rows have something of their own in `%s`. Does an unfollow delete "
+                       "them, or do they stay, as in an inbox?",
+                       column->name);
+    }
+    if (part->sure && (!hint_in(table->name, HINT_FEED) || hint_in(table->name, HINT_BACKUP)))
+        part_doubt(part, "Does an unfollow delete these rows, as in a feed? Or do they stay, as "
+                         "messages do?");
+    g_hash_table_add(offer->described, (void *)relation->sample);
 }
 
 static void consider_table(const Offer *offer, const LinkTable *relation)
@@ -174,20 +214,17 @@ static void consider_table(const Offer *offer, const LinkTable *relation)
     Verdict verdict = table_verdict(model, relation, &fit);
     bool friendly = verdict != VERDICT_NO || hint_in(name, HINT_FRIEND);
     const LinkTable *requests = friendly ? find_requests(model, relation, &fit) : NULL;
+    Fit feed = shared ? (Fit){0} : fit_feed(model, relation);
     if (requests) {
         draft_remark(offer->draft,
                      "Not offered: `%s` is fed by friend requests. Its pairs have rows in `%s`, so "
                      "a repair from the follows would undo what users asked for.",
                      name, requests->sample->table->name);
         g_hash_table_add(offer->described, (void *)requests->sample);
+    } else if (feed.benefit > 0 && (verdict == VERDICT_NO || hint_in(name, HINT_FEED))) {
+        offer_feed(offer, relation, &feed);
     } else if (verdict != VERDICT_NO) {
         offer_table(offer, relation, fit, verdict);
-    } else if (!shared && is_a_feed(model, relation)) {
-        draft_remark(offer->draft,
-                     "Not covered: `%s` has many rows for a follow and hardly any for other pairs, "
-                     "as a feed does. A [table] has one row a pair.",
-                     name);
-        g_hash_table_add(offer->described, (void *)relation->sample);
     } else if (friendly && !shared) {
         draft_remark(offer->draft,
                      "Not offered: `%s`. %.1f%% of %s sampled rows agree with the follows, and "

@@ -66,7 +66,7 @@ static double overlap_of(const Sample *sample, const unsigned *ends)
                alike || sample->rows->count < FEW_ROWS ? 0.1 : 0);
 }
 
-/* Pairs of users are mostly different, and seldom of a user with themselves. */
+/* Pairs of users are mostly different, except in a feed, and seldom of a user with themselves. */
 static bool pairs_vary(const Sample *sample, const unsigned *ends)
 {
     g_autoptr(GHashTable) pairs = g_hash_table_new_full(
@@ -81,7 +81,8 @@ static bool pairs_vary(const Sample *sample, const unsigned *ends)
         pack_bytes(pair, second);
         g_hash_table_add(pairs, pair);
     }
-    return g_hash_table_size(pairs) * 3 > sample->rows->count;
+    size_t rows_a_pair = hint_in(sample->table->name, HINT_FEED) ? MOST_LINKS : 3;
+    return g_hash_table_size(pairs) * rows_a_pair > sample->rows->count;
 }
 
 /* 0 if the two cannot be a pair of users. */
@@ -141,12 +142,13 @@ static void relations_of(const Sample *sample, GPtrArray *all)
             g_ptr_array_add(own, g_memdup2(&relation, sizeof relation));
     }
     keep_best(own, MOST_A_TABLE);
-    /* A unique key says which two are the pair; a third id is its author or the like. */
+    /* A unique key says which two are the pair; a third id is its author or the like. But in a feed
+     * the author is the one who is followed. */
     const LinkTable *best = own->len > 1 ? own->pdata[0] : NULL;
     const Index *key =
         best ? table_index(sample->table, relation_column(best, 0), relation_column(best, 1))
              : NULL;
-    if (key && key->unique && key->columns->len == 2)
+    if (key && key->unique && key->columns->len == 2 && !hint_in(sample->table->name, HINT_FEED))
         keep_best(own, 1);
     /* Each table's best pair goes before any table's second best. */
     for (unsigned i = 1; i < own->len; i++)

@@ -90,6 +90,7 @@ typedef struct {
     int64_t longest_life; /* in milliseconds */
     GPtrArray *markers;
     char *value;     /* of pairs: what every sampled key holds, if a configuration can spell it */
+    size_t marks;    /* of pairs: the sampled keys that are strings */
     bool varies;     /* of pairs: the keys hold different values */
     bool has_text;   /* some string or field is no number */
     bool has_secret; /* some text reads like a session */
@@ -214,10 +215,14 @@ bool families_load(Study *study, const Server *server, GError **error);
 void family_free(Family *family);
 Bytes family_key(const Family *family, IdKind kind, Bytes owner, GString *key);
 
+/* Takes the answer to a PTTL. */
+void family_note_lifetime(Family *family, int64_t milliseconds);
+
 /* family_counts.c */
 
-/* Asks for the start of a string, or for some of a hash. */
-void family_queue_values(Redis *redis, FamilyType type, Bytes key);
+/* Asks for some of a hash, or for a string's first byte; with `whole`, for its first few thousand.
+ */
+void family_queue_values(Redis *redis, FamilyType type, Bytes key, bool whole);
 
-/* Adds the numbers in the panel's keys to the study's tallies. */
-bool family_load_counts(Study *study, const Family *family, Redis *redis, GError **error);
+/* Adds the numbers in the panel's keys to the study's tallies; for pairs, reads the keys seen. */
+bool family_load_values(Study *study, Family *family, Redis *redis, GError **error);

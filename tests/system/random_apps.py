@@ -43,6 +43,7 @@ class RandomApp:
                        self.unmuted_fans, self.recent_fans, self.requested_friends, self.rounded_counter]
         for build in chance.sample(real, chance.randint(2, 5)) + chance.sample(look_alikes, chance.randint(1, 3)):
             build()
+        chance.choice([self.redis_counter, self.redis_badge, self.feed, self.pair_keys])()
         if self.films:
             self.counter("followables_count", self.counts(self.follows) + self.counts(self.films), real=False)
 
@@ -148,6 +149,13 @@ class RandomApp:
         self.pair_table("contact", sorted({*self.friends, *manual}), False, {"origin": "TINYINT"},
                         lambda pair: (pair in manual,))
 
+    def feed(self) -> None:
+        right = [(a, b, item) for a, b in self.follows[::2] for item in range(1 + b % 3)]
+        ended = [(*pair, 0) for pair in self.strangers(len(self.lost(self.follows, 0.5)))]
+        self.create_pairs("timeline", "reader_id, author_id", {"item": "INT"}, right + ended, "KEY")
+        self.add("timeline", {"table": "timeline"},
+                 lambda: Counter(self.sql("SELECT reader_id, author_id, item FROM timeline")), Counter(right))
+
     def flag(self) -> None:
         mutual = set(self.friends)
         self.sql(f"ALTER TABLE {self.table} ADD both_ways TINYINT NOT NULL DEFAULT 0")
@@ -198,7 +206,30 @@ class RandomApp:
         cap = sorted(counts.values())[-self.chance.randint(6, 20)]
         self.counter("shown", Counter({user: min(count, cap) for user, count in counts.items()}), False)
 
+    def strings(self, name: str, settings: Optional[dict[str, str]], right: State, stored: State) -> None:
+        redis = self.app.redis
+        redis.mset({f"{name}:{key}": value for key, value in stored.items()})
+
+        def read() -> State:
+            keys = redis.keys(f"{name}:*")
+            return {key.decode().split(":", 1)[1]: int(value) for key, value in zip(keys, redis.mget(keys))}
+
+        self.add(name, settings, read, {str(key): value for key, value in right.items()})
+
+    def redis_counter(self) -> None:
+        right = self.counts(self.follows)
+        self.strings("n3", {"key": "n3:{id}"}, right, right + Counter(self.lost(right)))
+
+    def redis_badge(self) -> None:
+        seen = set(self.some(self.users, 0.01, 0.4))
+        counts = self.counts([pair for pair in self.fans if pair[0] not in seen])
+        self.strings("n4", None, counts, counts)
+
     # Caches
+
+    def pair_keys(self) -> None:
+        right, stored = ({f"{a}:{b}": 1 for a, b in pairs} for pairs in (self.follows, self.drifted(self.follows)))
+        self.strings("rel", {"key": "rel:{owner}:{member}"}, right, stored)
 
     def cache(self, prefix: str, pairs: list[Pair], real: bool, scored: bool = False) -> None:
         redis, lazy = self.app.redis, self.chance.random() < 0.5

@@ -408,7 +408,8 @@ def test_key_families_in_every_database_with_their_types_formats_markers_and_mod
                  "keep": "-1"},
         "pals #{id}": {"holds": "friends", "db": "5", "mode": "mirror", "key_format": "jdk",
                        "member_format": "jackson"},
-        "recent:{id}": {"holds": "followers", "mode": "partial", "type": "zset", "score": "UNIX_TIMESTAMP(`made`)"},
+        "recent:{id}": {"holds": "followers", "mode": "mirror", "type": "zset", "score": "UNIX_TIMESTAMP(`made`)",
+                        "newest": "4"},
     }
     assert ";key = close:{id}" in world.text and "liked" not in world.text
     world.repair()

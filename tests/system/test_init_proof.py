@@ -107,7 +107,7 @@ def test_of_two_candidates_for_one_role_the_worse_stays_off(world):
 
 
 @pytest.mark.quick
-def test_what_follows_the_data_but_cannot_be_expressed_is_listed_and_nothing_else(world):
+def test_what_follows_the_data_in_other_shapes_is_found_and_nothing_else(world):
     follows(world)
     fans, redis = world.counts(world.fans), world.app.redis.pipeline(transaction=False)
     world.table("meta", "uid BIGINT PRIMARY KEY, value VARCHAR(20)", "uid, value", fans.items())
@@ -122,11 +122,11 @@ def test_what_follows_the_data_but_cannot_be_expressed_is_listed_and_nothing_els
     for name in ("forum_block", "block_style", "banned_words", "post_ignore"):
         world.table(name, "bid INT, styleid INT", "bid, styleid", [(1, 2), (3, 4)])
     world.init()
-    remarks = re.findall(r"Not covered: (.*?[.])\s", world.prose)
-    for words in ("k1:{id} in database 0 hold a count of followers", "k2:{id}", "field f", "k3:{owner}:{member}",
-                  "`value` of `meta`", "`t5` has many rows"):
-        assert any(words in remark for remark in remarks), words
-    assert len(remarks) == 5 and "block" not in world.prose
+    for words in ("key = k1:{id}", "key = k2:{id}", "field = f", "key = k3:{owner}:{member}", "column = value",
+                  ";[table t5]"):
+        assert words in world.text, words
+    assert len(re.findall(r"^;?\[(counter|cache|table) ", world.text, re.M)) == 5
+    assert "block" not in world.prose and "Not covered" not in world.prose
 
 
 def test_numbered_shards_are_not_taken_for_the_whole(world):
