@@ -26,6 +26,11 @@ static double settle_of(const Engine *engine, const Target *target)
                                                         : settle;
 }
 
+static bool may_lead(const Target *target)
+{
+    return target->remote && target->accumulates;
+}
+
 bool engine_start(Engine *engine, GError **error)
 {
     Host *host = engine->host;
@@ -35,6 +40,7 @@ bool engine_start(Engine *engine, GError **error)
     for (size_t i = 0; i < host_targets(host); i++) {
         engine->lanes[i].pace.settle = settle_of(engine, host_target(host, i));
         engine->lanes[i].pace.empty = host_found_empty(host, i);
+        engine->lanes[i].pace.leads = may_lead(host_target(host, i));
     }
     /* Some of what a scan found was only the application at work, which the guard must not count.
      * Among very many, that is too little to matter. */
@@ -204,7 +210,7 @@ Rules engine_rules(const Engine *engine, const Target *target)
                    .patience = host->endless ? INFINITY : patience,
                    .samples = still_samples(engine, target),
                    .accumulates = target->accumulates,
-                   .may_lead = target->remote,
+                   .may_lead = pace->leads,
                    .sole_look = host->endless && target->remote,
                    .writes_logged = host->endless && !target->remote};
 }
@@ -228,9 +234,9 @@ static double next_sample(Engine *engine, const Slot *slot, double now, double c
     unsigned samples = still_samples(engine, host_target(host, slot->suspect.target));
     double waited = slot->suspect.since <= pace->settled_until ? 0 : now - slot->suspect.since;
     double window = fixed ? pace->settle : fmax(PACE_MARGIN, waited);
-    double gap = slot->suspect.state == SUSPECT_NEW ? fmin(window / MOVING_SAMPLES, 0.1)
-                 : moving || pace->quiet            ? window / MOVING_SAMPLES
-                                                    : window / (samples - 1);
+    double gap = slot->suspect.state == SUSPECT_NEW        ? fmin(window / MOVING_SAMPLES, 0.1)
+                 : moving || (pace->quiet && !pace->leads) ? window / MOVING_SAMPLES
+                                                           : window / (samples - 1);
     double at = now + gap * (moving ? 0.5 + chance : 1 - chance / 4);
     double still = slot->log.window.stirred + pace->settle + 1e-4;
     if (!fixed || still <= now || slot->suspect.state == SUSPECT_NEW)

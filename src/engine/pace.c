@@ -131,7 +131,7 @@ void pace_update(Pace *pace, double now)
     pace->longest_wait = pace->empty ? PACE_MARGIN : pace->behind ? PACE_LONGEST_WAIT : usual;
     double until = fmax(now - pace->longest_wait, fmin(pace->overtaken_until, now - pace->lag));
     if (pace->quiet)
-        until = fmax(until, pace->quiet_until);
+        until = fmax(until, pace->quiet_until - (pace->leads ? PACE_MARGIN : 0));
     pace->settled_until = fmax(pace->settled_until, until);
 
     /* Our own repair must not pass for the arrival of a witness. */

@@ -35,6 +35,8 @@ typedef struct {
     double lag;      /* that the application has been seen to have */
     bool was_behind; /* of late, as some run saw it; that stands until witnesses overtake */
     bool empty;      /* the target holds nothing, so nobody writes to it */
+    bool leads; /* it may be written before the truth, so even a quiet truth leaves the five seconds
+                 */
 
     double quiet_from, quiet_until; /* the truth did not change between these */
     GArray *witnesses;              /* oldest first */
@@ -48,7 +50,7 @@ typedef struct {
     bool far_behind; /* by more than the few seconds that many applications always are */
 } Pace;
 
-/* Set the first four fields afterwards. */
+/* Set the first five fields afterwards. */
 void pace_init(Pace *pace);
 void pace_clear(Pace *pace);
 void pace_update(Pace *pace, double now);

@@ -116,7 +116,7 @@ static void check_counter_write(const SimTarget *target, const Cell *cell, int64
     if (after * before >= 0 && ABS(after) < ABS(before))
         return;
     /* Or it has just lost a write, which happened to make up for the drift. */
-    bool fooled = (world.loss > 0 && cell->changed >= cell->observed) ||
+    bool fooled = (world.loss > 0 && (cell->changed >= cell->observed || cell->ahead)) ||
                   cell->hidden >= world.now - world.lag - 1;
     *(sim.strict ? &figures.fooled : &figures.early_writes) += 1;
     REQUIRE(!sim.strict || fooled, "%s: a counter's drift went from %" PRId64 " to %" PRId64,

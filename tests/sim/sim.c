@@ -155,7 +155,7 @@ static bool keeps_to_assumptions(void)
     EACH_TARGET (target)
         shown &= world.rate * relation_of(target)->share >= 19 && !target->target.scans &&
                  target->target.mode == MODE_MIRROR;
-    return (world.lag < 60 || shown) && world.lead < 1;
+    return world.lag < 60 || shown;
 }
 
 static void start_application(void)
@@ -259,6 +259,21 @@ static void play_runs(void)
         world_advance(chance() * 30);
         run_full((Start[]){BY_PERSON, BY_SCHEDULE, BY_SCHEDULE, AS_CHECK}[below(4)]);
     }
+    finish_quietly();
+}
+
+/* After a quiet time everybody follows one user, and a run begins with the first of them. */
+static void play_rush(void)
+{
+    start_application();
+    world.rate = below(2) ? 1 : 4;
+    world.hot = 0;
+    world.rush = true;
+    world.races = 0;
+    world.lead = below(3) ? 2 : 0.2;
+    sim.strict = keeps_to_assumptions();
+    world_advance(below(2) ? 0.01 : 3);
+    run_full(BY_PERSON);
     finish_quietly();
 }
 
@@ -464,7 +479,7 @@ int main(int argc, char **argv)
     sim.left = g_array_new(FALSE, FALSE, sizeof(Event));
     static void (*const plays[])(void) = {play_runs,    play_runs,  play_runs, play_runs,
                                           play_watch,   play_watch, play_undo, play_undo,
-                                          play_restore, play_hold};
+                                          play_restore, play_hold,  play_rush};
     for (uint32_t seed = first; seed - first < count; seed++) {
         make_world(seed, verbose);
         plays[below(G_N_ELEMENTS(plays))]();

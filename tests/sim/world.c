@@ -409,7 +409,7 @@ static void land_due(void)
 static void act(void)
 {
     Pair pair = {below(world.users), below(world.users)};
-    pair.member = world.hot != NO_USER && below(2) ? world.hot : pair.member;
+    pair.member = world.hot != NO_USER && (world.rush || below(2)) ? world.hot : pair.member;
     SimTarget *target = &world.targets[below((uint32_t)world.target_count)];
     if (target->target.remote && chance() < world.evictions)
         world_evict(target, pair.owner);
@@ -418,7 +418,8 @@ static void act(void)
         fill_counter(target, pair.owner);
     SimRelation *relation = &world.relations[chance() >= world.relations[0].share];
     double *locked_until = &relation->locked_until[pair.owner][pair.member];
-    if (pair.owner == pair.member || *locked_until > world.now)
+    if (pair.owner == pair.member || *locked_until > world.now ||
+        (world.rush && relation->follows[pair.owner][pair.member]))
         return;
     if (chance() < world.locks)
         *locked_until = world.now + (below(20) ? chance() / 10 : 40);

@@ -93,7 +93,8 @@ typedef struct {
 
     /* The application. */
     Lag lags;
-    User hot; /* who gets half of the follows, or NO_USER */
+    User hot;  /* who gets half of the follows, or NO_USER */
+    bool rush; /* that user gets them all, and none is withdrawn */
     double lag, outage, rate, loss, next_change, next_landing;
     double lead;           /* how long before its row a counter in Redis is written */
     GArray *pending, *log; /* of Event */
