@@ -49,7 +49,8 @@ static void print_relation(const json_t *relation)
     if (json_array_size(ends) == 2)
         fputs(count ? "a live row" : "no live row", stdout);
     else
-        printf("%s that %s", text_count(count).text, count == 1 ? "counts" : "count");
+        printf("%s live %s%s", text_count(count).text,
+               flag_at(relation, "by_rows") ? "row" : "pair", count == 1 ? "" : "s");
     json_array_foreach (ends, index, end)
         printf(" %s %s = %s", index ? "and" : "with", json_text_at(end, "column"),
                json_text_at(end, "id"));
@@ -69,6 +70,9 @@ static void print_entry(const json_t *entry)
         puts("the application is changing it; ask again");
     else if (g_str_equal(verdict, "uncached"))
         puts(member ? "not cached, which its mode allows" : "has no row or key");
+    else if (!member && json_text_at(entry, "problem"))
+        printf("should be %" JSON_INTEGER_FORMAT ", but %s\n", want,
+               json_text_at(entry, "problem"));
     else if (!member && have != want)
         printf("%" JSON_INTEGER_FORMAT ", but should be %" JSON_INTEGER_FORMAT "\n", have, want);
     else if (!member)

@@ -92,6 +92,8 @@ static const char *counter_problem(const Config *config, Section *counter)
                    ? "has mode = partial, but a count is whole or absent; use mirror or lazy"
                    : NULL;
 
+    if (counter->insert && g_ascii_strcasecmp(counter->insert, "no") == 0)
+        g_clear_pointer(&counter->insert, g_free);
     const Section *relation = config_relation(config, counter);
     const Section *owners = config_entity(config, relation, counter->holds == HOLDS_FOLLOWERS);
     const Section *others = config_entity(config, relation, counter->holds != HOLDS_FOLLOWERS);
@@ -119,8 +121,7 @@ static const char *holds_problem(const Config *config, Section *target)
     return target->kind == SECTION_FLAG
                ? "marks mutual follows, which only [follow] has; remove `of`"
                : "is of a [relation], which has no friends or followers; set `holds = incoming` if "
-                 "the owner "
-                 "is its `to`, or `holds = outgoing` if the owner is its `from`";
+                 "the owner is its `to`, or `holds = outgoing` if the owner is its `from`";
 }
 
 static const char *pattern_problem(const Config *config, const Section *target, const char *pattern)

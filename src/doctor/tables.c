@@ -46,10 +46,10 @@ static void advise_indexes(const Round *round, const PairTable *source)
     else if (member && !index->by_prefix && owner->length <= longest_part(source->table) &&
              !table_index(source->table, owner, member) &&
              !table_index(source->table, member, owner))
-        advise_index(round, source, owner, member, "a look at one pair reads all its user's rows");
+        advise_index(round, source, owner, member, "a look at one pair reads all its owner's rows");
     if (source->section->kind != SECTION_FOLLOW && source->section->kind != SECTION_RELATION)
         return;
-    const char *effect = "a run for one user scans the whole table";
+    const char *effect = "a run for one id scans the whole table";
     if (!source->member_index)
         advise_index(round, source, member, owner, effect);
     else if (!source->owner_index && table_index(source->table, member, owner))
@@ -102,7 +102,7 @@ static void advise_collation(const Round *round, const PairTable *source, const 
     if (pair_table_hides_spellings(source, column))
         findings_add(round->findings, LEVEL_WARNING, source->section->title, NULL,
                      "`%s` of `%s` has another collation than `%s` of `%s`, so the watch "
-                     "and a run for one user must scan it; give it %s",
+                     "and a run for one id must scan it; give it %s",
                      column->name, source->table->name, entity->model->name,
                      entity->model_table->table->name, entity->model->collation);
 }

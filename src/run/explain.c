@@ -37,9 +37,10 @@ static void item_report(const Job *job, const Item *item, bool all, json_t *resu
     else
         json_array_append_new(
             json_object_get(result, "entries"),
-            json_pack("{so so* sI sI ss}", "owner", json_user(job, entry->pair.owner), "member",
+            json_pack("{so so* sI sI ss so*}", "owner", json_user(job, entry->pair.owner), "member",
                       json_user(job, entry->pair.member), "have", (json_int_t)entry->have, "want",
-                      (json_int_t)entry->want, "verdict", item_verdict(item)));
+                      (json_int_t)entry->want, "verdict", item_verdict(item), "problem",
+                      json_printable(item_was_read(item) && !right ? entry->problem : NULL)));
 }
 
 /* Suspects are observed a batch at a time as they come, since a user may have millions. */
@@ -162,11 +163,11 @@ static json_t *explain_relation(Job *job, const Relation *relation, Holds holds,
         (alone && !truth_of_counts(&job->lead, &query, 1, error)))
         return NULL;
     return json_pack(
-        "{so so so* s[o*o*] sI}", "name", json_printable(section_name(relation->section)), "table",
-        json_printable(rows->table->name), "filter", json_printable(relation->filter), "ends",
-        alone && incoming ? NULL : json_end(job, rows, rows->owner, follow.owner, live[0]),
+        "{so so so* s[o*o*] sI sb}", "name", json_printable(section_name(relation->section)),
+        "table", json_printable(rows->table->name), "filter", json_printable(relation->filter),
+        "ends", alone && incoming ? NULL : json_end(job, rows, rows->owner, follow.owner, live[0]),
         alone && !incoming ? NULL : json_end(job, rows, rows->member, follow.member, live[1]),
-        "count", (json_int_t)(alone ? query.most : facts & FOLLOWS));
+        "count", (json_int_t)(alone ? query.most : facts & FOLLOWS), "by_rows", relation->by_rows);
 }
 
 static json_t *explain_last_change(const Job *job, Pair subject, GError **error)

@@ -19,11 +19,9 @@ bool gather_find_in(Job *job, const Entity *entity, const char *typed, bool any,
                     GError **error)
 {
     const GPtrArray *entities = job->host.schema->entities;
-    /* With one entity, a text id is taken as it stands, whatever it holds. */
-    const char *own =
-        entities->len > 1 || entity->kind != ID_TEXT ? after_name(entity, typed) : NULL;
+    const char *own = after_name(entity, typed);
     bool meant = own || any || entity->acts || entities->len == 1;
-    for (size_t i = 0; !own && entities->len > 1 && i < entities->len; i++)
+    for (size_t i = 0; !own && i < entities->len; i++)
         meant &= !after_name(entities->pdata[i], typed);
     *user = NO_USER;
     g_autoptr(GString) storage = g_string_new(NULL);
@@ -55,7 +53,7 @@ bool gather_find_users(Job *job, const char *typed, GArray *users, GError **erro
     if (entities->len == 1)
         return fail_with(error, &unfit);
     return fail(error, ERROR_CONFIG, "%s; to say whose id it is, begin it with one of: %s",
-                unfit ? unfit->message : "no relation has users", names->str);
+                unfit ? unfit->message : "each end of the relations is an [entity]", names->str);
 }
 
 bool gather_entry(const Gathering *gathering, const Target *target, Pair pair, GError **error)

@@ -66,7 +66,7 @@ bool memory_check_ids(Ids *ids, uint64_t more, uint64_t memory, GError **error)
     uint64_t needed = ids_memory(ids) + more;
     return needed <= memory ||
            fail(error, ERROR_FAILED,
-                "the ids of %s users or more do not fit; raise memory_limit in [repair] to %" PRIu64
+                "%s ids or more do not fit; raise memory_limit in [repair] to %" PRIu64
                 "M at least",
                 text_count(ids_count(ids)).text, needed * 2 / MEGABYTE + 40);
 }

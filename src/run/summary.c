@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "config/sections.h"
 #include "store/state/retries.h"
 
 enum { FIRST_RETRY_SECONDS = 5 };
@@ -44,11 +45,13 @@ static Report *summary_counts(Job *job)
     for (Phase phase = 0; phase < PHASES; phase++)
         report->phases[phase] = control_phase_seconds(job->control, phase);
     report->follow_rows = relation_rows(job, job->config->follow);
-    for (size_t i = 0; job->host.full && i < job->config->relations->len; i++) {
-        const Section *relation = job->config->relations->pdata[i];
-        g_array_append_vals(
-            report->relations,
-            &(RelationReport){g_strdup(relation->name), relation_rows(job, relation)}, 1);
+    g_autoptr(GPtrArray) used = config_truth_sections(job->config);
+    for (size_t i = 0; job->host.full && i < used->len; i++) {
+        const Section *relation = used->pdata[i];
+        if (relation->kind == SECTION_RELATION)
+            g_array_append_vals(
+                report->relations,
+                &(RelationReport){g_strdup(relation->name), relation_rows(job, relation)}, 1);
     }
     report->self_follows = job->self_follows;
     report->duplicate_follows = job->duplicate_follows;

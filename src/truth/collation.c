@@ -127,7 +127,7 @@ static bool join_by_answer(const Collation *collation, Ids *ids, User spelling, 
     if (id && !g_str_is_ascii(id))
         return fail(error, ERROR_MISFIT,
                     "the id \"%s\" is not ASCII, and under the collation %s the server cannot tell "
-                    "us which such ids are one user; give the id columns another collation",
+                    "us which such ids are equal; give the id columns another collation",
                     id, strrchr(collation->after, ' ') + 1);
     if (!rows_read_integer(answers, 0, place * 2 + 1, &verdict, error))
         return false;

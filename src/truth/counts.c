@@ -23,7 +23,8 @@ static void note_repeats(const Counting *counting)
 {
     const Section *section = counting->queries->meaning.relation->section;
     notes_add(counting->connections->schema->notes, NULL, NULL,
-              "%s repeats pairs; give each of its counters `count = rows` or `count = pairs`",
+              "%s repeats pairs, or has rows with a NULL end; give each of its counters "
+              "`count = rows` or `count = pairs`",
               section->title);
 }
 
@@ -120,12 +121,17 @@ static GString *follows_select(const Counting *counting, const GArray *owners, b
     g_string_printf(sql, "SELECT %s%s, %s(CRC32(COALESCE(%s, '-')))", own->quoted,
                     own->type == COLUMN_INTEGER ? " + 0" : "", grouped ? "SUM" : "",
                     (follow->row_id ? follow->row_id : other)->quoted);
-    if (grouped && (by_rows || pair_table_is_unique(follow)))
+    /* Only a full run can tell that no pair repeats. Otherwise it may be rows that are counted, and
+     * with them those that lack their other end. */
+    bool unique = pair_table_is_unique(follow), halves = by_rows || (meaning.unsure && !unique);
+    if (grouped && (by_rows || unique))
         g_string_append(sql, ", COUNT(*), COUNT(*)");
     else if (grouped)
-        g_string_append_printf(sql, ", COUNT(*), COUNT(DISTINCT %s)", other->quoted);
+        g_string_append_printf(sql, ", COUNT(%s), COUNT(DISTINCT %s)",
+                               counting->connections->schema->loaded ? other->quoted : "*",
+                               other->quoted);
     g_string_append_printf(sql, " FROM %s WHERE %s AND ", follow->table->quoted, follow->live);
-    if (!by_rows)
+    if (!halves)
         g_string_append_printf(sql, "%s IS NOT NULL AND ", other->quoted);
     lookup_append_users(sql, own, counting->connections->schema->ids, (Pair *)(void *)owners->data,
                         owners->len);
@@ -139,7 +145,7 @@ static GString *follows_select(const Counting *counting, const GArray *owners, b
 static bool fail_unreadable(GError **error)
 {
     return fail(error, ERROR_FAILED,
-                "the server counted the follows of an id that mutuald cannot read; "
+                "the server counted the rows of an id that mutuald cannot read; "
                 "mutuald check names it");
 }
 

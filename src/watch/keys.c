@@ -41,8 +41,10 @@ static bool suspect_users(const Gathering *gathering, GArray *alone, GError **er
             !truth_count_follows_of(&job->lead, some, count, most + 1, &follows, error))
             return false;
         if (follows > most)
-            return fail(error, ERROR_TOO_BIG,
-                        "users changed who have more follows than [watch] queue");
+            return fail(error, ERROR_TOO_BIG, "%s than [watch] queue",
+                        job->host.schema->follow && job->host.schema->relations->len == 1
+                            ? "users changed who have more follows"
+                            : "ids changed that are in more rows");
         if (!gather_users(gathering, users, count, error))
             return false;
     }

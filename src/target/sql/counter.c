@@ -46,6 +46,40 @@ static bool decides_truth(const Target *target, const Column *column)
     return false;
 }
 
+/* The table of the counter's own truth in which the column says whether a row is live, if any. In a
+ * subquery, the name may be that of something else. */
+static const PairTable *truth_selected_by(const Target *target, const Column *column)
+{
+    for (RelationPart part = 0; part < PARTS; part++) {
+        const PairTable *truth = relation_table(target_relation(target), part);
+        if (truth && g_str_equal(truth->table->quoted, target->source->table->quoted) &&
+            sql_mentions(truth->state, column->name) && !pair_table_looks_beyond_rows(truth))
+            return truth;
+    }
+    return NULL;
+}
+
+static bool check_column(const Target *target, const Column *column, GError **error)
+{
+    const char *title = target->section->title;
+    const PairTable *truth = truth_selected_by(target, column);
+    if (!can_count(target->source, column) || decides_truth(target, column))
+        return fail(error, ERROR_CONFIG,
+                    "%s column: `%s` (%s) is not a plain integer or text column beside the id; "
+                    "name the column that holds the count",
+                    title, column->name, column->full_type);
+    if (truth)
+        return fail(error, ERROR_CONFIG,
+                    "%s column: `%s` says which rows of %s count, so changing it would change the "
+                    "truth; name the column that holds the count",
+                    title, column->name, truth->section->title);
+    return !column->charset ||
+           !g_regex_match_simple("^(ucs2|utf16|utf32)", column->charset, 0, 0) ||
+           fail(error, ERROR_CONFIG,
+                "%s column: `%s` is in %s, whose digits are not ASCII; convert it to utf8mb4",
+                title, column->name, column->charset);
+}
+
 static bool counter_open(Target *target, Db *db, GError **error)
 {
     TableTarget *counter = (TableTarget *)target;
@@ -55,16 +89,10 @@ static bool counter_open(Target *target, Db *db, GError **error)
     const PairTable *source = target->source = target_open_table(target, db, error);
     const Column *column =
         source ? pair_table_column(source, "column", section->column, error) : NULL;
-    if (!column)
+    if (!column || !check_column(target, column, error))
         return false;
-    if (!can_count(source, column) || decides_truth(target, column))
-        return fail(error, ERROR_CONFIG,
-                    "%s column: `%s` (%s) is not a plain integer or text column beside the id; "
-                    "name the column that holds the count",
-                    section->title, column->name, column->full_type);
     counter->count = column;
-    bool adds = counter->rows.adds_rows =
-        section->insert && g_ascii_strcasecmp(section->insert, "no") != 0;
+    bool adds = counter->rows.adds_rows = section->insert != NULL;
     target->mode = adds || holds_only_counts(target) ? MODE_MIRROR : MODE_LAZY;
     /* Beside a count in a table of names and values, there may be anything. */
     counter->rows.only_live =
@@ -193,20 +221,34 @@ static void plan_zero(Edit *edit, const RowTarget *rows, const Entry *entry)
         plan_value(edit, (const TableTarget *)rows, &row, 0);
 }
 
+/* Appends the condition that the column still holds what a new row gets. The time of day at which
+ * that was is not known. */
+static void append_untouched(GString *sql, const TableTarget *counter, const Column *column)
+{
+    const char *value = assigned_value(counter->inserts, column);
+    value = value && g_ascii_strcasecmp(value, "DEFAULT") != 0 ? value : column->default_sql;
+    if (!value || column->generated || column->auto_increment || column == counter->snowflake ||
+        (!sql_is_literal(value) && column_looks_like_time(column)))
+        return;
+    const PairTable *source = counter->rows.target.source;
+    g_autofree char *owner = g_strjoin(".", source->table->quoted, source->owner->quoted, NULL);
+    g_string_append_printf(
+        sql, column->charset ? " AND CAST(%s AS BINARY) <=> CAST(CONVERT((" : " AND %s <=> (",
+        column->quoted);
+    sql_append_filled(sql, value, owner, counter->count->quoted);
+    g_string_append_c(sql, ')');
+    if (column->charset)
+        g_string_append_printf(sql, " USING %s) AS BINARY)", column->charset);
+}
+
 /* The application may since have kept other counts in the row. Then it stays, with ours at 0. */
 static void plan_removal(Edit *edit, const RowTarget *rows, const Entry *entry)
 {
-    const TableTarget *counter = (const TableTarget *)rows;
     const GPtrArray *columns = rows->target.source->table->columns;
     g_autoptr(GString) untouched = g_string_new("TRUE");
-    for (size_t i = 0; i < columns->len; i++) {
-        const Column *column = columns->pdata[i];
-        const char *value = assigned_value(counter->inserts, column);
-        value = value ? value : column->default_sql;
-        if (value && sql_is_literal(value) && !g_ptr_array_find(rows->columns, column, NULL) &&
-            !column->generated && column != counter->snowflake)
-            g_string_append_printf(untouched, " AND %s <=> %s", column->quoted, value);
-    }
+    for (size_t i = 0; i < columns->len; i++)
+        if (!g_ptr_array_find(rows->columns, columns->pdata[i], NULL))
+            append_untouched(untouched, (const TableTarget *)rows, columns->pdata[i]);
     Bytes image = entry->image;
     for (Row row; image_next(&image, &row);)
         edit_delete_if(edit, &row, untouched->str);

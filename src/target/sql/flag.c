@@ -60,8 +60,8 @@ static bool check_status_values(const Target *target, Db *db, const Column *colu
            (fits ||
             fail(error, ERROR_CONFIG,
                  "%s column: `%s` is part of what makes a row a follow, and `where` does not take "
-                 "both %s and %s, so "
-                 "changing it would change the truth; check `yes` and `no`, or name another column",
+                 "both %s and %s, so changing it would change the truth; check `yes` and `no`, or "
+                 "name another column",
                  target->section->title, column->name, yes, no));
 }
 

@@ -139,7 +139,7 @@ bool rows_gather(Target *target, Connections *connections, User user, PairVisit 
         source->table->estimated_rows <= SMALL_TABLE_ROWS)
         return lookup_visit(source, connections, LOOKUP_MEMBERS, users, visit, data, error);
     notes_add(target->schema->notes, target->name, NULL,
-              "with no index on `%s`, only a full run finds this user in the rows of strangers",
+              "with no index on `%s`, only a full run finds this id in the rows of strangers",
               source->member->name);
     return true;
 }

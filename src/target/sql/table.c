@@ -55,19 +55,20 @@ static bool table_define_state(TableTarget *table, Db *db, GError **error)
            pair_table_define_state(source, db, source->live, veto, retired, error);
 }
 
-/* Repairing the follow rows from themselves would destroy the truth. */
-static bool table_check_apart(const Target *target, Db *db, GError **error)
+/* Repairing a relation's or its entities' rows from themselves would destroy the truth. */
+static bool table_check_apart(const Target *target, RelationPart part, Db *db, GError **error)
 {
-    const PairTable *source = target->source, *follow = target_relation(target)->rows;
-    if (!g_str_equal(source->table->quoted, follow->table->quoted))
+    const PairTable *source = target->source,
+                    *truth = relation_table(target_relation(target), part);
+    if (!truth || !g_str_equal(source->table->quoted, truth->table->quoted))
         return true;
     g_autoptr(Rows) shared = db_queryf(db, error, "SELECT 1 FROM %s WHERE %s AND %s LIMIT 1",
-                                       source->table->quoted, source->live, follow->live);
+                                       source->table->quoted, source->live, truth->live);
     return shared && (shared->count == 0 ||
                       fail(error, ERROR_CONFIG,
                            "%s and %s share rows of `%s`; change `table`, or give each a "
                            "`where` that leaves out the other's rows",
-                           target->section->title, follow->section->title, source->table->name));
+                           target->section->title, truth->section->title, source->table->name));
 }
 
 static bool table_open(Target *target, Db *db, GError **error)
@@ -78,9 +79,11 @@ static bool table_open(Target *target, Db *db, GError **error)
     target->mode = section->mode;
     target->spares_own = section->mode == MODE_PARTIAL;
     PairTable *source = target->source = target_open_table(target, db, error);
-    if (!source || !pair_table_require_where(source, error) ||
-        !table_check_apart(target, db, error))
+    if (!source || !pair_table_require_where(source, error))
         return false;
+    for (RelationPart part = 0; part < PARTS; part++)
+        if (!table_check_apart(target, part, db, error))
+            return false;
     if (!table_bind_assignments(table, error))
         return false;
     table->remove = update_sql(source, section->remove);
