@@ -104,7 +104,7 @@ static void take_count(Counting *counting, size_t place, Bytes value)
         return;
     }
     SampleCounts *tally = name ? count_add(counting, name, false, place, number) : NULL;
-    /* An increment leaves a plain number in any format. */
+    /* fastjson marks only some numbers. */
     if (tally && format.format != FORMAT_PLAIN)
         tally->format = format.format;
 }
@@ -161,8 +161,9 @@ bool family_load_values(Study *study, Family *family, Redis *redis, GError **err
     Counting counting = {study, family, by_name, labelled, last, 0};
     g_autoptr(GError) cause = NULL;
     if (!redis_flush(redis, REDIS_ANY_KEYS, take_value, &counting, &cause))
-        /* Keys of pairs were not tried before, and may be another application's. */
-        return (pairs && strstr(cause->message, "NOPERM")) || fail_with(error, &cause);
+        /* Keys of pairs were not tried before, so they may be closed to us. */
+        return (pairs && (strstr(cause->message, "NOPERM") || error_is(cause, ERROR_REFUSED))) ||
+               fail_with(error, &cause);
     if (pairs && !family->varies)
         family->value = spelling_of(bytes_in(last));
     family->marks = counting.values;

@@ -212,7 +212,7 @@ class RandomApp:
 
         def read() -> State:
             keys = redis.keys(f"{name}:*")
-            return {key.decode().split(":", 1)[1]: int(value) for key, value in zip(keys, redis.mget(keys))}
+            return {key.decode().split(":", 1)[1]: int(value or 0) for key, value in zip(keys, redis.mget(keys))}
 
         self.add(name, settings, read, {str(key): value for key, value in right.items()})
 

@@ -184,7 +184,8 @@ def test_a_feed_loses_the_rows_of_ended_follows_and_an_inbox_does_not(world, nam
     right, ended = ([(a, b, b * 10 + item) for a, b in pairs for item in range(1 + b % 3)] for pairs in (
         world.follows[::2] + [(user, user) for user in world.users], world.strangers(5)))
     world.table(name, f"reader BIGINT, author BIGINT, post BIGINT{more}, KEY (author), "
-                      f"{'KEY' if name == 'inbox' else 'PRIMARY KEY'} (reader, post)", "reader, author, post", right + ended)
+                      f"{'KEY' if name == 'inbox' else 'PRIMARY KEY'} (reader, post)",
+                "reader, author, post", right + ended)
     world.init()
     assert world.targets == [f"table {name}"] * is_feed and "mode = partial" in world.text
     if is_feed:
@@ -201,7 +202,8 @@ def test_counts_among_named_values_are_healed_and_get_missing_rows(world, value,
               for n in range(names)] + [(user, "unread", str(count * (user != 5))) for user, count in fans.items()]
     first, second = list(fans)[:2]
     world.table("usermeta", f"umeta_id BIGINT AUTO_INCREMENT PRIMARY KEY, user_id BIGINT NOT NULL DEFAULT 0, "
-                            f"meta_key VARCHAR(255), meta_value {value}, KEY (user_id)", "user_id, meta_key, meta_value",
+                            f"meta_key VARCHAR(255), meta_value {value}, KEY (user_id)",
+                "user_id, meta_key, meta_value",
                 others + [(user, "total", str(count + (user == first))) for user, count in fans.items()
                           if user != second])
     world.init()
