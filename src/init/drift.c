@@ -92,9 +92,9 @@ char *drift_explain_values(const Drift *drift, const Target *target)
     if (!worst || (error_of(worst) <= HUGE_ERROR && large * 3 < count))
         return NULL;
     g_autofree char *owner = target_describe_pair(target, worst->pair);
-    return g_strdup_printf("Lost writes leave small errors, but the counter of user %s is %d for a "
+    return g_strdup_printf("Lost writes leave small errors, but the counter of %s %s is %d for a "
                            "count of %d. Is it rounded, capped, or copied from elsewhere?",
-                           owner, worst->have, worst->want);
+                           owner_noun(target), owner, worst->have, worst->want);
 }
 
 bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *connections,
@@ -130,11 +130,12 @@ bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *
     const TruthQuery *shown = capped ? longest : neediest;
     g_autofree char *owner = shown ? target_describe_pair(target, shown->pair) : NULL;
     if (capped)
-        *sentence = g_strdup_printf("The longest lists are cut at %s: user %s would have %s.",
-                                    text_count(length).text, owner, text_count(shown->least).text);
+        *sentence = g_strdup_printf("The longest lists are cut at %s: %s %s would have %s.",
+                                    text_count(length).text, owner_noun(target), owner,
+                                    text_count(shown->least).text);
     else if (neediest)
-        *sentence =
-            g_strdup_printf("Lost writes are scattered, but user %s alone lacks %s of %s.", owner,
-                            text_count(most_lacked).text, text_count(shown->least).text);
+        *sentence = g_strdup_printf("Lost writes are scattered, but %s %s alone lacks %s of %s.",
+                                    owner_noun(target), owner, text_count(most_lacked).text,
+                                    text_count(shown->least).text);
     return true;
 }

@@ -19,6 +19,18 @@ void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand
 /* Whether a repair makes a counter's key or row where there is none. */
 bool creates_counters(const Target *target);
 
+/* What to call one of a target's owners: "user", or else the name of their entity. */
+static inline const char *owner_noun(const Target *target)
+{
+    const char *name = target_owners(target)->name;
+    return g_str_equal(name, "users") ? "user" : name;
+}
+
+static inline bool is_of_follows(const Target *target)
+{
+    return target_relation(target)->section->kind == SECTION_FOLLOW;
+}
+
 /* Each of these gives a sentence, or NULL if lost writes could look like that. */
 
 /* Counters that are far off, or share one value. */

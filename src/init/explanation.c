@@ -12,35 +12,46 @@ static const Column *counted_end(const Target *target)
     return target->meaning.holds == HOLDS_FOLLOWERS ? follow->member : follow->owner;
 }
 
-/* Entries from all over the target: its rows' owners, or those that the follows call for. */
-static bool add_others(Search *search, GError **error)
+static User sampled_id(const Sample *sample, size_t row, const PairTable *table, const Column *end)
+{
+    return user_at(pair_table_entity(table, end)->ids, sample->rows, row,
+                   (size_t)sample_place(sample, end->name), end);
+}
+
+/* Owners from all over a counter's table; for one in Redis, its entity's or its relation's. */
+static void add_other_owners(Search *search)
 {
     const Target *target = search->target;
-    Ids *ids = target->schema->ids;
     const PairTable *owners = target->source ? target->source : target_owners(target)->rows;
-    PairTable rows =
-        *(target->shape == SHAPE_COUNT && owners ? owners : target_relation(target)->rows);
-    if (target->shape == SHAPE_COUNT && !owners) {
-        rows.owner = counted_end(target);
-        rows.member = NULL;
+    const PairTable *table = owners ? owners : target_relation(target)->rows;
+    const Column *end = owners ? table->owner : counted_end(target);
+    const Sample *sample = sample_of(search->study, table);
+    g_autoptr(PairMap) added = pair_map_new(sample->rows->count);
+    for (size_t row = 0; row < sample->rows->count; row++) {
+        Pair owner = {sampled_id(sample, row, table, end), NO_USER};
+        if (owner.owner != NO_USER && (owners || ++*pair_map_at(added, owner) == 1))
+            pairs_add(search->entries, pair_canonical(target->schema->ids, owner));
     }
-    const PairTable *source = &rows;
-    const Sample *sample = sample_of(search->study, source);
+}
+
+/* Entries that rows from all over the relation call for. */
+static bool add_other_pairs(Search *search, GError **error)
+{
+    const Target *target = search->target;
+    const PairTable *table = target_relation(target)->rows;
+    const Sample *sample = sample_of(search->study, table);
     g_autofree TruthQuery *queries = g_new0(TruthQuery, sample->rows->count + 1);
-    unsigned owner = (unsigned)sample_place(sample, source->owner->name);
-    unsigned member = source->member ? (unsigned)sample_place(sample, source->member->name) : 0;
     size_t count = 0;
     for (size_t row = 0; row < sample->rows->count; row++) {
-        Pair pair = {user_at(ids, sample->rows, row, owner, source->owner),
-                     user_at(ids, sample->rows, row, member, source->member)};
-        Pair entries[2] = {pair_canonical(ids, pair)};
-        if (pair.owner == NO_USER || (source->member && pair.member == NO_USER))
+        Pair pair = {sampled_id(sample, row, table, table->owner),
+                     sampled_id(sample, row, table, table->member)};
+        if (pair.owner == NO_USER || pair.member == NO_USER)
             continue;
-        if (source->member)
-            target_entries_of(target, pair, entries);
+        Pair entries[2] = {pair_canonical(target->schema->ids, pair)};
+        target_entries_of(target, pair, entries);
         queries[count++] = (TruthQuery){.meaning = target->meaning, .pair = entries[0], .least = 1};
     }
-    if (source->member && !truth_of_pairs(search->connections, LOCK_NONE, queries, count, error))
+    if (!truth_of_pairs(search->connections, LOCK_NONE, queries, count, error))
         return false;
     for (size_t i = 0; i < count; i++)
         if (queries[i].least > 0)
@@ -48,36 +59,49 @@ static bool add_others(Search *search, GError **error)
     return true;
 }
 
-static bool search_counter(Search *search, const PairTable *users, GError **error)
+static const char *owner_words(const Search *search)
+{
+    return is_of_follows(search->target) ? "the user" : "the owner";
+}
+
+static const char *row_words(const Search *search)
+{
+    return is_of_follows(search->target) ? "a follow" : "a counted row";
+}
+
+/* `listed` has the tables of the owners and of the members, each optional. */
+static bool search_counter(Search *search, const PairTable *const *listed, GError **error)
 {
     const Target *target = search->target;
     const PairTable *follow = target_relation(target)->rows;
     const Column *end = counted_end(target);
     g_autofree char *not_live = g_strconcat("NOT ", follow->live, NULL);
-    bool joins = users && users->compares_alike && follow->compares_alike;
+    g_autofree char *own_row = g_strconcat(owner_words(search), "'s row", NULL);
+    bool joins = listed[1] && listed[1]->compares_alike && follow->compares_alike;
+    bool follows = is_of_follows(target);
+    const char *left_out =
+        follows ? "a row that is not taken for a follow" : "a row that is not counted";
+    const char *counted = follows ? "the row of someone who is counted" : "the other end of a row";
     return (!target->source ||
-            try_view(search,
-                     (View){"the user's row", target->source, target->source->live, .own = true},
+            try_view(search, (View){own_row, target->source, target->source->live, .own = true},
                      error)) &&
-           (!users ||
-            try_view(search, (View){"the user's row", users, "TRUE", .needed = true}, error)) &&
-           try_view(search, (View){"a follow", follow, follow->live, .by = end}, error) &&
+           (!listed[0] ||
+            try_view(search, (View){own_row, listed[0], "TRUE", .needed = true}, error)) &&
+           try_view(search, (View){row_words(search), follow, follow->live, .by = end}, error) &&
            (!follow->state ||
-            try_view(search,
-                     (View){"a row that is not taken for a follow", follow, not_live, .by = end},
-                     error)) &&
-           (!joins || try_view(search,
-                               (View){"the row of someone who is counted", follow, follow->live,
-                                      .by = end, .users = users},
-                               error));
+            try_view(search, (View){left_out, follow, not_live, .by = end}, error)) &&
+           (!joins ||
+            try_view(search, (View){counted, follow, follow->live, .by = end, .users = listed[1]},
+                     error));
 }
 
-static bool search_pairs(Search *search, const PairTable *users, Way way, GError **error)
+static bool search_pairs(Search *search, const PairTable *const *listed, Way way, GError **error)
 {
     const Target *target = search->target;
     const PairTable *follow = target_relation(target)->rows;
     Holds holds = target->meaning.holds;
     for (int reversed = 0; reversed < 2; reversed++) {
+        const PairTable *users = listed[reversed];
         bool follows = holds != (reversed ? HOLDS_FOLLOWING : HOLDS_FOLLOWERS);
         bool has_row =
             way == REMOVAL && target->source && (!reversed || target->shape == SHAPE_UNORDERED);
@@ -142,10 +166,10 @@ static bool try_follows_in(Search *search, const PairTable *table, bool reversed
         "%s AND (%s, %s) IN (SELECT %s, %s FROM %s)", follow->live, follow->owner->quoted,
         follow->member->quoted, (reversed ? table->member : table->owner)->quoted,
         (reversed ? table->owner : table->member)->quoted, table->table->quoted);
-    return try_view(
-        search,
-        (View){"a follow", follow, condition, .by = counted_end(search->target), .foreign = table},
-        error);
+    return try_view(search,
+                    (View){row_words(search), follow, condition, .by = counted_end(search->target),
+                           .foreign = table},
+                    error);
 }
 
 /* Mutes, blocks or requests, which one target may leave out or take in. */
@@ -160,7 +184,8 @@ static bool search_relation(Search *search, const LinkTable *relation, GError **
             try_view(search, (View){"the pair", table, "TRUE", .reversed = end, .foreign = table},
                      &cause);
         else if (try_follows_in(search, table, end, &cause) && is_quick(table->table, by))
-            try_view(search, (View){"the user", table, "TRUE", .by = by, .foreign = table}, &cause);
+            try_view(search, (View){owner_words(search), table, "TRUE", .by = by, .foreign = table},
+                     &cause);
     }
     pair_table_free(table);
     return !cause || fail_with(error, &cause);
@@ -177,7 +202,7 @@ static bool search_other_follows(Search *search, const Sample *sample, GError **
                                ? open_table(search, sample, column, NULL, &cause)
                                : NULL;
         if (table)
-            try_view(search, (View){"the user", table, "TRUE", .foreign = table}, &cause);
+            try_view(search, (View){owner_words(search), table, "TRUE", .foreign = table}, &cause);
         pair_table_free(table);
     }
     return !cause || fail_with(error, &cause);
@@ -207,6 +232,9 @@ static bool search_other_tables(Search *search, GError **error)
         if (!is_in_use(search, relation->sample) && !search_relation(search, relation, error))
             return false;
     }
+    /* The rest is about users. */
+    if (!is_of_follows(search->target))
+        return true;
     for (size_t i = 0; search->target->shape == SHAPE_COUNT && i < study->samples->len; i++) {
         const Sample *sample = study->samples->pdata[i];
         if (hint_in(sample->table->name, HINT_FOLLOW) && !is_in_use(search, sample) &&
@@ -244,19 +272,25 @@ bool explanation_find(Explanation *explanation, const Study *study, Job *job, co
     search.differing = entries->len;
     if (entries->len < 2)
         return true;
-    if (!connections_db(&job->lead, error) || !add_others(&search, error))
+    if (!connections_db(&job->lead, error))
+        return false;
+    if (target->shape == SHAPE_COUNT)
+        add_other_owners(&search);
+    else if (!add_other_pairs(&search, error))
         return false;
     /* Also where [users] is switched off. */
-    const Roster *roster = study->users;
+    const Roster *roster = is_of_follows(target) ? study->users : NULL;
     g_autoptr(GError) cause = NULL;
     PairTable *users = roster ? open_table(&search, roster->sample,
                                            sample_column(roster->sample, roster->key), NULL, &cause)
                               : NULL;
+    const PairTable *listed[] = {users ? users : target_owners(target)->rows,
+                                 users ? users : target_members(target)->rows};
     if (target->shape != SHAPE_COUNT)
         try_members(&search);
     bool ok = !cause &&
-              (target->shape == SHAPE_COUNT ? search_counter(&search, users, &cause)
-                                            : search_pairs(&search, users, way, &cause)) &&
+              (target->shape == SHAPE_COUNT ? search_counter(&search, listed, &cause)
+                                            : search_pairs(&search, listed, way, &cause)) &&
               search_other_tables(&search, &cause);
     pair_table_free(users);
     return ok || fail_with(error, &cause);

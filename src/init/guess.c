@@ -338,7 +338,8 @@ bool guess_follow(const Study *study, Guess *guess, const LinkTable **rival)
     double best = 0;
     for (size_t i = 0; i < count; i++) {
         guesses[i] = guess_begin(study, study->relations->pdata[i]);
-        double merit = merit_of(study, &guesses[i], guess_refine(study, &guesses[i], false));
+        size_t benefit = guess_refine(study, &guesses[i], false);
+        double merit = guesses[i].follow->of_things ? 0 : merit_of(study, &guesses[i], benefit);
         if (merit > best) {
             best = merit;
             *guess = guesses[i];

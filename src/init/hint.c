@@ -17,6 +17,10 @@ static const char *const PATTERNS[] = {
                      "target|^(from|to)|用户",
     [HINT_THING_ID] = "post|thread|topic|forum|item|page|group|tag|repo|issue|comment|article|"
                       "video|note|style|^[a-eg-tv-z]id$|^b?block_?id$",
+    [HINT_ID] = "(^.?|_)id$|(?-i:[a-z]I[dD])$",
+    [HINT_ACTOR] = "(user|member|account|author|owner|poster)_?id$|^uid$|用户",
+    [HINT_COUNTED] = "like|star(?!t)|watch|follow|fans|comment|repl|favou?r|vote",
+    [HINT_MODE] = "(^|_)mode$",
     [HINT_BACKUP] =
         "(^|_)(bak|backup|old|te?mp|copy|archive|history|logs?|gho)\\d*($|_)|\\d{6}|备份",
     [HINT_SWITCH] =

@@ -3,6 +3,7 @@
 #include "init/named_values.h"
 #include "init/offer.h"
 #include "init/proof.h"
+#include "init/propose.h"
 #include "init/shards.h"
 
 /* Within the connection's own timeout, so that a slow table costs only itself. */
@@ -60,20 +61,10 @@ static void ask_for_follow(Draft *draft, const Study *study, const char *shards)
     part_set(part, "to", "...");
 }
 
-bool init_describe(Draft *draft, bool *found, GError **error)
+static bool describe_follows(Study *study, const char *shards, bool with_redis, bool *found,
+                             GError **error)
 {
-    const DraftSection *last = draft->parts->pdata[draft->parts->len - 1];
-    g_autoptr(Config) config = draft_parse(draft, error);
-    if (config && !config->mysql.database)
-        return fail(error, ERROR_CONFIG, "init needs --database; see mutuald init --help");
-    g_autoptr(Db) db = config ? db_connect(&config->mysql, NULL, error) : NULL;
-    g_autoptr(Study) study = study_new(db, draft);
-    if (!db || !limit_statements(db, &config->mysql, error) || !take_samples(study, error))
-        return false;
-    g_autofree char *shards = shards_set_aside(study);
-    if (!study_gather(study, last->kind == SECTION_REDIS ? &config->redis : NULL, error))
-        return false;
-
+    Draft *draft = study->draft;
     Guess guess;
     g_autoptr(GHashTable) described = g_hash_table_new(NULL, NULL);
     Offer offer = {.study = study, .draft = draft, .described = described};
@@ -91,8 +82,37 @@ bool init_describe(Draft *draft, bool *found, GError **error)
     offer_all(&offer);
     const DraftSection *offered = draft->parts->pdata[draft->parts->len - 1];
     if (!explains && offered->kind < SECTION_TABLE)
-        draft_remark(
-            draft, "Nothing was found to agree with the follows.%s",
-            last->kind == SECTION_REDIS ? "" : " To look in Redis too, see mutuald init --help.");
-    return study_check(study, error) && proof_perform(study, error);
+        draft_remark(draft, "Nothing was found to agree with the follows.%s",
+                     with_redis ? "" : " To look in Redis too, see mutuald init --help.");
+    return true;
+}
+
+bool init_describe(Draft *draft, bool *found, GError **error)
+{
+    const DraftSection *last = draft->parts->pdata[draft->parts->len - 1];
+    g_autoptr(Config) config = draft_parse(draft, error);
+    if (config && !config->mysql.database)
+        return fail(error, ERROR_CONFIG, "init needs --database; see mutuald init --help");
+    g_autoptr(Db) db = config ? db_connect(&config->mysql, NULL, error) : NULL;
+    g_autoptr(Study) study = study_new(db, draft);
+    if (!db || !limit_statements(db, &config->mysql, error) || !take_samples(study, error))
+        return false;
+    g_autofree char *shards = shards_set_aside(study);
+    if (!study_gather(study, last->kind == SECTION_REDIS ? &config->redis : NULL, error))
+        return false;
+
+    g_autoptr(CountMatches) matches = count_matches_find(study, error);
+    if (!matches)
+        return false;
+    for (size_t i = 0; i < study->relations->len; i++) {
+        LinkTable *relation = study->relations->pdata[i];
+        relation->of_things = count_matches_show_things(matches, relation);
+    }
+    if (!describe_follows(study, shards, last->kind == SECTION_REDIS, found, error))
+        return false;
+    propose_relations(study, matches);
+    if (!study_check(study, error) || !proof_perform(study, error))
+        return false;
+    *found |= propose_keep_needed(draft);
+    return true;
 }

@@ -1,6 +1,7 @@
 #include "init/proof.h"
 
 #include "base/text.h"
+#include "config/sections.h"
 #include "init/cap.h"
 #include "init/explanation.h"
 #include "init/hint.h"
@@ -43,7 +44,8 @@ static bool vet_sections(Draft *draft, Db *db, GError **error)
         part->tried = true;
         g_autoptr(Config) config = draft_parse(draft, &cause);
         part->tried = false;
-        g_autoptr(Schema) schema = config ? schema_open(config, true, db, NULL, &cause) : NULL;
+        g_autoptr(Schema) schema =
+            config ? schema_open(config, config_uses_follow(config), db, NULL, &cause) : NULL;
         if (schema &&
             vet_target(schema, config->targets->pdata[0], db, true, &(Target *){0}, &cause))
             g_ptr_array_add(passed, part);
@@ -61,12 +63,23 @@ static bool vet_sections(Draft *draft, Db *db, GError **error)
     return true;
 }
 
+static const char *owners_noun(const Target *target)
+{
+    return is_of_follows(target) ? "users" : "owners";
+}
+
+static const char *truth_noun(const Target *target)
+{
+    return is_of_follows(target) ? "the follows" : target_relation(target)->section->title;
+}
+
 static char *describe_example(const Target *target, const Suspect *suspect)
 {
     Ids *ids = target->schema->ids;
     g_autofree char *owner = ids_display(ids, suspect->pair.owner);
     if (target->shape == SHAPE_COUNT)
-        return g_strdup_printf("user %s, from %d to %d", owner, suspect->have, suspect->want);
+        return g_strdup_printf("%s %s, from %d to %d", owner_noun(target), owner, suspect->have,
+                               suspect->want);
     g_autofree char *member = ids_display(ids, suspect->pair.member);
     return g_strdup_printf("owner %s, member %s", owner, member);
 }
@@ -95,8 +108,9 @@ static char *describe_repair(const Target *target, const Drift *drift, uint64_t 
     }
     g_string_append(text, text->len > start ? "." : " change nothing.");
     if (kind == SECTION_COUNTER && drift->in_absent_keys > 0 && !creates_counters(target))
-        g_string_append_printf(text, " It would report %s users who have a count but no row.",
-                               text_count(drift->in_absent_keys).text);
+        g_string_append_printf(text, " It would report %s %s who have a count but no %s.",
+                               text_count(drift->in_absent_keys).text, owners_noun(target),
+                               target->source ? "row" : "key");
     return g_string_free(text, FALSE);
 }
 
@@ -137,7 +151,9 @@ static bool judge_counter(Round *round, DraftSection *part, const Target *target
         const char *where = target->section->where;
         g_autofree char *narrower =
             g_strconcat(where ? where : "", where ? " AND " : "", why.filter, NULL);
-        narrow(round, part, "where", narrower, why.sentence, "So `where` leaves those users out.");
+        narrow(round, part, "where", narrower, why.sentence,
+               is_of_follows(target) ? "So `where` leaves those users out."
+                                     : "So `where` leaves those rows out.");
     } else if (why.sentence) {
         part_doubt(part, "%s Does the application count those in another way?", why.sentence);
     } else if (values) {
@@ -173,9 +189,9 @@ static bool judge_pairs(Round *round, DraftSection *part, const Target *target, 
                "So only wrong members are removed.");
     } else if (excess.sentence)
         part_doubt(part,
-                   "Not all of it comes from the follows. %s Does the application put those here "
+                   "Not all of it comes from %s. %s Does the application put those here "
                    "on purpose?",
-                   excess.sentence);
+                   truth_noun(target), excess.sentence);
     else if (lacks_keys && (lack.sentence || !is_rare(round, target)))
         narrow(round, part, "mode", "lazy", "Too many keys are absent for that to be chance.",
                "So none is created.");
@@ -205,15 +221,14 @@ static void judge(Round *round, DraftSection *part, const Target *target)
     part->effect = cause ? NULL : describe_repair(target, drift, tally->checked);
     if (part->sure && (cause || !(target->shape == SHAPE_COUNT ? judge_counter : judge_pairs)(
                                     round, part, target, &cause)))
-        part_doubt(
-            part,
-            "It could not be compared with the follows: %s. Does `mutuald check` find it right?",
-            cause->message);
+        part_doubt(part,
+                   "It could not be compared with %s: %s. Does `mutuald check` find it right?",
+                   truth_noun(target), cause->message);
     if (part->sure && !part->changed && !is_rare(round, target))
         part_doubt(part,
-                   "Only %.1f%% of it agrees with the follows, and lost writes are rarer than "
+                   "Only %.1f%% of it agrees with %s, and lost writes are rarer than "
                    "that. Does anything else change it? If not, switch it on.",
-                   percent(size - MIN(wrong, size), size));
+                   percent(size - MIN(wrong, size), size), truth_noun(target));
     part->tried = part->sure;
     /* Its vetoes were part of the others' truth. */
     round->again |= !part->sure && target->source && target->source->vetoes;
@@ -277,8 +292,11 @@ static unsigned form_of(const DraftSection *part)
 
 static bool has_same_role(const DraftSection *a, const DraftSection *b)
 {
-    return a->kind == b->kind && g_strcmp0(part_value(a, "holds"), part_value(b, "holds")) == 0 &&
-           form_of(a) == form_of(b);
+    static const char *const meaning[] = {"of", "holds", "filter", "count"};
+    for (size_t i = 0; i < G_N_ELEMENTS(meaning); i++)
+        if (g_strcmp0(part_value(a, meaning[i]), part_value(b, meaning[i])) != 0)
+            return false;
+    return a->kind == b->kind && form_of(a) == form_of(b);
 }
 
 static void keep_the_better(const Draft *draft)

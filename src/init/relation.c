@@ -27,17 +27,6 @@ void relation_free(LinkTable *relation)
     g_free(relation);
 }
 
-/* `blocked_id` is named like a status, but has too many values for one. */
-static bool may_be_an_end(const Sample *sample, unsigned place)
-{
-    const ValueProfile *profile = sample_profile(sample, place);
-    return column_may_hold_ids(profile->column) && !profile->column->auto_increment &&
-           !column_is_unique(sample->table, profile->column) &&
-           !(column_looks_like_status(profile->column) &&
-             profile->distinct * 4 < sample->rows->count) &&
-           profile->nulls * 2 < sample->rows->count;
-}
-
 /* How much two columns' values have in common, from 0 to 1. In a big table few users come up twice
  * in a sample, so for numbers it is enough that they lie in one range. */
 static double overlap_of(const Sample *sample, const unsigned *ends)
@@ -121,7 +110,7 @@ static void relations_of(const Sample *sample, GPtrArray *all)
 {
     unsigned places[MOST_ID_COLUMNS], count = 0;
     for (unsigned place = 0; place < sample->profiles->len && count < MOST_ID_COLUMNS; place++)
-        if (may_be_an_end(sample, place))
+        if (sample_may_hold_an_end(sample, place))
             places[count++] = place;
     GPtrArray *own = g_ptr_array_new_with_free_func((GDestroyNotify)relation_free);
     for (unsigned i = 0; i < count * count; i++) {

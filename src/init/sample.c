@@ -79,6 +79,17 @@ bool column_may_hold_ids(const Column *column)
            !g_str_equal(column->data_type, "set") && column->length != 1;
 }
 
+/* `blocked_id` is named like a status, but has too many values for one. */
+bool sample_may_hold_an_end(const Sample *sample, unsigned place)
+{
+    const ValueProfile *profile = sample_profile(sample, place);
+    return column_may_hold_ids(profile->column) && !profile->column->auto_increment &&
+           !column_is_unique(sample->table, profile->column) &&
+           !(column_looks_like_status(profile->column) &&
+             profile->distinct * 4 < sample->rows->count) &&
+           profile->nulls * 2 < sample->rows->count;
+}
+
 char *column_literal(const Column *column, const char *value)
 {
     return value && (column->type == COLUMN_INTEGER || column_is_bit(column)) ? g_strdup(value)

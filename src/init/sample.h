@@ -57,6 +57,9 @@ Filter sample_conditions_on(const Sample *sample, unsigned place);
 /* As SQL; "TRUE" for none. */
 char *sample_filter_sql(const Sample *sample, Filter filter);
 
+/* Whether the column may be an end of a relation. */
+bool sample_may_hold_an_end(const Sample *sample, unsigned place);
+
 /* The table's name as a configuration spells it. */
 const char *sample_name(const Sample *sample);
 

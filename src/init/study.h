@@ -51,6 +51,7 @@ typedef struct {
     const Sample *sample;
     unsigned ends[2];
     double promise;
+    bool of_things; /* one end is seen to hold something other than users */
     Links by_end[2];
     Links by_either;
     bool only_returned; /* by_end[1] has just the reverses of by_end[0]: the rest needs a scan */

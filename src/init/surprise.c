@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "init/drift.h"
 #include "init/trait.h"
 #include "truth/truth.h"
 
@@ -76,7 +77,8 @@ User user_at(Ids *ids, const Rows *rows, size_t row, size_t place, const Column 
 static bool view_read(const View *view, const Search *search, const GArray *traits, PairMap *found,
                       GByteArray *has, GError **error)
 {
-    Ids *ids = search->target->schema->ids;
+    Ids *ends[] = {target_owners(search->target)->ids, target_members(search->target)->ids};
+    Ids *ids = ends[view->reversed];
     g_autoptr(GArray) keys = pairs_new();
     for (size_t i = 0; i < search->entries->len; i++)
         pairs_add(keys, view_key(view, g_array_index(search->entries, Pair, i)));
@@ -89,7 +91,7 @@ static bool view_read(const View *view, const Search *search, const GArray *trai
             return false;
         for (size_t row = 0; row < rows->count; row++) {
             Pair key = {user_at(ids, rows, row, 0, view->by ? view->by : view->table->owner),
-                        user_at(ids, rows, row, 1, view->table->member)};
+                        user_at(ends[!view->reversed], rows, row, 1, view->table->member)};
             *pair_map_at(found, pair_canonical(ids, key)) = (uint32_t)++number;
             for (size_t i = 0; i < traits->len; i++) {
                 int64_t value;
@@ -136,7 +138,7 @@ static GArray *view_traits(const Search *search, const View *view)
     if (view->foreign)
         return traits_new();
     GArray *traits = traits_of(sample_of(search->study, described), skipped);
-    if (described->member && described->compares_alike)
+    if (described->member && described->compares_alike && described->owners == described->members)
         g_array_append_vals(traits,
                             &(Trait){.sql = g_strdup_printf("%s = %s", described->owner->quoted,
                                                             described->member->quoted),
@@ -196,7 +198,9 @@ void try_members(Search *search)
     weigh(search, selves, g_strdup("the member is the owner"));
     g_autofree char *member = ids_display(search->target->schema->ids, commonest);
     if (ones[0] >= LEAST_OF_ONE_MEMBER)
-        weigh(search, ones, g_strdup_printf("the member is user %s", member));
+        weigh(search, ones,
+              g_strdup_printf("the member is %s%s", is_of_follows(search->target) ? "user " : "",
+                              member));
 }
 
 /* One `where` in [follow] may not suit every target. A lost unfollow also leaves an entry whose row

@@ -1,0 +1,343 @@
+#include "init/propose.h"
+
+#include "base/text.h"
+#include "init/hint.h"
+
+/* Owners that must agree, where no name says that a column counts those rows. */
+enum { LEAST_UNNAMED = 12 };
+
+/* One end of a relation. */
+typedef struct {
+    unsigned place;
+    const OwnerTable *entity; /* optional */
+    Filter filter;            /* its live rows */
+} End;
+
+/* A relation, and the counters that it feeds. */
+typedef struct {
+    Study *study;
+    const CountMatches *all;
+    const Sample *rows;
+    End ends[2];     /* from and to */
+    GArray *matches; /* of CountMatch */
+    Filter shared;   /* the conditions of every one of them */
+} Proposal;
+
+static CountMatch *match_at(const Proposal *proposal, size_t index)
+{
+    return &g_array_index(proposal->matches, CountMatch, index);
+}
+
+static const char *counter_name(const CountMatch *match)
+{
+    return sample_column(match->owners->sample, match->counter)->name;
+}
+
+static bool part_has(const DraftSection *part, const char *option, const char *value)
+{
+    return g_strcmp0(part_value(part, option), value) == 0;
+}
+
+/* Whether the sections of the follows say what the counter or the counted table is. */
+static bool is_described(const Draft *draft, const CountMatch *match)
+{
+    for (size_t i = 0; i < draft->parts->len; i++) {
+        const DraftSection *part = draft->parts->pdata[i];
+        if (part->kind == SECTION_COUNTER &&
+            part_has(part, "table", sample_name(match->owners->sample)) &&
+            part_has(part, "column", counter_name(match)))
+            return true;
+        if ((part->kind == SECTION_FOLLOW || part->kind == SECTION_TABLE) &&
+            part_has(part, "table", sample_name(match->rows)) && !count_match_is_of_things(match))
+            return true;
+    }
+    return false;
+}
+
+static bool has_same_relation(const CountMatch *a, const CountMatch *b)
+{
+    return a->rows == b->rows && MIN(a->own, a->other) == MIN(b->own, b->other) &&
+           MAX(a->own, a->other) == MAX(b->own, b->other);
+}
+
+/* The more, the likelier it is to be `from`. */
+static int actor_merit(const Sample *rows, unsigned place)
+{
+    const Column *column = sample_column(rows, place);
+    return 2 * column_is_unique(rows->table, column) + hint_in(column->name, HINT_ACTOR);
+}
+
+/* A failure counts as yes. */
+static bool has_orphans(const Proposal *proposal, const End *end)
+{
+    g_autoptr(Rows) rows = db_queryf(
+        proposal->study->db, NULL,
+        "SELECT 1 FROM %s counted WHERE NOT EXISTS (SELECT 1 FROM %s WHERE %s = counted.%s) LIMIT 1",
+        proposal->rows->table->quoted, end->entity->sample->table->quoted,
+        sample_column(end->entity->sample, end->entity->key)->quoted,
+        sample_column(proposal->rows, end->place)->quoted);
+    return !rows || rows->count > 0;
+}
+
+/* Naming an entity takes rows out of the counts at the other end. So it is named only if those
+ * counters are seen to leave the rows out too, or if there are no such rows. */
+static void choose_entity(Proposal *proposal, End *end)
+{
+    end->entity = count_matches_entity(proposal->all, proposal->rows, end->place);
+    bool counted = false, needed = true;
+    for (size_t i = 0; end->entity && needed && i < proposal->matches->len; i++) {
+        CountMatch *match = match_at(proposal, i);
+        if (match->other != end->place)
+            continue;
+        Filter filter;
+        needed = count_match_needs_others(match, proposal->study->db, end->entity, &filter) &&
+                 (!counted || filter == end->filter);
+        end->filter = needed ? filter : 0;
+        counted = true;
+    }
+    if (end->entity && !needed && has_orphans(proposal, end))
+        end->entity = NULL;
+}
+
+static const char *entity_name(const DraftSection *part)
+{
+    return part->kind == SECTION_USERS ? "users" : part->name;
+}
+
+/* Adds its section, unless the draft has one that says the same. */
+static const char *propose_entity(Draft *draft, const End *end)
+{
+    const Sample *sample = end->entity->sample;
+    const char *id = sample_column(sample, end->entity->key)->name;
+    g_autofree char *where = end->filter ? sample_filter_sql(sample, end->filter) : NULL;
+    bool users_taken = false;
+    for (size_t i = 0; i < draft->parts->len; i++) {
+        const DraftSection *part = draft->parts->pdata[i];
+        users_taken |= part->kind == SECTION_USERS || (part->kind == SECTION_FOLLOW && part->sure);
+        if ((part->kind == SECTION_USERS || part->kind == SECTION_ENTITY) && part->sure &&
+            part_has(part, "table", sample_name(sample)) && part_has(part, "id", id) &&
+            part_has(part, "where", where))
+            return entity_name(part);
+    }
+    const char *name = sample->table->name;
+    bool reserved = g_ascii_strcasecmp(name, "users") == 0;
+    DraftSection *part = !users_taken && (reserved || g_ascii_strcasecmp(name, "user") == 0)
+                             ? draft_add(draft, SECTION_USERS, NULL)
+                             : draft_add(draft, SECTION_ENTITY, reserved ? "user" : name);
+    part_set(part, "table", sample_name(sample));
+    part_set(part, "id", id);
+    if (where) {
+        part_say(part, "Counters were seen to leave out the rows that lack %s.", where);
+        part_set(part, "where", where);
+    }
+    return entity_name(part);
+}
+
+static bool is_end(const Proposal *proposal, unsigned place)
+{
+    return place == proposal->ends[0].place || place == proposal->ends[1].place;
+}
+
+/* The statuses that have one value throughout. The other values may or may not end a row. */
+static Filter constant_statuses(const Proposal *proposal)
+{
+    Filter constant = 0;
+    for (unsigned place = 0; place < proposal->rows->profiles->len; place++)
+        if (!is_end(proposal, place) && sample_profile(proposal->rows, place)->distinct == 1)
+            constant |= sample_conditions_on(proposal->rows, place);
+    return constant;
+}
+
+static bool has_status(const Table *table)
+{
+    for (size_t i = 0; i < table->columns->len; i++)
+        if (column_looks_like_status(table->columns->pdata[i]))
+            return true;
+    return false;
+}
+
+static void propose_where(const Proposal *proposal, DraftSection *part)
+{
+    const Sample *rows = proposal->rows;
+    Filter constant = constant_statuses(proposal);
+    g_autofree char *shared = sample_filter_sql(rows, proposal->shared);
+    g_autofree char *assumed = sample_filter_sql(rows, constant);
+    g_autofree char *where = sample_filter_sql(rows, proposal->shared | constant);
+    if (proposal->shared)
+        part_say(part, "Its counters count only the rows with %s.", shared);
+    if (constant)
+        part_say(part, "Every sampled row has %s.", assumed);
+    if (proposal->shared || has_status(rows->table))
+        part_set(part, "where", where);
+    for (unsigned place = 0; place < rows->profiles->len; place++) {
+        const ValueProfile *profile = sample_profile(rows, place);
+        if (profile->distinct == 1 && !sample_conditions_on(rows, place) &&
+            (count_match_has_kind_at(match_at(proposal, 0), place) ||
+             hint_in(profile->column->name, HINT_MODE)))
+            part_ask(part,
+                     "`%s` has one value in every sampled row. If rows with another do not count, "
+                     "say so in `where`.",
+                     profile->column->name);
+    }
+}
+
+static const DraftSection *propose_relation(const Proposal *proposal)
+{
+    static const char *const options[2][2] = {{"from", "to"}, {"from_in", "to_in"}};
+    Draft *draft = proposal->study->draft;
+    const Sample *rows = proposal->rows;
+    const char *entities[2];
+    for (int to = 0; to < 2; to++)
+        entities[to] = proposal->ends[to].entity ? propose_entity(draft, &proposal->ends[to]) : NULL;
+    bool reserved = g_ascii_strcasecmp(rows->table->name, "follow") == 0;
+    DraftSection *part =
+        draft_add(draft, SECTION_RELATION, reserved ? "other_follows" : rows->table->name);
+    part_say(part, "The truth for the counters that name it in `of`.");
+    part_set(part, "table", sample_name(rows));
+    for (int to = 0; to < 2; to++)
+        part_set(part, options[0][to], sample_column(rows, proposal->ends[to].place)->name);
+    for (int to = 0; to < 2; to++)
+        if (entities[to])
+            part_set(part, options[1][to], entities[to]);
+    propose_where(proposal, part);
+    return part;
+}
+
+/* A column that tells kinds of row apart, of which the counter takes all. It may be NULL. */
+static const Column *mixed_kinds(const CountMatch *match)
+{
+    for (unsigned place = 0; place < match->rows->profiles->len; place++)
+        if (count_match_has_kind_at(match, place) &&
+            sample_profile(match->rows, place)->distinct > 1 &&
+            !(sample_conditions_on(match->rows, place) & match->fit.filter))
+            return sample_column(match->rows, place);
+    return NULL;
+}
+
+static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match, DraftSection *part)
+{
+    const char *table = match->rows->table->name;
+    const Column *kind = mixed_kinds(match);
+    Filter constant = constant_statuses(proposal);
+    bool named = count_match_is_named(match);
+    if (hint_in(counter_name(match), HINT_BADGE))
+        part_doubt(
+            part,
+            "Is it meant to be that count? Its name is that of a badge, a record or a past value.");
+    else if (kind)
+        part_doubt(part,
+                   "`%s` has several kinds of row, told apart by `%s`. Is this meant to count them "
+                   "all?",
+                   table, kind->name);
+    else if (match->rival)
+        part_doubt(part, "It agrees about as well with `%s`. Which of the two does it count?",
+                   match->rival->table->name);
+    else if (!named && hint_in(table, HINT_EVENTS))
+        part_doubt(part, "`%s` is named like a record of events. Does this count those?", table);
+    else if (constant & (constant - 1))
+        part_doubt(part,
+                   "`%s` has several columns like a status, and no sample shows which of them end "
+                   "a row. Is the relation's `where` right?",
+                   table);
+    else if (!named && match->fit.right < LEAST_UNNAMED)
+        part_doubt(part, "So few counts may agree by chance. Does it count those rows?");
+    else if (match->fit.right * 10 < match->fit.held * 9)
+        part_doubt(part, "Lost writes are rarer than that. Does anything else change it? If not, "
+                         "switch it on.");
+}
+
+static void propose_counter(const Proposal *proposal, const DraftSection *relation,
+                            const CountMatch *match)
+{
+    Draft *draft = proposal->study->draft;
+    const Sample *sample = match->owners->sample;
+    bool incoming = match->own == proposal->ends[1].place;
+    const End *own = &proposal->ends[incoming];
+    g_autofree char *name = g_strjoin(" ", sample->table->name, counter_name(match), NULL);
+    DraftSection *part = draft_add(draft, SECTION_COUNTER, name);
+    part_say(part,
+             "For %.1f%% of %s sampled rows of `%s`, `%s` is the count of their rows in `%s`.",
+             percent(match->fit.right, match->fit.held), text_count(match->fit.held).text,
+             sample->table->name, counter_name(match), match->rows->table->name);
+    part_set(part, "of", relation->name);
+    part_set(part, "holds", incoming ? "incoming" : "outgoing");
+    part_set(part, "table", sample_name(sample));
+    part_set(part, "owner", sample_column(sample, match->owners->key)->name);
+    part_set(part, "column", counter_name(match));
+    /* The counter of an owner that is not live would be set to 0. */
+    g_autofree char *live = own->filter ? sample_filter_sql(own->entity->sample, own->filter) : NULL;
+    if (live && own->entity->sample == sample)
+        part_set(part, "where", live);
+    if (match->fit.repeats) {
+        part_say(part, match->fit.by_rows ? "Pairs repeat, and each row counts."
+                                          : "Pairs repeat, and each counts once.");
+        part_set(part, "count", match->fit.by_rows ? "rows" : "pairs");
+    }
+    g_autofree char *filter = sample_filter_sql(match->rows, match->fit.filter & ~proposal->shared);
+    if (match->fit.filter != proposal->shared)
+        part_set(part, "filter", filter);
+    doubt_look_alikes(proposal, match, part);
+}
+
+static void propose(Proposal *proposal)
+{
+    const CountMatch *first = match_at(proposal, 0);
+    unsigned left = MIN(first->own, first->other), right = MAX(first->own, first->other);
+    bool swap = actor_merit(first->rows, right) > actor_merit(first->rows, left);
+    proposal->ends[swap].place = left;
+    proposal->ends[!swap].place = right;
+    for (int to = 0; to < 2; to++)
+        choose_entity(proposal, &proposal->ends[to]);
+    proposal->shared = first->fit.filter;
+    for (size_t i = 0; i < proposal->matches->len; i++)
+        proposal->shared &= match_at(proposal, i)->fit.filter;
+    const DraftSection *relation = propose_relation(proposal);
+    for (size_t i = 0; i < proposal->matches->len; i++)
+        propose_counter(proposal, relation, match_at(proposal, i));
+}
+
+void propose_relations(Study *study, const CountMatches *matches)
+{
+    size_t count = matches->all->len;
+    g_autofree bool *done = g_new(bool, count + 1);
+    for (size_t i = 0; i < count; i++)
+        done[i] = is_described(study->draft, count_match_at(matches, i));
+    for (size_t i = 0; i < count; i++) {
+        if (done[i])
+            continue;
+        const CountMatch *first = count_match_at(matches, i);
+        g_autoptr(GArray) own = g_array_new(FALSE, FALSE, sizeof(CountMatch));
+        for (size_t j = i; j < count; j++) {
+            if (!done[j] && has_same_relation(first, count_match_at(matches, j))) {
+                done[j] = true;
+                g_array_append_vals(own, count_match_at(matches, j), 1);
+            }
+        }
+        propose(&(Proposal){.study = study, .all = matches, .rows = first->rows, .matches = own});
+    }
+}
+
+static bool is_named_in(const Draft *draft, const char *option, const char *name)
+{
+    for (size_t i = 0; i < draft->parts->len; i++) {
+        const DraftSection *part = draft->parts->pdata[i];
+        if (part->sure && part_has(part, option, name))
+            return true;
+    }
+    return false;
+}
+
+bool propose_keep_needed(Draft *draft)
+{
+    bool any = false;
+    /* An entity stands before the relations that name it. */
+    for (size_t i = draft->parts->len; i-- > 0;) {
+        DraftSection *part = draft->parts->pdata[i];
+        if (part->kind == SECTION_RELATION)
+            any |= part->sure = is_named_in(draft, "of", part->name);
+        else if (part->kind == SECTION_ENTITY)
+            part->sure =
+                is_named_in(draft, "from_in", part->name) || is_named_in(draft, "to_in", part->name);
+    }
+    return any;
+}
