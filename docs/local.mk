@@ -3,7 +3,7 @@ dist_doc_DATA = README.md $(wildcard $(srcdir)/docs/*.md $(srcdir)/docs/*.svg)
 EXTRA_DIST += CHANGELOG.md LICENSE
 
 examplesdir = $(docdir)/examples
-dist_examples_DATA = conf/mutuald.conf
+dist_examples_DATA = conf/mutuald.conf conf/gitea.conf
 
 dist_pkgdata_DATA = conf/alerts.yml
 

@@ -145,8 +145,9 @@ static void owners_pick(OwnerTable *owners, size_t row)
         int64_t value =
             counter_at(owners->sample, row, g_array_index(owners->counters, unsigned, i));
         if (value > MOST_LINKS &&
-            hint_in(sample_column(owners->sample, g_array_index(owners->counters, unsigned, i))->name,
-                    HINT_COUNTED))
+            hint_in(
+                sample_column(owners->sample, g_array_index(owners->counters, unsigned, i))->name,
+                HINT_COUNTED))
             return;
     }
     g_autoptr(GString) text = g_string_new_len(key.data, (gssize)key.length);
@@ -160,14 +161,15 @@ static void owners_pick(OwnerTable *owners, size_t row)
 static OwnerTable *owner_table_new(const Sample *sample, unsigned key)
 {
     OwnerTable *owners = g_new(OwnerTable, 1);
-    *owners = (OwnerTable){sample,
-                           key,
-                           g_array_new(FALSE, FALSE, sizeof(unsigned)),
-                           g_array_new(FALSE, FALSE, sizeof(size_t)),
-                           g_hash_table_new_full((GHashFunc)g_string_hash,
-                                                 (GEqualFunc)g_string_equal, bytes_free_string, NULL),
-                           INFINITY,
-                           -INFINITY};
+    *owners =
+        (OwnerTable){sample,
+                     key,
+                     g_array_new(FALSE, FALSE, sizeof(unsigned)),
+                     g_array_new(FALSE, FALSE, sizeof(size_t)),
+                     g_hash_table_new_full((GHashFunc)g_string_hash, (GEqualFunc)g_string_equal,
+                                           bytes_free_string, NULL),
+                     INFINITY,
+                     -INFINITY};
     for (unsigned place = 0; place < sample->profiles->len; place++)
         if (may_be_a_counter(sample, place))
             g_array_append_val(owners->counters, place);
@@ -343,7 +345,8 @@ static CountFit fit_one_way(const Comparison *comparison, Filter filter, bool by
         const RowGroup *group = &g_array_index(comparison->groups, RowGroup, i);
         Filter theirs = comparison->others_filter;
         if ((group->met & filter) == filter &&
-            (!comparison->needs_others || (group->listed && (group->others_met & theirs) == theirs)))
+            (!comparison->needs_others ||
+             (group->listed && (group->others_met & theirs) == theirs)))
             counts[group->owner] += by_rows ? group->rows : group->pairs;
     }
     CountFit fit = {.filter = filter, .by_rows = by_rows};
@@ -498,9 +501,9 @@ static bool is_better(const CountMatch *new, const CountMatch *old)
         fits_about_as_well(old, new))
         return named;
     /* A table of counts may have a row number that equals its owner's id. */
-    return balance(new->fit) != balance(old->fit) ? balance(new->fit) > balance(old->fit)
-                                                  : key_of(old->owners)->auto_increment &&
-                                                        !key_of(new->owners)->auto_increment;
+    return balance(new->fit) != balance(old->fit)
+               ? balance(new->fit) > balance(old->fit)
+               : key_of(old->owners)->auto_increment && !key_of(new->owners)->auto_increment;
 }
 
 static void matches_add(CountMatches *matches, CountMatch match)

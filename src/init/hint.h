@@ -14,10 +14,10 @@ typedef enum {
     HINT_USER_KIND, /* a value that says that a row is about a user */
     HINT_USER_ID,   /* a column that names a user */
     HINT_THING_ID,  /* one that names something else */
-    HINT_ID,       /* one that names anything */
-    HINT_ACTOR,    /* one that names the user who made the row */
-    HINT_COUNTED,  /* a count of what users do */
-    HINT_MODE,     /* a column that may be a status, or only a setting */
+    HINT_ID,        /* one that names anything */
+    HINT_ACTOR,     /* one that names the user who made the row */
+    HINT_COUNTED,   /* a count of what users do */
+    HINT_MODE,      /* a column that may be a status, or only a setting */
     HINT_BACKUP,
     HINT_SWITCH, /* a soft delete, either way round */
     HINT_FREE_TEXT,

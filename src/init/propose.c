@@ -70,12 +70,13 @@ static int actor_merit(const Sample *rows, unsigned place)
 /* A failure counts as yes. */
 static bool has_orphans(const Proposal *proposal, const End *end)
 {
-    g_autoptr(Rows) rows = db_queryf(
-        proposal->study->db, NULL,
-        "SELECT 1 FROM %s counted WHERE NOT EXISTS (SELECT 1 FROM %s WHERE %s = counted.%s) LIMIT 1",
-        proposal->rows->table->quoted, end->entity->sample->table->quoted,
-        sample_column(end->entity->sample, end->entity->key)->quoted,
-        sample_column(proposal->rows, end->place)->quoted);
+    g_autoptr(Rows) rows =
+        db_queryf(proposal->study->db, NULL,
+                  "SELECT 1 FROM %s counted WHERE NOT EXISTS (SELECT 1 FROM %s WHERE %s = "
+                  "counted.%s) LIMIT 1",
+                  proposal->rows->table->quoted, end->entity->sample->table->quoted,
+                  sample_column(end->entity->sample, end->entity->key)->quoted,
+                  sample_column(proposal->rows, end->place)->quoted);
     return !rows || rows->count > 0;
 }
 
@@ -188,7 +189,8 @@ static const DraftSection *propose_relation(const Proposal *proposal)
     const Sample *rows = proposal->rows;
     const char *entities[2];
     for (int to = 0; to < 2; to++)
-        entities[to] = proposal->ends[to].entity ? propose_entity(draft, &proposal->ends[to]) : NULL;
+        entities[to] =
+            proposal->ends[to].entity ? propose_entity(draft, &proposal->ends[to]) : NULL;
     bool reserved = g_ascii_strcasecmp(rows->table->name, "follow") == 0;
     DraftSection *part =
         draft_add(draft, SECTION_RELATION, reserved ? "other_follows" : rows->table->name);
@@ -265,7 +267,8 @@ static void propose_counter(const Proposal *proposal, const DraftSection *relati
     part_set(part, "owner", sample_column(sample, match->owners->key)->name);
     part_set(part, "column", counter_name(match));
     /* The counter of an owner that is not live would be set to 0. */
-    g_autofree char *live = own->filter ? sample_filter_sql(own->entity->sample, own->filter) : NULL;
+    g_autofree char *live =
+        own->filter ? sample_filter_sql(own->entity->sample, own->filter) : NULL;
     if (live && own->entity->sample == sample)
         part_set(part, "where", live);
     if (match->fit.repeats) {
@@ -336,8 +339,8 @@ bool propose_keep_needed(Draft *draft)
         if (part->kind == SECTION_RELATION)
             any |= part->sure = is_named_in(draft, "of", part->name);
         else if (part->kind == SECTION_ENTITY)
-            part->sure =
-                is_named_in(draft, "from_in", part->name) || is_named_in(draft, "to_in", part->name);
+            part->sure = is_named_in(draft, "from_in", part->name) ||
+                         is_named_in(draft, "to_in", part->name);
     }
     return any;
 }

@@ -1,0 +1,102 @@
+"""mutuald init on likes and comments: relations other than the follows, and their counters."""
+
+from collections import Counter
+
+import pytest
+
+from test_init import World
+
+POSTS = range(1, 301)
+
+
+@pytest.fixture
+def world(new_app):
+    return World(new_app(tables=False))
+
+
+def likes_of(world, count=1500):
+    return sorted({(world.chance.choice(world.users), world.chance.choice(POSTS)) for _ in range(count)})
+
+
+def owners(world, table, ids, **columns):
+    """A table with a column for each keyword, which lists an id once for each time it is counted."""
+    counts = [Counter(counted) for counted in columns.values()]
+    world.table(table, "id BIGINT AUTO_INCREMENT PRIMARY KEY, " + ", ".join(f"{name} INT NOT NULL" for name in columns),
+                ", ".join(["id", *columns]), [(each, *(count[each] for count in counts)) for each in ids])
+
+
+def rows_with(world, table, target, column, rows):
+    world.table(table, f"id INT AUTO_INCREMENT PRIMARY KEY, user_id BIGINT NOT NULL, {target} BIGINT NOT NULL, "
+                       f"{column} NOT NULL, KEY (user_id), KEY ({target})",
+                f"user_id, {target}, {column.split()[0]}", rows)
+
+
+def assert_found_and_healed(world, *columns):
+    """Just these counters are switched on, and a repair takes back the damage to them. Gives the sections."""
+    def contents():
+        return [world.app.sql(f"SELECT * FROM {name.split('.')[0]} ORDER BY 1") for name in columns]
+
+    right = contents()
+    for name in columns:
+        world.app.sql(f"UPDATE {name.split('.')[0]} SET {name} = {name} + 1 WHERE id IN (7, 70)")
+    found = world.init()
+    assert sorted(f"{found[name]['table']}.{found[name]['column']}" for name in world.targets) == sorted(columns)
+    world.repair()
+    assert contents() == right
+    return found
+
+
+def test_likes_are_found_without_a_follow_table(world):
+    likes = likes_of(world)
+    world.pairs("post_like", likes, ("user_id", "post_id"))
+    owners(world, "users", world.users, likes_given=[user for user, _ in likes])
+    owners(world, "post", POSTS, like_count=[post for _, post in likes], share_count=[])
+    found = assert_found_and_healed(world, "users.likes_given", "post.like_count")
+    assert "follow" not in found
+    assert found["relation post_like"] == {"table": "post_like", "from": "user_id", "to": "post_id",
+                                           "from_in": "users", "to_in": "post"}
+
+
+def test_comments_count_by_rows_beside_the_follows_and_each_counter_has_its_filter(world):
+    comments = [(user, post, world.chance.choice([0, 0, 1, 2])) for user, post in likes_of(world, 900)
+                for _ in range(world.chance.choice([1, 1, 3]))]
+    rows_with(world, "comment", "post_id", "status TINYINT", comments)
+    world.pairs("follow", world.follows, ("user_id", "follow_id"))
+    owners(world, "user", world.users, fans=[idol for _, idol in world.follows],
+           comments=[user for user, _, status in comments if status != 2])
+    owners(world, "post", POSTS, comments=[post for _, post, status in comments if status == 0],
+           commenters=[post for _, post in {row[:2] for row in comments if row[2] == 0}])
+    found = assert_found_and_healed(world, "user.fans", "user.comments", "post.comments", "post.commenters")
+    assert (found["counter post_comments"]["count"], found["counter post_commenters"]["count"]) == ("rows", "pairs")
+
+
+@pytest.mark.parametrize("counts_gone", [False, True])
+def test_likes_of_deleted_posts_count_as_the_application_counts_them(world, counts_gone):
+    likes = likes_of(world)
+    posts = [post for post in POSTS if post % 50 != 1]
+    world.pairs("post_like", likes, ("user_id", "post_id"))
+    owners(world, "user", world.users, like_count=[user for user, post in likes if counts_gone or post in posts])
+    owners(world, "post", posts, views=[])
+    found = assert_found_and_healed(world, "user.like_count")
+    assert ("to_in" in found["relation post_like"]) != counts_gone
+
+
+def test_a_polymorphic_table_feeds_each_kind_and_a_count_of_all_kinds_stays_off(world):
+    likes = [(user, thing, kind) for kind in ("post", "video") for user, thing in likes_of(world, 900)]
+    rows_with(world, "likes", "target_id", "target_type VARCHAR(8)", likes)
+    owners(world, "user", world.users, like_count=[user for user, _, _ in likes])
+    for table in ("post", "video"):
+        owners(world, table, POSTS, like_count=[thing for _, thing, kind in likes if kind == table])
+    assert_found_and_healed(world, "post.like_count", "video.like_count")
+    assert "Is this meant to count them all?" in world.prose
+
+
+@pytest.mark.parametrize("column, reset, words", [("unread_likes", 0, "that of a badge"),
+                                                  ("like_count", 5, "are zero"),
+                                                  ("like_count", 60, "Does anything else change it?")])
+def test_a_badge_stays_off_and_so_does_its_relation(world, column, reset, words):
+    likes = likes_of(world)
+    world.pairs("post_like", likes, ("user_id", "post_id"))
+    owners(world, "post", POSTS, **{column: [post for _, post in likes if post > reset]})
+    assert set(world.init(code=1)) == {"mysql", "redis"}
+    assert words in world.prose and ";[relation post_like]" in world.text
