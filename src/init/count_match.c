@@ -77,6 +77,13 @@ bool count_match_is_named(const CountMatch *match)
     return false;
 }
 
+bool count_match_has_any_name(const CountMatch *match)
+{
+    return count_match_is_named(match) ||
+           hint_in(sample_column(match->owners->sample, match->counter)->name, HINT_COUNTED) ||
+           name_suits(sample_column(match->rows, match->own), match->owners);
+}
+
 static bool is_thing_id(const Column *column)
 {
     return hint_in(column->name, HINT_THING_ID) && !hint_in(column->name, HINT_USER_ID);

@@ -65,5 +65,8 @@ bool count_match_is_of_things(const CountMatch *match);
 /* Whether the counter's name has a word of its relation's, as like_count has of post_likes. */
 bool count_match_is_named(const CountMatch *match);
 
+/* Whether any name supports it: the counter's, or that of the column which refers to its owner. */
+bool count_match_has_any_name(const CountMatch *match);
+
 /* Whether the column says what kind of row this is, and is no end. */
 bool count_match_has_kind_at(const CountMatch *match, unsigned place);

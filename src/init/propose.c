@@ -241,6 +241,8 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
                    "`%s` has several columns like a status, and no sample shows which of them end "
                    "a row. Is the relation's `where` right?",
                    table);
+    else if (!count_match_has_any_name(match))
+        part_doubt(part, "No name ties it to `%s`. Does it count those rows?", table);
     else if (!named && match->fit.right < LEAST_UNNAMED)
         part_doubt(part, "So few counts may agree by chance. Does it count those rows?");
     else if (match->fit.right * 10 < match->fit.held * 9)
