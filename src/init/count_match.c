@@ -93,7 +93,8 @@ bool count_match_is_of_things(const CountMatch *match)
 {
     const Table *table = match->owners->sample->table;
     const Column *end = sample_column(match->rows, match->own);
-    return !hint_in(table->name, HINT_USER) && !hint_in(key_of(match->owners)->name, HINT_ACTOR) &&
+    return count_match_has_any_name(match) && !hint_in(table->name, HINT_USER) &&
+           !hint_in(key_of(match->owners)->name, HINT_ACTOR) &&
            (hint_in(table->name, HINT_THING_ID) ||
             (names_table(end, table) && !hint_in(end->name, HINT_USER_ID)));
 }
@@ -460,7 +461,8 @@ static int other_end_of(const Sample *sample, unsigned own)
         int merit = column_is_unique(sample->table, column);
         bool named = hint_in(column->name, HINT_ID) || hint_in(column->name, HINT_ACTOR);
         if (may_refer(sample, place) && !hint_in(column->name, HINT_KIND))
-            merit = 2 * named + named * hint_in(column->name, HINT_ACTOR) +
+            merit = 2 * (named || table_index(sample->table, column, NULL)) +
+                    named * hint_in(column->name, HINT_ACTOR) +
                     2 * share_an_index(sample->table, sample_column(sample, own), column);
         if (place != own && column_may_hold_ids(column) && merit > best_merit) {
             best = (int)place;
