@@ -80,7 +80,8 @@ static void print_entry(const json_t *entry)
     else if (have > 1)
         printf("present %" JSON_INTEGER_FORMAT " times, %s\n", have, verdict);
     else
-        printf("%s, %s\n", have ? "present" : "absent", verdict);
+        printf("%s, %s%s\n", have ? "present" : "absent", verdict,
+               flag_at(entry, "too_old") ? ": it is not among the newest" : "");
 }
 
 static void print_explanation(const json_t *result)

@@ -69,8 +69,8 @@ static void case_finish(const Slice *slice, Case *each)
         return;
     if (suspect->may_create || entry->at_limit)
         owners_mark_healed(slice->owners, entry);
-    /* A run has suspected all of that owner, but the log shows only the pair. */
-    if (entry->at_limit && host->endless && !suspect->may_create)
+    /* A full run has suspected all of that owner, but the others may have only the pair. */
+    if (entry->at_limit && !host->full && !suspect->may_create)
         owners_request(slice->owners, entry, suspect->origin);
     host->ops->healed(host, entry->target, entry->pair, host->ops->now(host) - suspect->origin);
 }

@@ -131,7 +131,7 @@ bool gather_counters_of_follow(const Gathering *gathering, const Relation *relat
 }
 
 /* The bits of each user's byte. */
-enum { MET = 1, COUNTED = 2, NAMED = 4 };
+enum { MET = 1, COUNTED = 2, NAMED = 4, CHOSEN = 8 };
 
 /* Those at the other end of one user's pairs in one relation. */
 typedef struct {
@@ -141,6 +141,7 @@ typedef struct {
     GByteArray *marks;
     GArray *met;    /* of User */
     GArray *unsure; /* of Pair: neither end is spelt as the user is, so far as is known */
+    uint8_t mark;   /* for those that are met now: CHOSEN once the caches are being asked */
 } Neighbourhood;
 
 static void meet(Pair pair, void *data)
@@ -155,11 +156,12 @@ static void meet(Pair pair, void *data)
     uint8_t *mark = user_mark(&around->marks, other);
     if (!(*mark & MET))
         g_array_append_val(around->met, other);
-    *mark |= MET;
+    *mark |= MET | around->mark;
 }
 
 static bool meet_in_targets(Job *job, Neighbourhood *around, bool remote, GError **error)
 {
+    around->mark = remote ? CHOSEN : 0;
     for (size_t i = 0; i < host_targets(&job->host); i++) {
         Target *target = job_target(job, i);
         g_autoptr(GError) cause = NULL;
@@ -229,18 +231,23 @@ static bool gather_neighbourhood(const Gathering *gathering, Neighbourhood *arou
 {
     Gathering own = *gathering;
     own.model.may_create = true;
-    uint64_t targets = targets_of(gathering->job, around->relation);
+    uint64_t targets = targets_of(gathering->job, around->relation), capped = 0;
+    /* Each look at a set with a limit ranks all its owner's rows, so it gets only the pairs that
+     * its own `gather` found. */
+    for (size_t i = 0; i < host_targets(&gathering->job->host); i++)
+        capped |= (uint64_t)(job_target(gathering->job, i)->limit > 0) << i;
     for (size_t i = 0; i < around->met->len * 2; i++) {
         bool outward = i < around->met->len;
         User other = g_array_index(around->met, User, i % around->met->len);
         uint8_t *mark = user_mark(&around->marks, other);
         bool named = *mark & NAMED;
-        *mark &= (uint8_t)~MET;
+        uint64_t asked = outward && !(*mark & CHOSEN) ? targets & ~capped : targets;
+        *mark &= (uint8_t) ~(MET | CHOSEN);
         Pair pair = outward ? (Pair){around->user, other} : (Pair){other, around->user};
         if (ids_canonical(around->ids, other) != other ||
             (named && (*pair_map_at(between, pair))++ > 0))
             continue;
-        if (!gather_one_way(outward || named ? &own : gathering, targets, pair, outward, error) ||
+        if (!gather_one_way(outward || named ? &own : gathering, asked, pair, outward, error) ||
             !gather_counters_once(gathering, around, other, error))
             return false;
     }
@@ -261,6 +268,7 @@ bool gather_users_in(const Gathering *gathering, const Relation *relation, const
     bool ok = connections_db(&job->lead, error) != NULL;
     for (size_t i = 0; ok && i < count; i++) {
         around.user = users[i];
+        around.mark = 0;
         g_array_set_size(met, 0);
         ok = (!entity_has(relation->from, users[i]) && !entity_has(relation->to, users[i])) ||
              (*pair_map_at(between, (Pair){users[i], NO_USER}))++ > 0 ||

@@ -21,6 +21,7 @@ typedef struct {
     int64_t have;     /* live rows; 1 for a member or a set flag; a counter's value */
     bool absent;      /* the owner has no key, or no counter row */
     bool at_limit;    /* its owner has all the members that it may, so one more displaces another */
+    bool too_old;     /* the truth has it, but it is not among those members */
     bool exempt;      /* not ours to judge */
     int64_t lifetime; /* of the key, in milliseconds; 0 is for ever */
     bool needs_all;   /* it is absent, and can only be made with all its members at once */
@@ -105,7 +106,7 @@ struct TargetKind {
     void (*scan)(Target *target, Reading *reading);
 
     /* Optional: visits the pairs that it holds for `user`, at either end as far as that is cheap.
-     */
+     * With a `limit`, also those that `user` lacks as their owner. */
     bool (*gather)(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                    GError **error);
 

@@ -14,7 +14,8 @@
 typedef struct {
     Target target;
     KeyFormat key_format;
-    MemberFormat member_format; /* of a count, too */
+    MemberFormat member_format; /* of a single value, too */
+    Id value;                   /* for a pair's key that is created */
     bool sorted;
     bool single;       /* a key has one value, which is read as its only member */
     GString *field;    /* where that is in a hash; or NULL */
@@ -34,6 +35,16 @@ static inline char *cache_score(const Cache *cache)
 {
     const char *score = cache->target.section->score;
     return score ? g_strdup_printf("COALESCE((%s\n) * 1e0, 0)", score) : NULL;
+}
+
+/* Before a look. A key that our write has just deleted keeps its own, in case it must come back. */
+static inline void cache_reset_lifetime(Entry *entry)
+{
+    if (!entry->made)
+        entry->new_lifetime = (int64_t)(entry->target->section->ttl * 1000);
+    else if (entry->image.length > 0)
+        entry->new_lifetime = entry->lifetime;
+    entry->lifetime = 0;
 }
 
 /* A count in any format. `*format` is optional. */
@@ -78,6 +89,8 @@ void cache_scan(Target *target, Reading *reading);
 bool cache_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
                   GError **error);
 bool cache_survey(Target *target, Connections *connections, bool thorough, GError **error);
+bool sets_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
+                 GError **error);
 bool sets_review(Target *target, Connections *connections, User owner, GArray *missing,
                  GArray *extra, GError **error);
 bool sets_write(Target *target, Connections *connections, const Batch *batch, GError **error);

@@ -116,11 +116,10 @@ static bool sets_observe(Target *target, Connections *connections, const Batch *
     Inquiry inquiry = {(Cache *)target, batch, questions, asked, scratch};
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
+        cache_reset_lifetime(entry);
         entry->have = 0;
         entry->absent = entry->needs_all = true;
         entry->image = bytes_of("");
-        entry->lifetime = 0;
-        entry->new_lifetime = (int64_t)(target->section->ttl * 1000);
         entry->spelt = (Pair){ids_best_spelling(ids, entry->pair.owner),
                               ids_best_spelling(ids, entry->pair.member)};
     }
@@ -148,7 +147,7 @@ const TargetKind SETS_TARGET = {
     .survey = cache_survey,
     .adopt = cache_adopt,
     .scan = cache_scan,
-    .gather = cache_gather,
+    .gather = sets_gather,
     .review = sets_review,
     .observe = sets_observe,
     .write = sets_write,

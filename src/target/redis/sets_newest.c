@@ -76,9 +76,26 @@ bool sets_review(Target *target, Connections *connections, User owner, GArray *m
     return true;
 }
 
+bool sets_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
+                 GError **error)
+{
+    if (!cache_gather(target, connections, user, visit, data, error))
+        return false;
+    if (!target->limit || !target_takes_owner(target, user))
+        return true;
+    g_autoptr(GArray) wrong = pairs_new();
+    if (!sets_review(target, connections, user, wrong, wrong, error))
+        return false;
+    for (size_t i = 0; i < wrong->len; i++)
+        visit(g_array_index(wrong, Pair, i), data);
+    return true;
+}
+
+/* Also one that is held and is to go, since it may leave a place for another. */
 static bool is_in_doubt(const Entry *entry)
 {
-    return entry->most > 0 && (!entry->absent || entry->target->mode == MODE_MIRROR);
+    return entry->have > 0 ||
+           (entry->most > 0 && (!entry->absent || entry->target->mode == MODE_MIRROR));
 }
 
 /* Counting is cheaper than ranking, and most owners are far below the limit. */
@@ -97,7 +114,7 @@ bool sets_apply_limit(const Cache *cache, Connections *connections, const Batch 
     if (owners > 0 && !truth_of_counts(connections, counts, owners, error))
         return false;
     for (const TruthQuery *count = counts; count < counts + owners; count++) {
-        if (count->most <= target->limit)
+        if (count->most < target->limit)
             continue;
         g_auto(Choice) choice;
         if (!choice_make(&choice, cache, connections, count->pair.owner, error))
@@ -106,8 +123,10 @@ bool sets_apply_limit(const Cache *cache, Connections *connections, const Batch 
             if ((*entry)->pair.owner != count->pair.owner)
                 continue;
             (*entry)->at_limit = true;
-            if (!(pair_map_get(choice.marks, (*entry)->pair) & WANTED))
-                (*entry)->least = (*entry)->most = 0;
+            if (pair_map_get(choice.marks, (*entry)->pair) & WANTED)
+                continue;
+            (*entry)->too_old = (*entry)->most > 0;
+            (*entry)->least = (*entry)->most = 0;
         }
     }
     return true;
