@@ -7,6 +7,9 @@
 /* What a family of keys holds, as bits. */
 enum { SETS = 1, ZSETS = 2, PAIRS = 4, COUNTS = 8, FIELDS = 16, STALE = 32, ALL = STALE - 1 };
 
+/* FIELDS, on a server where each may have a lifetime. */
+enum { EXPIRING = 64 };
+
 typedef struct {
     unsigned families;
     const char *command;
@@ -15,18 +18,32 @@ typedef struct {
 } Use;
 
 static const Use USES[] = {
-    {ALL, "pttl", 0, REPLY_LIFETIME},       {SETS, "smismember", 1, REPLY_FLAGS},
-    {ZSETS, "zmscore", 1, REPLY_SCORES},    {SETS, "srandmember", 1, REPLY_MEMBERS},
-    {ZSETS, "zrange", 2, REPLY_MEMBERS},    {SETS, "sscan", 1, REPLY_PAGE},
-    {ZSETS, "zscan", 1, REPLY_SCORED_PAGE}, {SETS, "scard", 0, REPLY_SIZE},
-    {ZSETS, "zcard", 0, REPLY_SIZE},        {PAIRS | COUNTS, "get", 0, REPLY_VALUE},
-    {FIELDS, "hget", 1, REPLY_VALUE},       {ALL, "exists", 0, REPLY_ANY},
-    {SETS, "sadd", 1, REPLY_ANY},           {ZSETS, "zadd", 2, REPLY_ANY},
-    {SETS, "srem", 1, REPLY_ANY},           {ZSETS, "zrem", 1, REPLY_ANY},
-    {PAIRS | COUNTS, "set", 1, REPLY_ANY},  {PAIRS | COUNTS, "del", 0, REPLY_ANY},
-    {COUNTS, "incrby", 1, REPLY_ANY},       {FIELDS, "hset", 2, REPLY_ANY},
-    {FIELDS, "hdel", 1, REPLY_ANY},         {FIELDS, "hincrby", 2, REPLY_ANY},
-    {ALL, "pexpire", 1, REPLY_ANY},         {STALE, "unlink", 0, REPLY_ANY},
+    {ALL, "pttl", 0, REPLY_LIFETIME},
+    {SETS, "smismember", 1, REPLY_FLAGS},
+    {ZSETS, "zmscore", 1, REPLY_SCORES},
+    {SETS, "srandmember", 1, REPLY_MEMBERS},
+    {ZSETS, "zrange", 2, REPLY_MEMBERS},
+    {SETS, "sscan", 1, REPLY_PAGE},
+    {ZSETS, "zscan", 1, REPLY_SCORED_PAGE},
+    {SETS, "scard", 0, REPLY_SIZE},
+    {ZSETS, "zcard", 0, REPLY_SIZE},
+    {PAIRS | COUNTS, "get", 0, REPLY_VALUE},
+    {FIELDS, "hget", 1, REPLY_VALUE},
+    {ALL, "exists", 0, REPLY_ANY},
+    {SETS, "sadd", 1, REPLY_ANY},
+    {ZSETS, "zadd", 2, REPLY_ANY},
+    {SETS, "srem", 1, REPLY_ANY},
+    {ZSETS, "zrem", 1, REPLY_ANY},
+    {PAIRS | COUNTS, "set", 1, REPLY_ANY},
+    {PAIRS | COUNTS, "del", 0, REPLY_ANY},
+    {COUNTS, "incrby", 1, REPLY_ANY},
+    {FIELDS, "hset", 2, REPLY_ANY},
+    {FIELDS, "hdel", 1, REPLY_ANY},
+    {FIELDS, "hincrby", 2, REPLY_ANY},
+    {ALL, "pexpire", 1, REPLY_ANY},
+    {STALE, "unlink", 0, REPLY_ANY},
+    {EXPIRING, "hpexpiretime", 3, REPLY_ANY},
+    {EXPIRING, "hpexpireat", 4, REPLY_ANY},
 };
 
 /* The keys of a target, or one pattern of its `invalidate`. */
@@ -58,6 +75,12 @@ static GArray *families_of(const Config *config)
             g_array_append_vals(families, &(Family){section, g_strdup(*pattern), STALE}, 1);
     }
     return families;
+}
+
+static bool family_needs(const Family *family, const Use *use, const RedisNodes *nodes)
+{
+    return use->families & family->holds ||
+           (use->families == EXPIRING && family->holds == FIELDS && nodes->fields_expire);
 }
 
 static KeyFormat family_format(const Family *family)
@@ -103,23 +126,23 @@ static char *acl_pattern(const Family *family)
 }
 
 /* Redis 7.0 rejects a rule for a command that it lacks. */
-static char *acl_rules(const Config *config, const GArray *families, bool no_touch, bool cluster)
+static char *acl_rules(const Config *config, const GArray *families, const RedisNodes *nodes)
 {
     GString *rules = g_string_new(NULL);
     g_autoptr(GString) commands = g_string_new(" +scan +eval +info");
-    if (no_touch)
+    if (nodes->offers_no_touch)
         g_string_append(commands, " +client|no-touch");
     for (size_t i = 0; i < families->len; i++) {
         const Family *family = &g_array_index(families, Family, i);
         g_autofree char *pattern = acl_pattern(family);
         add_word(rules, "~", pattern);
         for (size_t use = 0; use < G_N_ELEMENTS(USES); use++)
-            if (USES[use].families & family->holds)
+            if (family_needs(family, &USES[use], nodes))
                 add_word(commands, "+", USES[use].command);
         if (family->section->db)
             add_word(commands, "+", "select");
     }
-    if (cluster || (!config->redis.socket && !config->redis.sentinels))
+    if (nodes->cluster_met || (!config->redis.socket && !config->redis.sentinels))
         g_string_append(commands, " +cluster|nodes +asking +readonly");
     if (rules->len)
         g_string_append(rules, commands->str);
@@ -179,8 +202,8 @@ static void probe_family(Probe *probe, const Family *family)
         Bytes name = bytes_of(use->command), argument = bytes_of("0");
         const Bytes direct[] = {name, bytes_in(key), argument, argument};
         const Bytes asked[] = {bytes_of("EVAL"), bytes_of(ASK), bytes_of("1"), bytes_in(key), name,
-                               argument,         argument};
-        if (!(use->families & family->holds))
+                               argument,         argument,      argument,      argument};
+        if (!family_needs(family, use, redis_nodes_of(probe->redis)))
             continue;
         if (use->shape != REPLY_ANY)
             probe_send(probe, use->command, direct, 2 + use->arguments, 1, use->shape);
@@ -200,7 +223,7 @@ bool doctor_redis(Findings *findings, const Config *config)
 {
     const Server *server = &config->redis;
     g_autoptr(GArray) families = families_of(config);
-    g_autofree char *rules = acl_rules(config, families, false, false);
+    g_autofree char *rules = acl_rules(config, families, &(RedisNodes){0});
     if (!*rules || !server_is_named(server))
         return false;
     bool works = true;
@@ -211,9 +234,7 @@ bool doctor_redis(Findings *findings, const Config *config)
         g_autoptr(GString) denied = g_string_new(NULL);
         Probe probe = {.redis = redis, .denied = denied};
         probe_family(&probe, family);
-        const RedisNodes *nodes = redis_nodes_of(redis);
-        g_autofree char *needed =
-            acl_rules(config, families, nodes->offers_no_touch, nodes->cluster_met);
+        g_autofree char *needed = acl_rules(config, families, redis_nodes_of(redis));
         g_autofree char *fix = acl_statement(server->user ? server->user : "default", needed);
         g_free(findings->acl);
         findings->acl = acl_statement(server->user ? server->user : "mutuald", needed);

@@ -143,17 +143,19 @@ static void suspect_copies(Host *host, const Target *table, Pair pair, double se
 {
     Job *job = (Job *)host;
     const Pair ways[] = {pair, pair_reversed(pair)};
-    for (size_t i = 0; !table->remote && pair.member != NO_USER && i < host_targets(host); i++) {
+    bool counts = table->shape == SHAPE_COUNT;
+    for (size_t i = 0; !table->remote && i < host_targets(host); i++) {
         const Target *target = host_target(host, i);
-        bool copy = target->remote && target->shape != SHAPE_COUNT && target->mode != MODE_MIRROR &&
-                    !host->tallies[i].failed && target_relation(target) == target_relation(table) &&
+        bool copy = target->remote && (target->shape == SHAPE_COUNT) == counts &&
+                    target->mode != MODE_MIRROR && !host->tallies[i].failed &&
+                    target_relation(target) == target_relation(table) &&
                     target->meaning.holds == table->meaning.holds;
         for (size_t way = 0; copy && way < (table->shape == SHAPE_UNORDERED ? 2U : 1U); way++)
             engine_add(
                 job->engine,
                 (Suspect[]){suspect_new(target->index, ways[way], clock_monotonic() - seconds)}, 1,
                 NULL);
-        if (target->shape != SHAPE_COUNT || host->endless)
+        if (counts || target->shape != SHAPE_COUNT || host->endless)
             continue;
         WITH_LOCK(&job->mutex);
         *user_mark(&job->touched, pair.owner) = 1;

@@ -196,6 +196,52 @@ static void the_id_may_stand_anywhere_in_a_key(G_GNUC_UNUSED void **state)
             bytes_of(others[i]), scratch, &(Id){0}));
 }
 
+static void a_key_names_a_pair_only_if_it_splits_in_one_way(G_GNUC_UNUSED void **state)
+{
+    static const struct PairKey {
+        const char *pattern;
+        IdKind kind, member_kind;
+        const char *key, *owner, *member;
+    } cases[] = {
+        {"r:{owner}:{member}", ID_INTEGER, ID_INTEGER, "r:7:42", "7", "42"},
+        {"{{member}}/{owner}!", ID_INTEGER, ID_INTEGER, "{7}/42!", "42", "7"},
+        {"{owner}-{member}", ID_INTEGER, ID_INTEGER, "-7--42", "-7", "-42"},
+        {"{owner}:{member}", ID_TEXT, ID_INTEGER, "a:1:2", "a:1", "2"},
+        {"{member}:{owner}", ID_TEXT, ID_INTEGER, "1:2:a", "2:a", "1"},
+        {"{owner}::{member}", ID_TEXT, ID_TEXT, "a:b::c", "a:b", "c"},
+        {"{owner}:{member}", ID_TEXT, ID_TEXT, .key = "a:b:c"},
+        {"{owner}::{member}", ID_TEXT, ID_TEXT, .key = "a:::c"},
+        {"{owner}0{member}", ID_INTEGER, ID_INTEGER, .key = "10203"},
+        {"r:{owner}:{member}", ID_INTEGER, ID_INTEGER, .key = "r:7"},
+        {"r:{owner}:{member}", ID_INTEGER, ID_INTEGER, .key = "r:7:"},
+        {"r:{owner}:{member}", ID_INTEGER, ID_INTEGER, .key = "r:07:42"},
+        {"r:{owner}:{member}", ID_INTEGER, ID_INTEGER, .key = "r:7:42:1"},
+        {"r:{owner}:{member}:", ID_TEXT, ID_TEXT, .key = "r:"},
+    };
+    g_autoptr(GString) first = g_string_new(NULL);
+    g_autoptr(GString) second = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(cases) * 2; i++) {
+        const struct PairKey *each = &cases[i / 2];
+        KeyFormat format = {each->pattern, i % 2 ? FORMAT_JDK : FORMAT_PLAIN, each->kind, true,
+                            each->member_kind};
+        g_autoptr(GString) key = g_string_new_len("\254\355\0\5t\0", i % 2 ? 6 : 0);
+        if (i % 2)
+            g_string_append_c(key, (char)strlen(each->key));
+        g_string_append(key, each->key);
+        Id ends[2];
+        assert_int_equal(
+            key_decode_pair(&format, bytes_in(key), (GString *[]){first, second}, ends),
+            each->owner != NULL);
+        if (!each->owner)
+            continue;
+        assert_int_equal(id_compare(ends[0], id_of(each->kind, each->owner)), 0);
+        assert_int_equal(id_compare(ends[1], id_of(each->member_kind, each->member)), 0);
+        g_autoptr(GString) written = g_string_new(NULL);
+        key_encode_pair(&format, ends[0], ends[1], written);
+        assert_bytes(written, bytes_in(key));
+    }
+}
+
 static void a_glob_takes_the_patterns_own_text_literally(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GString) glob = g_string_new(NULL);
@@ -216,6 +262,7 @@ int main(void)
         cmocka_unit_test(an_id_that_a_format_cannot_hold_is_never_clipped),
         cmocka_unit_test(the_most_particular_format_is_recognised),
         cmocka_unit_test(the_id_may_stand_anywhere_in_a_key),
+        cmocka_unit_test(a_key_names_a_pair_only_if_it_splits_in_one_way),
         cmocka_unit_test(a_glob_takes_the_patterns_own_text_literally),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

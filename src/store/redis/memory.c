@@ -24,7 +24,26 @@ static bool memory_read_policy(RedisMemory *memory, const RedisInfo *info, GErro
     return true;
 }
 
-static bool memory_read(RedisMemory *memory, RedisLink *link, GError **error)
+static int64_t number_after(const char *text, const char *name)
+{
+    const char *at = text ? strstr(text, name) : NULL;
+    return at ? CLAMP(g_ascii_strtoll(at + strlen(name), NULL, 10), 0, INT64_MAX / 64) : 0;
+}
+
+/* A database without keys has no line. */
+static bool memory_read_keys(RedisMemory *memory, RedisLink *link, unsigned db, GError **error)
+{
+    g_autoptr(RedisInfo) info = redis_info_ask(link, "keyspace", error);
+    if (!info)
+        return false;
+    g_autofree char *name = g_strdup_printf("db%u", db);
+    const char *line = g_hash_table_lookup(info->fields, name);
+    memory->keys = number_after(line, "keys=");
+    memory->expiring = number_after(line, "expires=");
+    return true;
+}
+
+static bool memory_read(RedisMemory *memory, RedisLink *link, unsigned db, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     g_autoptr(RedisInfo) info = redis_info_ask(link, "memory", &cause);
@@ -47,16 +66,18 @@ static bool memory_read(RedisMemory *memory, RedisLink *link, GError **error)
     memory->room = memory->limit - (used - MIN(exempt, used));
     g_autoptr(RedisInfo) stats =
         memory_read_policy(memory, info, error) ? redis_info_ask(link, "stats", error) : NULL;
-    return stats && redis_info_number(stats, "evicted_keys", &memory->evicted, error);
+    return stats && redis_info_number(stats, "evicted_keys", &memory->evicted, error) &&
+           (memory->limit == 0 || memory_read_keys(memory, link, db, error));
 }
 
-bool redis_memory_measure(RedisMemory *memory, RedisLink *link, double since, GError **error)
+bool redis_memory_measure(RedisMemory *memory, RedisLink *link, unsigned db, double since,
+                          GError **error)
 {
     /* Each refusal would be an entry in the server's ACL LOG. */
     if (memory->measured_at > 0 && (memory->measured_at >= since || memory->hidden))
         return true;
     RedisMemory fresh = {.measured_at = clock_monotonic()};
-    if (!memory_read(&fresh, link, error))
+    if (!memory_read(&fresh, link, db, error))
         return false;
     *memory = fresh;
     return true;
@@ -79,12 +100,22 @@ bool redis_memory_minds_use(const RedisMemory *memory)
     return memory->limit > 0 && memory->evicts_by_use && memory->room < memory->limit / 4;
 }
 
-bool redis_memory_take(RedisMemory *memory, size_t bytes)
+/* A full table of keys gets another of twice the size beside it, at eight bytes a place. */
+static int64_t table_growth(int64_t keys)
+{
+    return (keys & (keys - 1)) == 0 ? keys * 2 * 8 : 0;
+}
+
+bool redis_memory_take(RedisMemory *memory, size_t bytes, KeyNovelty key)
 {
     if (memory->limit == 0)
         return true;
-    if (memory->room - (int64_t)bytes < MAX(memory->limit / 100, LEAST_RESERVE))
+    int64_t cost = (int64_t)bytes + (key != KEY_EXISTS ? table_growth(memory->keys) : 0) +
+                   (key == KEY_NEW_EXPIRING ? table_growth(memory->expiring) : 0);
+    if (memory->room - cost < MAX(memory->limit / 100, LEAST_RESERVE))
         return false;
-    memory->room -= (int64_t)bytes;
+    memory->room -= cost;
+    memory->keys += key != KEY_EXISTS;
+    memory->expiring += key == KEY_NEW_EXPIRING;
     return true;
 }

@@ -5,7 +5,7 @@
 #define SENTINEL_PORT 26379
 
 typedef struct {
-    bool master, cluster, sentinel, has_no_touch;
+    bool master, cluster, sentinel, has_no_touch, fields_expire;
 } Greeting;
 
 RedisNode *redis_node_new(const char *host, unsigned port)
@@ -118,10 +118,12 @@ static bool link_greet(RedisLink *link, Greeting *greeting, GError **error)
         return false;
     const char *role = hello_field(fields, "role"), *mode = hello_field(fields, "mode");
     const char *version = hello_field(fields, "version");
+    bool valkey = g_str_equal(hello_field(fields, "server"), "valkey");
     *greeting = (Greeting){.master = g_str_equal(role, "master"),
                            .cluster = g_str_equal(mode, "cluster"),
                            .sentinel = g_str_equal(mode, "sentinel"),
-                           .has_no_touch = strverscmp(version, "7.2") >= 0};
+                           .has_no_touch = strverscmp(version, "7.2") >= 0,
+                           .fields_expire = strverscmp(version, valkey ? "9" : "7.4") >= 0};
     if (greeting->sentinel)
         return true;
     if (!g_ascii_isdigit(*version) || !(greeting->master || g_str_equal(role, "replica")) ||
@@ -170,6 +172,7 @@ static RedisLink *node_open(RedisNodes *nodes, const RedisNode *node, Greeting *
     if (!link || !link_greet(link, greeting, error))
         return NULL;
     nodes->offers_no_touch |= greeting->has_no_touch;
+    nodes->fields_expire |= greeting->fields_expire;
     nodes->cluster_met |= greeting->cluster;
     return g_steal_pointer(&link);
 }
@@ -214,7 +217,7 @@ bool redis_nodes_open_replica(RedisNodes *nodes, RedisNode *node, GError **error
 bool redis_nodes_measure(RedisNodes *nodes, RedisNode *node, double since, GError **error)
 {
     RedisLink *link = redis_nodes_link(nodes, node, error);
-    return link && redis_memory_measure(&node->memory, link, since, error);
+    return link && redis_memory_measure(&node->memory, link, nodes->db, since, error);
 }
 
 const char *redis_member_host(const Server *server, const ClusterMember *member)

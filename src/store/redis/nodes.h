@@ -37,6 +37,7 @@ typedef struct RedisNodes {
     RedisNode *first;     /* a master; NULL until discovered */
     RedisNode **owners;   /* by slot, perhaps NULL; NULL itself unless this is a cluster */
     bool offers_no_touch; /* some server that was met has CLIENT NO-TOUCH */
+    bool fields_expire;   /* and lifetimes for the fields of a hash */
     bool cluster_met;     /* some server that was met is part of a cluster */
     uint64_t connections; /* made so far */
 } RedisNodes;

@@ -85,8 +85,13 @@ bool cache_open(Target *target, Db *db, GError **error)
                    (Id){.text = bytes_of(section->field)}, cache->field);
     }
 
+    IdKind kind = cache->single ? ID_INTEGER : members->kind;
+    Bytes value = bytes_of(section->value ? section->value : "1");
+    if (!id_from_bytes(ID_INTEGER, value, &cache->value)) {
+        cache->value = (Id){.text = value};
+        kind = ID_TEXT;
+    }
     /* Until `survey` has seen members, Java's class is guessed from the column. */
-    IdKind kind = counts ? ID_INTEGER : members->kind;
     JavaClass guess = !counts && members->model->greatest <= INT32_MAX ? JAVA_INTEGER : JAVA_LONG;
     cache->member_format =
         (MemberFormat){section->member_format, kind == ID_INTEGER ? guess : JAVA_STRING, kind};

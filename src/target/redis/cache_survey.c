@@ -138,7 +138,7 @@ static bool check_format(Cache *cache, const KeySample *sample, GError **error)
         return fail(error, ERROR_CONFIG, "%s: its %s are %s, not %s; set `member_format = %s`",
                     title, what, FORMAT_NAMES[most], FORMAT_NAMES[format->format],
                     FORMAT_NAMES[most]);
-    if (unknown > 1 && unknown > formats[most])
+    if (unknown > 1 && unknown > formats[most] && !cache->key_format.pairs)
         return fail(error, ERROR_CONFIG,
                     "%s: most of its %s are not %s in any member_format; check `key`", title, what,
                     cache->single ? "numbers" : "ids");
@@ -181,22 +181,58 @@ static bool check_markers(const Cache *cache, Connections *connections, const Ke
     return true;
 }
 
-/* Some applications also cache that there is no such pair. */
-static bool check_no_denials(const Cache *cache, const KeySample *sample, GError **error)
+/* Whether it reads as 0, false or no in any format, unless that is the configured `value`. */
+static bool is_denial(const Cache *cache, Bytes value)
 {
-    const Section *section = cache->target.section;
-    for (const char *const *word = (const char *const[]){"0", "false", "False", "no", NULL}; *word;
-         word++) {
-        g_autoptr(GBytes) value = g_bytes_new_static(*word, strlen(*word));
-        size_t count = GPOINTER_TO_UINT(g_hash_table_lookup(sample->tally, value));
-        if (count >= LEAST_KEYS_FOR_MARKER && count * 10 >= sample->keys->len &&
-            g_strcmp0(section->value, *word) != 0)
-            return fail(error, ERROR_CONFIG,
-                        "%s: %zu of %u sampled keys hold %s, so a key does not mean that there is "
-                        "such a pair; name them in another target's `invalidate` instead",
-                        section->title, count, sample->keys->len, *word);
+    int64_t number;
+    if (count_decode(value, &number, NULL))
+        return number == 0 && g_strcmp0(cache->target.section->value, "0") != 0;
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    MemberFormat format;
+    Id text = {.text = value};
+    if (jdk_is_false(value))
+        return true;
+    if (member_recognise(ID_TEXT, value, &format))
+        member_decode(&format, value, scratch, &text);
+    for (const char *const *word = (const char *const[]){"false", "False", "no", NULL}; *word;
+         word++)
+        if (bytes_equal(text.text, bytes_of(*word)))
+            return !bytes_equal(text.text, cache->value.text);
+    return false;
+}
+
+/* Some applications also cache that there is no such pair. And they must be able to read what is
+ * put in a mirror. */
+static bool check_pair_values(Cache *cache, const KeySample *sample, GError **error)
+{
+    const char *title = cache->target.section->title;
+    size_t denials = 0, objects = 0;
+    GHashTableIter values;
+    void *key, *count;
+    for (g_hash_table_iter_init(&values, sample->tally);
+         g_hash_table_iter_next(&values, &key, &count);) {
+        Bytes value = bytes_from(key);
+        MemberFormat seen;
+        if (is_denial(cache, value))
+            denials += GPOINTER_TO_UINT(count);
+        if (jdk_is_serialised(value) &&
+            !(member_recognise(cache->member_format.kind, value, &seen) &&
+              seen.format == FORMAT_JDK))
+            objects += GPOINTER_TO_UINT(count);
     }
-    return true;
+    if (denials >= LEAST_KEYS_FOR_MARKER && denials * 10 >= sample->keys->len)
+        return fail(error, ERROR_CONFIG,
+                    "%s: %zu of %u sampled keys hold 0, false or no, so a key does not mean that "
+                    "there is such a pair; name them in another target's `invalidate` instead",
+                    title, denials, sample->keys->len);
+    if (cache->target.mode != MODE_MIRROR)
+        return true;
+    if (objects * 2 > sample->keys->len)
+        return fail(error, ERROR_CONFIG,
+                    "%s: its values are Java objects of another class than `value` would have; set "
+                    "`mode = lazy`, which creates no keys",
+                    title);
+    return check_format(cache, sample, error);
 }
 
 static bool check_key_format(const Cache *cache, Connections *connections, GStringChunk *storage,
@@ -265,7 +301,7 @@ bool cache_survey(Target *target, Connections *connections, bool thorough, GErro
             "no sampled key has the field %s; if the application keeps such counts, check `field`",
             target->section->field);
     if (cache->key_format.pairs)
-        return check_no_denials(cache, &sample, error);
+        return check_pair_values(cache, &sample, error);
     return check_format(cache, &sample, error) &&
            (cache->single || check_markers(cache, connections, &sample, error));
 }

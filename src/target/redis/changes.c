@@ -93,10 +93,12 @@ static bool changes_choose(const Cache *cache, Redis *redis, GArray *waiting, GA
             if (change_needs_room(cache, change_at(waiting, end), memory))
                 bytes += change_at(waiting, end)->member.length +
                          change_at(waiting, end)->after.length + MEMBER_OVERHEAD;
-        size_t beside = change_at(waiting, first)->entry->may_create || cache->single
-                            ? key.length + KEY_OVERHEAD
-                            : CONVERSION_OVERHEAD;
-        if (bytes > 0 && !redis_memory_take(memory, bytes + beside)) {
+        const Entry *entry = change_at(waiting, first)->entry;
+        KeyNovelty novelty = !entry->may_create && !cache->single ? KEY_EXISTS
+                             : entry->new_lifetime > 0            ? KEY_NEW_EXPIRING
+                                                                  : KEY_NEW;
+        size_t beside = novelty == KEY_EXISTS ? CONVERSION_OVERHEAD : key.length + KEY_OVERHEAD;
+        if (bytes > 0 && !redis_memory_take(memory, bytes + beside, novelty)) {
             while (first < end)
                 *change_at(waiting, kept++) = *change_at(waiting, first++);
             continue;

@@ -39,6 +39,17 @@ static bool strip(Bytes *bytes, Bytes prefix, Bytes suffix)
     return true;
 }
 
+bool jdk_is_serialised(Bytes bytes)
+{
+    return strip(&bytes, (Bytes)LITERAL(JDK_HEADER), NOTHING);
+}
+
+bool jdk_is_false(Bytes bytes)
+{
+    return strip(&bytes, (Bytes)LITERAL(JDK_HEADER "sr\0\21java.lang.Boolean"),
+                 (Bytes)LITERAL("xp\0"));
+}
+
 /* Whether the id fits a signed integer of `width` bytes. */
 static bool id_fits(Id id, unsigned width)
 {

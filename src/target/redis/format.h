@@ -23,6 +23,10 @@ bool member_decode(const MemberFormat *format, Bytes bytes, GString *scratch, Id
  * that a bare integer is plain rather than fastjson. */
 bool member_recognise(IdKind kind, Bytes bytes, MemberFormat *format);
 
+/* Whether it is any serialised Java object; and Boolean.FALSE. */
+bool jdk_is_serialised(Bytes bytes);
+bool jdk_is_false(Bytes bytes);
+
 typedef struct {
     const char *pattern; /* holds {id} once; other braces, such as a hash tag's, are text */
     Format format;       /* plain or jdk */

@@ -8,8 +8,8 @@
 
 /* ARGV: what it must hold and what it is to hold, each after a letter, or empty for nothing; the
  * lifetime of a key that is created; what to add instead, or empty; how far it may have moved for
- * that; the field, if it is a hash. Adding keeps a field's own lifetime, which setting would not.
- */
+ * that; the field, if it is a hash. Setting a field clears its own lifetime, on servers that have
+ * such. */
 static const char SCRIPT[] = SCRIPT_START
     "local before, after, life, step, slack, field = unpack(ARGV)\n"
     "local function on(plain, hash, ...)\n"
@@ -27,8 +27,12 @@ static const char SCRIPT[] = SCRIPT_START
     "  done = on('DEL', 'HDEL')\n"
     "elseif same then\n"
     "  local creates = try('EXISTS') == 0\n"
+    "  local ends = field and now and try('HPEXPIRETIME', 'FIELDS', 1, field)\n"
+    "  if failure and not failure.err:find('[Uu]nknown') then return {0, 0, failure} end\n"
+    "  failure = nil\n"
     "  if field then done = try('HSET', field, after:sub(2))\n"
     "  else done = try('SET', after:sub(2), 'KEEPTTL') end\n"
+    "  if done and ends and ends[1] > 0 then try('HPEXPIREAT', ends[1], 'FIELDS', 1, field) end\n"
     "  if done and creates and life ~= '0' then try('PEXPIRE', life) end\n"
     "end\n"
     "return {done and 1 or 0, done and 1 or 0, failure}";
@@ -45,6 +49,14 @@ typedef struct {
     GArray *asked;
 } Inquiry;
 
+/* Only a mirror needs the place that it takes. */
+static void take_stranger(Entry *entry, const char *problem)
+{
+    entry->problem = problem;
+    entry->absent = false;
+    entry->exempt = entry->target->mode != MODE_MIRROR;
+}
+
 static void take_value(const Inquiry *inquiry, const Asked *asked, Bytes value)
 {
     Entry *entry = asked->entry;
@@ -55,7 +67,7 @@ static void take_value(const Inquiry *inquiry, const Asked *asked, Bytes value)
     entry->have = counts ? -1 : 1;
     entry->spelt = asked->spelling;
     if (counts && !count_decode(value, &entry->have, NULL))
-        entry->problem = "its value is no whole number";
+        take_stranger(entry, "its value is no whole number");
     g_autoptr(GString) image = g_string_new_len(entry->image.data, (gssize)entry->image.length);
     pack_bytes(image, asked->key);
     pack_bytes(image, value);
@@ -70,9 +82,7 @@ static void inquiry_visit(const RedisValue *value, void *data)
     if (value->type == REDIS_TEXT) {
         take_value(inquiry, asked, value->text);
     } else if (value->type == REDIS_ERROR) {
-        entry->problem = batch_keep(inquiry->batch, value->text).data;
-        entry->absent = false;
-        entry->exempt = entry->target->mode != MODE_MIRROR;
+        take_stranger(entry, batch_keep(inquiry->batch, value->text).data);
     } else if (value->type == REDIS_INTEGER && value->integer != LIFETIME_NO_KEY) {
         entry->lifetime = value->integer < 0 ? 0 : MAX(value->integer, 1);
     }
@@ -94,10 +104,8 @@ static void inquiry_ask(const Inquiry *inquiry, Redis *redis, Entry *entry, Pair
     if (!ids_is_known(ids, spelling.owner) || (pairs && !ids_is_known(ids, spelling.member)))
         return;
     Asked asked = {entry, spelling, cache_key(cache, inquiry->batch, spelling)};
-    if (pairs && !names_one_pair(cache, asked.key)) {
+    if (pairs && !names_one_pair(cache, asked.key))
         entry->problem = "its key could also be that of another pair";
-        return;
-    }
     g_array_append_val(inquiry->asked, asked);
     cache_queue_value(cache, redis, asked.key);
     redis_queue_lifetime(redis, asked.key);
@@ -115,12 +123,11 @@ static bool values_observe(Target *target, Connections *connections, const Batch
     for (size_t i = 0; i < batch->count; i++) {
         Entry *entry = batch->entries[i];
         Pair pair = entry->pair;
+        cache_reset_lifetime(entry);
         entry->have = 0;
         entry->absent = counts;
         entry->problem = NULL;
         entry->image = bytes_of("");
-        entry->lifetime = 0;
-        entry->new_lifetime = (int64_t)(target->section->ttl * 1000);
         entry->spelt = (Pair){ids_best_spelling(ids, pair.owner),
                               counts ? NO_USER : ids_best_spelling(ids, pair.member)};
         for (User owner = pair.owner; owner != NO_USER; owner = ids_next_spelling(ids, owner)) {
@@ -196,18 +203,13 @@ static void changes_add(GArray *changes, Entry *entry, Bytes wanted)
 /* A count keeps the format that it has. */
 static Bytes image_wanted(const Cache *cache, const Batch *batch, Entry *entry)
 {
-    const char *given = cache->target.section->value;
     bool counts = cache->target.shape == SHAPE_COUNT;
     Bytes key = cache_key(cache, batch, entry->spelt), now = value_in(entry->image, key);
     g_autoptr(GString) value = g_string_new(NULL);
     MemberFormat format = cache->member_format;
-    Id content = counts ? id_of_signed(entry->want) : (Id){.text = bytes_of(given ? given : "1")};
+    Id content = counts ? id_of_signed(entry->want) : cache->value;
     if (counts && now.data)
         count_decode(now, &(int64_t){0}, &format);
-    Id number;
-    if (!counts && id_from_bytes(ID_INTEGER, content.text, &number))
-        content = number;
-    format.kind = content.text.data ? ID_TEXT : ID_INTEGER;
     if (!member_encode(&format, content, value))
         entry->problem = "the value does not fit member_format";
     g_autoptr(GString) image = g_string_new(NULL);

@@ -1,0 +1,88 @@
+"""What the tests of Redis counters, pair keys, capped sets and `invalidate` share."""
+
+import random
+import struct
+from collections import Counter
+from contextlib import ExitStack
+from typing import Any, Iterable
+
+from application import App, report_of
+from servers import RedisServer, Row
+
+SCRIPT_CALL = r"\r\nEVAL\r\n"
+NUMBER_CLASS = b"xr\0\x10java.lang.Number\x86\xac\x95\x1d\x0b\x94\xe0\x8b\2\0\0xp"
+
+
+def jdk_string(text: object) -> bytes:
+    return b"\xac\xed\0\5t" + struct.pack(">H", len(str(text))) + str(text).encode()
+
+
+def jdk_long(number: int) -> bytes:
+    return (b"\xac\xed\0\5sr\0\x0ejava.lang.Long\x3b\x8b\xe4\x90\xcc\x8f\x23\xdf\2\0\1J\0\5value" + NUMBER_CLASS
+            + struct.pack(">q", number))
+
+
+def jdk_integer(number: int) -> bytes:
+    return (b"\xac\xed\0\5sr\0\x11java.lang.Integer\x12\xe2\xa0\xa4\xf7\x81\x87\x38\2\0\1I\0\5value" + NUMBER_CLASS
+            + struct.pack(">i", number))
+
+
+class Site:
+    """Rows of (member, owner, time): a fan and an idol in [follow], or a user and a post in [relation likes]."""
+
+    def __init__(self, app: App, relation: bool = False, ids: str = "BIGINT") -> None:
+        self.app = app
+        self.relation = relation
+        app.sql(f"""CREATE TABLE edge (id BIGINT AUTO_INCREMENT PRIMARY KEY, src {ids} NOT NULL, dst {ids} NOT NULL,
+            at INT NOT NULL DEFAULT 0, UNIQUE KEY (src, dst), KEY (dst))""")
+        app.configure({"follow": None})
+        app.configure({"relation likes" if relation else "follow": {"table": "edge", "from": "src", "to": "dst"}})
+
+    def target(self, title: str, **settings: object) -> None:
+        self.app.configure({title: {"of": "likes" if self.relation else None, "holds": "incoming", **settings}})
+
+    def owner(self, owner: object) -> str:
+        """How the command line names it."""
+        return f"dst={owner}" if self.relation else str(owner)
+
+    def add(self, rows: Iterable[Row]) -> None:
+        """Each is (owner, member) or (owner, member, time)."""
+        self.app.sql.many("INSERT INTO edge (dst, src, at) VALUES (%s, %s, %s)", ((*row, 0)[:3] for row in rows))
+
+    def remove(self, owner: object, member: object) -> None:
+        self.app.sql("DELETE FROM edge WHERE dst = %s AND src = %s", owner, member)
+
+    def fill(self, owners: int = 30) -> None:
+        """Owners from 1 on, each with 2 to 9 members, whose ids overlap with theirs."""
+        chance = random.Random(1)
+        self.add((owner, member) for owner in range(1, owners + 1)
+                 for member in chance.sample([n for n in range(1, 41) if n != owner], chance.randint(2, 9)))
+
+    def pairs(self) -> set[Row]:
+        return set(self.app.sql("SELECT dst, src FROM edge"))
+
+    def counts(self) -> Counter[Any]:
+        return Counter(owner for owner, _ in self.pairs())
+
+
+def dump(*servers: RedisServer, db: int = 0) -> dict[bytes, tuple[Any, int]]:
+    """Each key's content, and the whole thousands of seconds that it has left (-1: for ever)."""
+    found = {}
+    for server in servers:
+        with server.connect(db) as client:
+            readers: dict[bytes, Any] = {b"string": client.get, b"hash": client.hgetall, b"set": client.smembers,
+                                         b"zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True))}
+            for key in client.keys():
+                found[key] = readers[client.type(key)](key), client.ttl(key) // 1000
+    return found
+
+
+def undo(app: App, report: Any, outcome: str = "repaired") -> Any:
+    return report_of(app.run("undo", "--json", report["run"]), outcome)
+
+
+def use_least_rights(app: App, cleanup: ExitStack) -> None:
+    """On the shared Redis, where a user that stayed would gather the rights of several tests."""
+    app.use_least_redis_rights(app.cache)
+    cleanup.callback(app.redis.execute_command, "ACL", "DELUSER", "least")
+    app.run("doctor").expect(0)
