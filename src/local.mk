@@ -126,6 +126,7 @@ libmutuald_a_SOURCES = \
 	src/run/run.c src/run/run.h \
 	src/run/scan.c src/run/scan.h \
 	src/run/summary.c src/run/summary.h \
+	src/run/swapped.c src/run/swapped.h \
 	src/run/throttle.c src/run/throttle.h \
 	src/run/undo.c src/run/undo.h \
 	src/run/workers.c src/run/workers.h \

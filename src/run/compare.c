@@ -6,6 +6,29 @@ enum { HELD = FACTS, REPEATED = FACTS * 2, FACT_BITS = FACTS - 1 };
 /* What it costs to look up a pair, and to read a whole row, in entries read from an index. */
 enum { COST_OF_LOOKUP = 12, COST_OF_ROW = 4, MOST_ROWS_OF_CROWDED = 5000 };
 
+static void evidence_add_wrong(Evidence *evidence, Pair entry)
+{
+    if (evidence->wrong < EVIDENCE_SAMPLES)
+        evidence->samples[evidence->wrong] = entry;
+    evidence->wrong++;
+}
+
+void evidence_add(Evidence *sum, const Evidence *part)
+{
+    uint64_t sampled = MIN(part->wrong, EVIDENCE_SAMPLES);
+    for (size_t i = 0; i < sampled; i++)
+        evidence_add_wrong(sum, part->samples[i]);
+    sum->wrong += part->wrong - sampled;
+    sum->right += part->right;
+    sum->checked += part->checked;
+    sum->strangers += part->strangers;
+    sum->owners += part->owners;
+    sum->absent_owners += part->absent_owners;
+    sum->with_us += part->with_us;
+    sum->with_opposite += part->with_opposite;
+    sum->one_way += part->one_way;
+}
+
 void comparison_init(Comparison *comparison, Ids *ids, uint32_t users, double now)
 {
     *comparison = (Comparison){.marks = g_new0(uint8_t, users + 1),
@@ -139,9 +162,12 @@ static void compare_count(Comparison *comparison, const Target *target, const Ex
             evidence->with_opposite += have == opposite;
         }
         if (have < least || have > most) {
+            if (have > 0)
+                evidence_add_wrong(evidence, (Pair){comparison->owner, values.users[i]});
             suspect_add(comparison, target, NO_USER, false, have, CLAMP(have, least, most));
             return;
         }
+        evidence->right += have > 0;
     }
 }
 
@@ -172,8 +198,14 @@ static void held_mark(Comparison *comparison, const Target *target, const Expect
             !target_spares(target, (Pair){comparison->owner, member}))
             g_array_append_val(comparison->wrong, member);
     }
-    for (size_t i = 0; i <= MUTUAL; i++)
+    for (size_t i = 0; i <= MUTUAL; i++) {
         evidence->checked += by_direction[i];
+        evidence->right += by_direction[i];
+    }
+    evidence->right -= comparison->wrong->len;
+    for (size_t i = 0; i < comparison->wrong->len; i++)
+        evidence_add_wrong(evidence,
+                           (Pair){comparison->owner, g_array_index(comparison->wrong, User, i)});
     Holds holds = target->section->holds;
     if (holds == HOLDS_FRIENDS)
         return;

@@ -5,6 +5,8 @@
 #include "graph/adjacency.h"
 #include "target/target.h"
 
+enum { EVIDENCE_SAMPLES = 40 };
+
 /* What a comparison learns about a target besides its differences. */
 typedef struct {
     uint64_t checked, strangers;
@@ -12,7 +14,12 @@ typedef struct {
     /* Where the two directions disagree: how often the target sides with the configured one, and
      * how often with the other; and how often it could have. */
     uint64_t with_us, with_opposite, one_way;
+    /* Of the pairs that it holds, or its counts above 0. */
+    uint64_t right, wrong;
+    Pair samples[EVIDENCE_SAMPLES]; /* the first wrong ones; a count stands for the member */
 } Evidence;
+
+void evidence_add(Evidence *sum, const Evidence *part);
 
 typedef struct {
     uint8_t *marks; /* by user; all 0 between owners */

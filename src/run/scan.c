@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "run/compare.h"
 #include "run/memory.h"
+#include "run/swapped.h"
 
 enum {
     BUCKET_SHIFT = 6, /* passes are cut at multiples of 64 users */
@@ -237,16 +238,8 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, Connections *
     scan->self_follows += comparison.self_follows;
     scan->repeats[0] += comparison.repeats[0];
     scan->repeats[1] += comparison.repeats[1];
-    for (size_t i = scan->first_target; i < scan->views->len; i++) {
-        Evidence *sum = &scan_view(scan, i)->evidence;
-        sum->checked += evidence[i].checked;
-        sum->strangers += evidence[i].strangers;
-        sum->owners += evidence[i].owners;
-        sum->absent_owners += evidence[i].absent_owners;
-        sum->with_us += evidence[i].with_us;
-        sum->with_opposite += evidence[i].with_opposite;
-        sum->one_way += evidence[i].one_way;
-    }
+    for (size_t i = scan->first_target; i < scan->views->len; i++)
+        evidence_add(&scan_view(scan, i)->evidence, &evidence[i]);
     return true;
 }
 
@@ -361,7 +354,7 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
                     "`mode = lazy`",
                     section->title, text_count(evidence->absent_owners).text,
                     text_count(evidence->owners).text);
-    return true;
+    return swapped_check(&job->lead, target, evidence, error);
 }
 
 static bool weigh_repeats(const Scan *scan, GError **error)

@@ -10,7 +10,7 @@ import watches
 from application import counts
 from contents import assert_same_contents, table_contents
 from daemons import run, run_count, samples, serve
-from forum import TARGETS, TRUTH, Forum, undo
+from forum import FOLLOWS, TARGETS, TRUTH, Forum, undo
 from support import wait_until
 from test_doctor import new_account
 from watches import await_right, needs_binlog, watch
@@ -189,6 +189,80 @@ def test_undo_tells_two_relations_over_the_same_pairs_apart(app):
     assert (counts(report, "liker")[2:], counts(report, "starrer")[2:]) == ((1, 0), (0, 1))
     assert [len(app.sql(f"SELECT * FROM {table} WHERE post_id = 7 AND user_id = 7"))
             for table in ("liker", "starrer")] == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["likes", "given", "post_stat", "liker", "notice"])
+@pytest.mark.parametrize("mistake", ["holds", "ends"])
+def test_a_target_that_is_configured_the_wrong_way_round_is_refused(app, name, mistake):
+    target = TARGETS[name]
+    forum = Forum(app, [])
+    forum.sql("UPDATE user SET gone = 0", "UPDATE post SET hidden = 0", "DELETE FROM post_like WHERE user_id = 99",
+              "DELETE FROM post_like WHERE post_id = 99", target.fill)
+    settings = {"table": {"likes": "post", "given": "user"}.get(name, name), **target.settings}
+    if mistake == "holds":
+        settings["holds"] = "outgoing" if settings["holds"] == "incoming" else "incoming"
+    app.configure({f"{target.kind} {name}": settings, "relation likes": {
+        "from_in": None, "to_in": None} if mistake == "holds" else {"from": "post_id", "to": "user_id"}})
+    before = table_contents(app)
+    assert "fits the opposite direction" in app.run("repair").expect(2).err
+    assert_same_contents(table_contents(app), before)
+
+
+def test_targets_that_are_wrong_throughout_are_not_taken_for_swapped_ones(app):
+    forum = Forum(app, ["likes", "liker"])
+    forum.sql("UPDATE post SET likes = likes + 1", "DELETE FROM liker",
+              "INSERT INTO liker SELECT id, 22, NOW() FROM post")
+    app.repair()
+    forum.assert_right()
+
+
+@pytest.mark.parametrize("table, change", [
+    ("post_like", "MODIFY post_id VARCHAR(20)"), ("post", "MODIFY id VARCHAR(20)"), ("comment", "MODIFY post_id TEXT"),
+    ("user", "MODIFY id CHAR(9) CHARACTER SET latin1"), ("post_stat", "MODIFY post_id VARCHAR(20)")])
+@pytest.mark.parametrize("scope", [[], ["--id", "posts=7", "--id", "posts=22", "--user", 7]], ids=["full", "ids"])
+def test_an_entitys_ids_may_be_text_in_one_table_and_numbers_in_the_others(app, table, change, scope):
+    forum = Forum(app, ["likes", "given", "comments", "commenters", "approved", "post_stat", "liker", "notice"])
+    forum.sql("ALTER TABLE comment DROP KEY user_id, DROP KEY post_id")
+    forum.damage()
+    damaged = table_contents(app)
+    before = app.sql.records(f"SHOW COLUMNS FROM {table} LIKE '{change.split()[1]}'")[0]["Type"]
+    forum.sql(f"ALTER TABLE {table} {change}")
+    report = app.repair(*scope)
+    app.check()
+    forum.sql(f"ALTER TABLE {table} MODIFY {change.split()[1]} {before}")
+    forum.assert_right()
+    forum.sql(f"ALTER TABLE {table} {change}")
+    undo(app, report["run"])
+    assert_same_contents(table_contents(app), damaged)
+
+
+def test_one_table_holds_the_likes_of_posts_and_of_comments(app):
+    forum = Forum(app, ["likes"])
+    forum.sql("ALTER TABLE post_like ADD kind CHAR(1) DEFAULT 'p', DROP KEY user_id, ADD KEY (user_id, post_id, kind)")
+    posts = app.sql("SELECT * FROM post")
+    forum.sql("INSERT INTO post_like (user_id, post_id, kind) VALUES (7, 7, 'c'), (8, 7, 'c'), (8, 80, 'c')")
+    app.configure({"relation likes": {"where": "kind = 'p'"},
+                   "relation votes": {**TRUTH["relation likes"], "where": "kind = 'c'", "to_in": "comments"},
+                   "counter votes": {"of": "votes", "holds": "incoming", "column": "replies"}})
+    assert drifted(app.repair("--id", "comments=7")) == drifted(app.repair()) == {"votes"}
+    assert app.sql("SELECT id, replies FROM comment WHERE replies ORDER BY id") == [(7, 2), (80, 1)]
+    assert app.sql("SELECT * FROM post") == posts
+
+
+def test_a_filter_and_rows_count_follows_too(app):
+    forum = Forum(app, ["friend"])
+    forum.sql("CREATE TABLE block SELECT a, b FROM friend WHERE a = 7", "DELETE FROM friend WHERE 7 IN (a, b)")
+    late = "created > '2020-01-08'"
+    app.configure({"exclude block": {"from": "a", "to": "b"},
+                   "counter late": {"holds": "friends", "column": "muted", "filter": late},
+                   "counter fans": {"holds": "incoming", "column": "muting", "count": "rows"}})
+    for scope in ([], [f"--user={n}" for n in range(1, 25)]):
+        forum.sql("UPDATE user SET muted = 50, muting = 50")
+        app.repair(*scope)
+        assert app.sql("SELECT muted, muting FROM user ORDER BY id") == app.sql(f"""SELECT
+            (SELECT COUNT(*) FROM friend WHERE a = user.id AND (SELECT COUNT(*) FROM follow WHERE {late}
+                AND my_user_id IN (a, b) AND follow_user_id IN (a, b)) = 2),
+            (SELECT COUNT(*) FROM {FOLLOWS} f WHERE follow_user_id = user.id) FROM user ORDER BY id""")
 
 
 def test_repeated_pairs_need_a_word_on_what_is_counted(app):

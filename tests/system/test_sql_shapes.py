@@ -165,6 +165,31 @@ def test_an_added_row_gets_its_values_and_a_snowflake_id(app):
     assert app.sql("SELECT name FROM post_meta WHERE post_id = 7") == [("colour",)]
 
 
+def test_a_row_that_cannot_be_added_does_not_stop_the_others(app):
+    forum = Forum(app, ["post_stat"])
+    app.configure({"relation likes": {"to_in": None}})
+    forum.sql("DELETE FROM post_stat", "ALTER TABLE post_stat ADD FOREIGN KEY (post_id) REFERENCES post (id)",
+              "DELETE FROM post_like WHERE post_id = 4")
+    assert counts(app.repair(outcome="incomplete"), "post_stat")[3] == 1  # There is no post 99.
+    forum.assert_right()
+
+
+def test_no_row_is_added_beside_one_that_where_leaves_out(app):
+    forum = Forum(app, ["post_stat"])
+    forum.sql("UPDATE post_stat SET views = 1, likes = 50 WHERE post_id = 7")
+    app.configure({"counter post_stat": {"where": "views = 0"}})
+    app.repair(outcome="clean")
+
+
+def test_no_row_is_added_for_the_rows_that_have_no_owner(app):
+    forum = Forum(app, ["post_stat"], "text", "text")
+    forum.sql("DELETE FROM post_stat", "INSERT INTO comment (post_id) VALUES (''), ('0'), (NULL)")
+    app.configure({"relation comments": {"to_in": None}, "counter post_stat": {"of": "comments", "count": "rows"}})
+    app.repair()
+    assert sorted(app.sql("SELECT post_id, likes FROM post_stat")) == sorted(
+        app.sql("SELECT post_id, COUNT(*) FROM comment WHERE post_id IS NOT NULL GROUP BY post_id"))
+
+
 def test_a_counter_row_that_where_would_not_select_is_never_added(app):
     Forum(app, ["post_meta"]).damage()
     app.configure({"counter post_meta": {"insert": "yes"}})

@@ -1,0 +1,10 @@
+/* Between two entities, a target that was configured the wrong way round takes the ids of users for
+ * those of posts. Its entries are then mostly wrong, and right if their ids change sides. */
+#pragma once
+
+#include "run/compare.h"
+
+/* Fails with ERROR_MISFIT if the evidence shows that. It asks the server only about a target that
+ * is more wrong than right. */
+bool swapped_check(Connections *connections, const Target *target, const Evidence *evidence,
+                   GError **error);
