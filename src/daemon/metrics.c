@@ -112,10 +112,13 @@ static void add_full_run(MetricsText *out, const json_t *report)
     add_each(out, "phase", json_object_get(report, "phases"));
     single(out, "follow_rows", "Follows that the last full run read.",
            json_number_at(report, "follow_rows"));
+    const char *name;
+    json_t *relation, *target;
+    begin(out, "relation_rows", "Rows of a [relation] that the last full run read.");
+    json_object_foreach (json_object_get(report, "relations"), name, relation)
+        add(out, "relation", name, json_number_at(relation, "rows"));
     for (size_t i = 0; i < G_N_ELEMENTS(BY_TARGET); i++) {
         begin(out, BY_TARGET[i].family, BY_TARGET[i].help);
-        const char *name;
-        json_t *target;
         json_object_foreach (json_object_get(report, "targets"), name, target)
             add(out, "target", name,
                 json_number_at(target, BY_TARGET[i].count) +

@@ -190,7 +190,7 @@ static bool reversal_decide(const Undo *undo, Reversal *reversal)
     objection = objection ? objection : objection_to(undo, reversal);
     const char *why = reversal->item.unanswered    ? "it could not be read"
                       : objection == LOCKED_NOW    ? "it is locked; undo again"
-                      : objection == CHANGED_SINCE ? "the pair's rows or follows have changed since"
+                      : objection == CHANGED_SINCE ? "it or the rows behind it have changed since"
                       : has_expired(undo, reversal) && !is_as_before(reversal)
                           ? "its key or row is gone"
                           : NULL;

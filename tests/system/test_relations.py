@@ -364,6 +364,7 @@ def test_the_daemon_takes_an_entitys_id_and_has_metrics_for_each_target(app):
     assert drifted(run(daemon, outcome="repaired")) == {"muted"}
     metrics = samples(daemon.ctl("metrics").expect(0).out)
     assert (metrics['mutuald_fixed{target="muted"}'], metrics['mutuald_checked{target="likes"}']) == (1, 24)
+    assert metrics['mutuald_relation_rows{relation="mutes"}'] == app.sql.value("SELECT COUNT(*) FROM mute")
     assert set(daemon.status()["last_run"]["relations"]) == {"likes", "mutes"}
 
 
