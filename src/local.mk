@@ -91,6 +91,7 @@ libmutuald_a_SOURCES = \
 	src/init/guess.c src/init/guess.h \
 	src/init/hint.c src/init/hint.h \
 	src/init/init.c src/init/init.h \
+	src/init/key_sample.c src/init/key_sample.h \
 	src/init/named_values.c src/init/named_values.h \
 	src/init/offer.c src/init/offer.h \
 	src/init/offer_cache.c \

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "init/hint.h"
-#include "store/mysql/sql.h"
+#include "truth/pair_table.h"
 
 enum {
     OWNERS_A_TABLE = 256,
@@ -16,6 +16,8 @@ enum {
     MOST_BLIND_READS = 1000, /* of columns whose names do not say what they refer to */
     SHORTEST_STEM = 3,
 };
+
+#define UNKNOWN INT64_MIN
 
 /* Names */
 
@@ -52,26 +54,40 @@ static const Column *key_of(const OwnerTable *owners)
     return sample_column(owners->sample, owners->key);
 }
 
+const char *owner_table_name(const OwnerTable *owners)
+{
+    return owners->keys ? owners->keys->family->pattern : owners->sample->table->name;
+}
+
+const char *count_match_name(const CountMatch *match)
+{
+    return match->owners->keys ? count_match_tally(match)->name
+                               : sample_column(match->owners->sample, match->counter)->name;
+}
+
 /* post_id suits post_stats too. */
 static bool name_suits(const Column *end, const OwnerTable *owners)
 {
     g_autofree char *stem = stem_of(end);
-    return (stem && (name_has(owners->sample->table->name, stem) ||
-                     name_has(key_of(owners)->name, stem))) ||
-           (hint_in(end->name, HINT_ACTOR) && (hint_in(owners->sample->table->name, HINT_USER) ||
-                                               hint_in(key_of(owners)->name, HINT_ACTOR)));
+    const char *table = owner_table_name(owners), *key = owners->keys ? "" : key_of(owners)->name;
+    return (stem && (name_has(table, stem) || name_has(key, stem))) ||
+           (hint_in(end->name, HINT_ACTOR) &&
+            (hint_in(table, HINT_USER) || hint_in(key, HINT_ACTOR)));
 }
 
 bool count_match_is_named(const CountMatch *match)
 {
-    const char *counter = sample_column(match->owners->sample, match->counter)->name;
+    const char *place = owner_table_name(match->owners);
+    bool in_redis = match->owners->keys;
+    g_autofree char *counter = g_strjoin(" ", count_match_name(match), in_redis ? place : "", NULL);
+    /* The word for the owner, as post is in post_like, says nothing of what is counted. */
+    const char *owner = in_redis ? sample_column(match->rows, match->own)->name : place;
     g_autofree char *table = g_ascii_strdown(match->rows->table->name, -1);
     g_auto(GStrv) words = g_strsplit(table, "_", -1);
     for (char **word = words; *word; word++) {
         /* The first letters are the same in the plural. */
         g_autofree char *start = g_strndup(*word, SHORTEST_STEM + 1);
-        if (strlen(start) >= SHORTEST_STEM && name_has(counter, start) &&
-            !name_has(match->owners->sample->table->name, start))
+        if (strlen(start) >= SHORTEST_STEM && name_has(counter, start) && !name_has(owner, start))
             return true;
     }
     return false;
@@ -79,8 +95,7 @@ bool count_match_is_named(const CountMatch *match)
 
 bool count_match_has_any_name(const CountMatch *match)
 {
-    return count_match_is_named(match) ||
-           hint_in(sample_column(match->owners->sample, match->counter)->name, HINT_COUNTED) ||
+    return count_match_is_named(match) || hint_in(count_match_name(match), HINT_COUNTED) ||
            name_suits(sample_column(match->rows, match->own), match->owners);
 }
 
@@ -91,6 +106,8 @@ static bool is_thing_id(const Column *column)
 
 bool count_match_is_of_things(const CountMatch *match)
 {
+    if (match->owners->keys)
+        return false;
     const Table *table = match->owners->sample->table;
     const Column *end = sample_column(match->rows, match->own);
     return count_match_has_any_name(match) && !hint_in(table->name, HINT_USER) &&
@@ -114,6 +131,7 @@ static void owner_table_free(void *data)
     g_array_unref(owners->counters);
     g_array_unref(owners->picked);
     g_hash_table_unref(owners->number);
+    g_clear_pointer(&owners->keys, key_sample_free);
     g_free(owners);
 }
 
@@ -140,7 +158,17 @@ static bool may_be_a_counter(const Sample *sample, unsigned place)
 
 static Bytes picked_key(const OwnerTable *owners, size_t row)
 {
-    return column_value(key_of(owners), owners->sample->rows, row, owners->key);
+    return owners->keys ? ((const Person *)owners->keys->study->panel->pdata[row])->spelling
+                        : column_value(key_of(owners), owners->sample->rows, row, owners->key);
+}
+
+/* UNKNOWN where Redis has none. */
+static int64_t owners_count(const OwnerTable *owners, size_t row, unsigned counter)
+{
+    if (!owners->keys)
+        return counter_at(owners->sample, row, counter);
+    const SampleCounts *tally = owners->keys->study->tallies->pdata[counter];
+    return tally->present[row] ? tally->values[row] : UNKNOWN;
 }
 
 /* Owners with great counts would take long to count. */
@@ -150,12 +178,10 @@ static void owners_pick(OwnerTable *owners, size_t row)
     if (!key.data)
         return;
     for (size_t i = 0; i < owners->counters->len; i++) {
-        int64_t value =
-            counter_at(owners->sample, row, g_array_index(owners->counters, unsigned, i));
-        if (value > MOST_LINKS &&
-            hint_in(
-                sample_column(owners->sample, g_array_index(owners->counters, unsigned, i))->name,
-                HINT_COUNTED))
+        CountMatch each = {.owners = owners,
+                           .counter = g_array_index(owners->counters, unsigned, i)};
+        if (owners_count(owners, row, each.counter) > MOST_LINKS &&
+            hint_in(count_match_name(&each), HINT_COUNTED))
             return;
     }
     g_autoptr(GString) text = g_string_new_len(key.data, (gssize)key.length);
@@ -166,11 +192,12 @@ static void owners_pick(OwnerTable *owners, size_t row)
                         GSIZE_TO_POINTER((size_t)owners->picked->len));
 }
 
-static OwnerTable *owner_table_new(const Sample *sample, unsigned key)
+static OwnerTable *owner_table_new(const Sample *sample, KeySample *keys, unsigned key)
 {
     OwnerTable *owners = g_new(OwnerTable, 1);
     *owners =
         (OwnerTable){sample,
+                     keys,
                      key,
                      g_array_new(FALSE, FALSE, sizeof(unsigned)),
                      g_array_new(FALSE, FALSE, sizeof(size_t)),
@@ -178,6 +205,23 @@ static OwnerTable *owner_table_new(const Sample *sample, unsigned key)
                                            bytes_free_string, NULL),
                      INFINITY,
                      -INFINITY};
+    return owners;
+}
+
+static OwnerTable *owners_in_redis(KeySample *keys)
+{
+    OwnerTable *owners = owner_table_new(NULL, keys, 0);
+    for (unsigned i = 0; i < keys->study->tallies->len; i++)
+        if (!((const SampleCounts *)keys->study->tallies->pdata[i])->embedded)
+            g_array_append_val(owners->counters, i);
+    for (size_t i = 0; i < keys->study->panel->len; i++)
+        owners_pick(owners, i);
+    return owners;
+}
+
+static OwnerTable *owners_in_table(const Sample *sample, unsigned key)
+{
+    OwnerTable *owners = owner_table_new(sample, NULL, key);
     for (unsigned place = 0; place < sample->profiles->len; place++)
         if (may_be_a_counter(sample, place))
             g_array_append_val(owners->counters, place);
@@ -203,9 +247,9 @@ static OwnerTable *owner_table_new(const Sample *sample, unsigned key)
 /* Whether the key numbers the table's own rows, where post_stats.post_id refers to another's. */
 static bool lists_an_entity(const OwnerTable *owners)
 {
-    const Column *key = key_of(owners);
-    return key->auto_increment || g_ascii_strcasecmp(key->name, "id") == 0 ||
-           names_table(key, owners->sample->table);
+    const Column *key = owners->keys ? NULL : key_of(owners);
+    return key && (key->auto_increment || g_ascii_strcasecmp(key->name, "id") == 0 ||
+                   names_table(key, owners->sample->table));
 }
 
 /* Counting */
@@ -337,7 +381,7 @@ static Comparison comparison_new(const CountMatch *match, const GArray *groups)
         .groups = groups, .count = picked->len, .values = g_new(int64_t, picked->len + 1)};
     for (size_t i = 0; i < picked->len; i++)
         comparison.values[i] =
-            counter_at(match->owners->sample, g_array_index(picked, size_t, i), match->counter);
+            owners_count(match->owners, g_array_index(picked, size_t, i), match->counter);
     return comparison;
 }
 
@@ -360,7 +404,8 @@ static CountFit fit_one_way(const Comparison *comparison, Filter filter, bool by
     CountFit fit = {.filter = filter, .by_rows = by_rows};
     int64_t first = 0;
     for (size_t i = 0; i < comparison->count; i++) {
-        fit.held += counts[i] != 0 || comparison->values[i] != 0;
+        fit.held +=
+            comparison->values[i] != UNKNOWN && (counts[i] != 0 || comparison->values[i] != 0);
         if (counts[i] == 0 || counts[i] != comparison->values[i])
             continue;
         fit.right++;
@@ -475,6 +520,8 @@ static int other_end_of(const Sample *sample, unsigned own)
 static bool values_suit(const Sample *sample, unsigned end, const OwnerTable *owners)
 {
     const Column *column = sample_column(sample, end);
+    if (owners->keys)
+        return column_id_kind(column) == owners->keys->study->kind;
     if (column->type != key_of(owners)->type)
         return false;
     /* The sample may lack the least and the greatest keys. */
@@ -512,14 +559,16 @@ static bool is_better(const CountMatch *new, const CountMatch *old)
     /* A table of counts may have a row number that equals its owner's id. */
     return balance(new->fit) != balance(old->fit)
                ? balance(new->fit) > balance(old->fit)
-               : key_of(old->owners)->auto_increment && !key_of(new->owners)->auto_increment;
+               : !old->owners->keys && key_of(old->owners)->auto_increment &&
+                     !key_of(new->owners)->auto_increment;
 }
 
 static void matches_add(CountMatches *matches, CountMatch match)
 {
     for (size_t i = 0; i < matches->all->len; i++) {
         CountMatch *known = &g_array_index(matches->all, CountMatch, i);
-        if (known->owners->sample != match.owners->sample || known->counter != match.counter)
+        if (known->owners->sample != match.owners->sample ||
+            known->owners->keys != match.owners->keys || known->counter != match.counter)
             continue;
         CountMatch worse = match;
         if (is_better(&match, known)) {
@@ -549,6 +598,16 @@ static bool try_owners(CountMatches *matches, Db *db, CountMatch match, GError *
     return groups != NULL;
 }
 
+/* Keys such as likes:{id} do not say whose they are. */
+static bool names_any_tally(CountMatch match)
+{
+    for (match.counter = 0; match.counter < match.owners->keys->study->tallies->len;
+         match.counter++)
+        if (count_match_is_named(&match))
+            return true;
+    return false;
+}
+
 static bool try_end(CountMatches *matches, Db *db, const Sample *sample, unsigned end,
                     unsigned *blind_reads, GError **error)
 {
@@ -565,17 +624,35 @@ static bool try_end(CountMatches *matches, Db *db, const Sample *sample, unsigne
                                    sample->table->estimated_rows <= SHORT_SCAN));
     for (size_t i = 0; i < matches->owner_tables->len; i++) {
         const OwnerTable *owners = matches->owner_tables->pdata[i];
-        if (owners->counters->len == 0 || !values_suit(sample, end, owners) ||
-            (!name_suits(column, owners) && (!may_be_any || ++*blind_reads > MOST_BLIND_READS)))
-            continue;
         CountMatch match = {.owners = owners, .rows = sample, .own = end, .other = (unsigned)other};
+        if (owners->counters->len == 0 || !values_suit(sample, end, owners))
+            continue;
+        if (!name_suits(column, owners) &&
+            (owners->keys ? !names_any_tally(match)
+                          : !may_be_any || ++*blind_reads > MOST_BLIND_READS))
+            continue;
         if (!try_owners(matches, db, match, error))
             return false;
     }
     return true;
 }
 
-CountMatches *count_matches_find(Study *study, GError **error)
+static bool add_keys(CountMatches *matches, const Study *study, const GPtrArray *families,
+                     const Server *redis, GError **error)
+{
+    for (size_t i = 0; i < families->len; i++) {
+        const Family *family = families->pdata[i];
+        if (family->type > FAMILY_HASH || family->names_another || family->seen < LEAST_COUNTS)
+            continue;
+        KeySample *keys = key_sample_take(study, family, redis, error);
+        if (!keys)
+            return false;
+        g_ptr_array_add(matches->owner_tables, owners_in_redis(keys));
+    }
+    return true;
+}
+
+CountMatches *count_matches_find(Study *study, const Server *redis, GError **error)
 {
     g_autoptr(CountMatches) matches = g_new(CountMatches, 1);
     *matches = (CountMatches){g_ptr_array_new_with_free_func(owner_table_free),
@@ -589,8 +666,11 @@ CountMatches *count_matches_find(Study *study, GError **error)
         for (unsigned place = 0; place < sample->profiles->len; place++)
             if (column_may_hold_ids(sample_column(sample, place)) &&
                 column_is_unique(sample->table, sample_column(sample, place)))
-                g_ptr_array_add(matches->owner_tables, owner_table_new(sample, place));
+                g_ptr_array_add(matches->owner_tables, owners_in_table(sample, place));
     }
+    if (!add_keys(matches, study, study->families, redis, error) ||
+        !add_keys(matches, study, study->other_families, redis, error))
+        return NULL;
     unsigned blind_reads = 0;
     for (size_t i = 0; i < samples->len; i++) {
         const Sample *sample = samples->pdata[i];
@@ -651,7 +731,7 @@ bool count_matches_show_things(const CountMatches *matches, const LinkTable *rel
             if (match->rows != relation->sample || match->own != relation->ends[end])
                 continue;
             things |= count_match_is_of_things(match) && !(named && picks_a_kind(match));
-            users |= hint_in(match->owners->sample->table->name, HINT_USER);
+            users |= !match->owners->keys && hint_in(owner_table_name(match->owners), HINT_USER);
         }
         if (things && !users)
             return true;

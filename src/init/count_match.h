@@ -1,13 +1,16 @@
 /* Columns that count the rows of another table, such as a post's likes. Each table with a key gives
  * a few hundred owners, the server counts their rows in every column that may refer to them, and
- * the counts are compared with the owners' columns in memory. */
+ * the counts are compared with the owners' columns in memory. A family of Redis keys gives owners
+ * too, whose counts are the keys' numbers or the sizes of their sets. */
 #pragma once
 
-#include "init/study.h"
+#include "init/key_sample.h"
 
-/* A table with a row for each owner, and some of its sampled rows. */
+/* A table with a row for each owner, and some of its sampled rows. Or else `keys`: then its
+ * counters are their tallies, and its rows their panel. */
 typedef struct {
     const Sample *sample;
+    KeySample *keys;
     unsigned key;
     GArray *counters;   /* of unsigned: the places of the columns that may be counts */
     GArray *picked;     /* of size_t: rows of the sample */
@@ -38,7 +41,8 @@ typedef struct {
     GArray *all; /* of CountMatch: the best for each column that has one */
 } CountMatches;
 
-CountMatches *count_matches_find(Study *study, GError **error);
+/* `redis` is optional. */
+CountMatches *count_matches_find(Study *study, const Server *redis, GError **error);
 void count_matches_free(CountMatches *matches);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CountMatches, count_matches_free)
 
@@ -46,6 +50,24 @@ static inline const CountMatch *count_match_at(const CountMatches *matches, size
 {
     return &g_array_index(matches->all, CountMatch, index);
 }
+
+/* NULL unless it is in Redis. */
+static inline const SampleCounts *count_match_tally(const CountMatch *match)
+{
+    const KeySample *keys = match->owners->keys;
+    return keys ? keys->study->tallies->pdata[match->counter] : NULL;
+}
+
+static inline bool count_match_is_of_sets(const CountMatch *match)
+{
+    return match->owners->keys && family_has_sets(match->owners->keys->family);
+}
+
+/* Its column, its field, or its keys' pattern. */
+const char *count_match_name(const CountMatch *match);
+
+/* The table's name, or the keys' pattern. */
+const char *owner_table_name(const OwnerTable *owners);
 
 /* The table that lists what stands at one end of a relation, as far as counters and names show it.
  * It may be NULL. */

@@ -19,11 +19,10 @@ void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand
 /* Whether a repair makes a counter's key or row where there is none. */
 bool creates_counters(const Target *target);
 
-/* What to call one of a target's owners: "user", or else the name of their entity. */
+/* What to call one of a target's owners. */
 static inline const char *owner_noun(const Target *target)
 {
-    const char *name = target_owners(target)->name;
-    return g_str_equal(name, "users") ? "user" : name;
+    return g_str_equal(target_owners(target)->name, "users") ? "user" : "owner";
 }
 
 static inline bool is_of_follows(const Target *target)

@@ -98,17 +98,18 @@ bool init_describe(Draft *draft, bool *found, GError **error)
     if (!db || !limit_statements(db, &config->mysql, error) || !take_samples(study, error))
         return false;
     g_autofree char *shards = shards_set_aside(study);
-    if (!study_gather(study, last->kind == SECTION_REDIS ? &config->redis : NULL, error))
+    const Server *redis = last->kind == SECTION_REDIS ? &config->redis : NULL;
+    if (!study_gather(study, redis, error))
         return false;
 
-    g_autoptr(CountMatches) matches = count_matches_find(study, error);
+    g_autoptr(CountMatches) matches = count_matches_find(study, redis, error);
     if (!matches)
         return false;
     for (size_t i = 0; i < study->relations->len; i++) {
         LinkTable *relation = study->relations->pdata[i];
         relation->of_things = count_matches_show_things(matches, relation);
     }
-    if (!describe_follows(study, shards, last->kind == SECTION_REDIS, found, error))
+    if (!describe_follows(study, shards, redis != NULL, found, error))
         return false;
     propose_relations(study, matches);
     if (!study_check(study, error) || !proof_perform(study, error))

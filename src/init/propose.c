@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "init/hint.h"
+#include "init/offer.h"
 
 /* Owners that must agree, where no name says that a column counts those rows. */
 enum { LEAST_UNNAMED = 12 };
@@ -28,14 +29,19 @@ static CountMatch *match_at(const Proposal *proposal, size_t index)
     return &g_array_index(proposal->matches, CountMatch, index);
 }
 
-static const char *counter_name(const CountMatch *match)
-{
-    return sample_column(match->owners->sample, match->counter)->name;
-}
-
 static bool part_has(const DraftSection *part, const char *option, const char *value)
 {
     return g_strcmp0(part_value(part, option), value) == 0;
+}
+
+static bool has_same_place(const DraftSection *part, const CountMatch *match)
+{
+    const Family *family = match->owners->keys ? match->owners->keys->family : NULL;
+    if (!family)
+        return part_has(part, "table", sample_name(match->owners->sample)) &&
+               part_has(part, "column", count_match_name(match));
+    return part_has(part, "key", family->pattern) &&
+           (family->type != FAMILY_HASH || part_has(part, "field", count_match_name(match)));
 }
 
 /* Whether the sections of the follows say what the counter or the counted table is. */
@@ -43,9 +49,7 @@ static bool is_described(const Draft *draft, const CountMatch *match)
 {
     for (size_t i = 0; i < draft->parts->len; i++) {
         const DraftSection *part = draft->parts->pdata[i];
-        if (part->kind == SECTION_COUNTER &&
-            part_has(part, "table", sample_name(match->owners->sample)) &&
-            part_has(part, "column", counter_name(match)))
+        if (has_same_place(part, match))
             return true;
         if ((part->kind == SECTION_FOLLOW || part->kind == SECTION_TABLE) &&
             part_has(part, "table", sample_name(match->rows)) && !count_match_is_of_things(match))
@@ -165,7 +169,7 @@ static void propose_where(const Proposal *proposal, DraftSection *part)
     g_autofree char *assumed = sample_filter_sql(rows, constant);
     g_autofree char *where = sample_filter_sql(rows, proposal->shared | constant);
     if (proposal->shared)
-        part_say(part, "Its counters count only the rows with %s.", shared);
+        part_say(part, "Its targets take only the rows with %s.", shared);
     if (constant)
         part_say(part, "Every sampled row has %s.", assumed);
     if (proposal->shared || has_status(rows->table))
@@ -194,7 +198,7 @@ static const DraftSection *propose_relation(const Proposal *proposal)
     bool reserved = g_ascii_strcasecmp(rows->table->name, "follow") == 0;
     DraftSection *part =
         draft_add(draft, SECTION_RELATION, reserved ? "other_follows" : rows->table->name);
-    part_say(part, "The truth for the counters that name it in `of`.");
+    part_say(part, "The truth for the targets that name it in `of`.");
     part_set(part, "table", sample_name(rows));
     for (int to = 0; to < 2; to++)
         part_set(part, options[0][to], sample_column(rows, proposal->ends[to].place)->name);
@@ -222,7 +226,9 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
     const Column *kind = mixed_kinds(match);
     Filter constant = constant_statuses(proposal);
     bool named = count_match_is_named(match);
-    if (hint_in(counter_name(match), HINT_BADGE))
+    const char *pattern = match->owners->keys ? owner_table_name(match->owners) : NULL;
+    if (hint_in(count_match_name(match), HINT_BADGE) || hint_in(pattern, HINT_BADGE) ||
+        (!named && hint_in(pattern, HINT_EVENTS)))
         part_doubt(
             part,
             "Is it meant to be that count? Its name is that of a badge, a record or a past value.");
@@ -250,30 +256,69 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
                          "switch it on.");
 }
 
-static void propose_counter(const Proposal *proposal, const DraftSection *relation,
-                            const CountMatch *match)
+static void propose_column(DraftSection *part, const CountMatch *match)
 {
-    Draft *draft = proposal->study->draft;
     const Sample *sample = match->owners->sample;
-    bool incoming = match->own == proposal->ends[1].place;
-    const End *own = &proposal->ends[incoming];
-    g_autofree char *name = g_strjoin(" ", sample->table->name, counter_name(match), NULL);
-    DraftSection *part = draft_add(draft, SECTION_COUNTER, name);
-    part_say(part,
-             "For %.1f%% of %s sampled rows of `%s`, `%s` is the count of their rows in `%s`.",
-             percent(match->fit.right, match->fit.held), text_count(match->fit.held).text,
-             sample->table->name, counter_name(match), match->rows->table->name);
-    part_set(part, "of", relation->name);
-    part_set(part, "holds", incoming ? "incoming" : "outgoing");
     part_set(part, "table", sample_name(sample));
     part_set(part, "owner", sample_column(sample, match->owners->key)->name);
-    part_set(part, "column", counter_name(match));
-    /* The counter of an owner that is not live would be set to 0. */
-    g_autofree char *live =
-        own->filter ? sample_filter_sql(own->entity->sample, own->filter) : NULL;
-    if (live && own->entity->sample == sample)
-        part_set(part, "where", live);
-    if (match->fit.repeats) {
+    part_set(part, "column", count_match_name(match));
+}
+
+/* The proof makes a mirror lazy if many keys are absent. */
+static void propose_keys(DraftSection *part, const CountMatch *match)
+{
+    const Family *family = match->owners->keys->family;
+    part_set(part, "key", family->pattern);
+    offer_key_place(part, family, part_set);
+    if (family->type == FAMILY_HASH)
+        part_set(part, "field", count_match_name(match));
+    offer_ttl(part, family);
+    /* A record that had only this field would pass for a whole one. */
+    part_set(part, "mode", part_value(part, "ttl") || family->has_text ? "lazy" : "mirror");
+    if (family->type == FAMILY_ZSET) {
+        part_say(
+            part,
+            "Only wrong members are removed. To add the missing ones, set `score` and `mode`.");
+        part_set(part, "type", "zset");
+        part_set(part, "mode", "partial");
+    }
+    bool sets = family_has_sets(family);
+    Format format = sets ? family->member_format : count_match_tally(match)->format;
+    if (format != FORMAT_PLAIN)
+        part_set(part, "member_format", FORMAT_NAMES[format]);
+    g_autoptr(GString) keep = g_string_new(NULL);
+    for (size_t i = 0; sets && i < family->markers->len; i++)
+        g_string_append_printf(keep, "%s%s", i ? "," : "", (char *)family->markers->pdata[i]);
+    if (keep->len)
+        part_set(part, "keep", keep->str);
+}
+
+static DraftSection *add_target(Draft *draft, const CountMatch *match)
+{
+    const OwnerTable *owners = match->owners;
+    const char *name = count_match_name(match), *place = owner_table_name(owners);
+    bool whole_key = owners->keys && owners->keys->family->type != FAMILY_HASH;
+    bool sets = count_match_is_of_sets(match);
+    g_autofree char *stem = owners->keys ? family_stem(owners->keys->family) : g_strdup(place);
+    g_autofree char *title = g_strjoin(" ", stem, whole_key ? "" : name, NULL);
+    DraftSection *part = draft_add(draft, sets ? SECTION_CACHE : SECTION_COUNTER, title);
+    g_autofree char *what =
+        whole_key ? g_strdup(sets ? "the size" : "the value") : g_strdup_printf("`%s`", name);
+    part_say(part, "For %.1f%% of %s sampled %s `%s`, %s is the count of their rows in `%s`.",
+             percent(match->fit.right, match->fit.held), text_count(match->fit.held).text,
+             owners->keys ? "keys" : "rows of", place, what, match->rows->table->name);
+    return part;
+}
+
+static void propose_target(const Proposal *proposal, const DraftSection *relation,
+                           const CountMatch *match)
+{
+    bool incoming = match->own == proposal->ends[1].place;
+    DraftSection *part = add_target(proposal->study->draft, match);
+    part_set(part, "of", relation->name);
+    part_set(part, "holds", incoming ? "incoming" : "outgoing");
+    (match->owners->keys ? propose_keys : propose_column)(part, match);
+    if (match->fit.repeats && part->kind == SECTION_COUNTER) {
         part_say(part, match->fit.by_rows ? "Pairs repeat, and each row counts."
                                           : "Pairs repeat, and each counts once.");
         part_set(part, "count", match->fit.by_rows ? "rows" : "pairs");
@@ -282,6 +327,15 @@ static void propose_counter(const Proposal *proposal, const DraftSection *relati
     if (match->fit.filter != proposal->shared)
         part_set(part, "filter", filter);
     doubt_look_alikes(proposal, match, part);
+    const End *own = &proposal->ends[incoming];
+    if (!own->filter)
+        return;
+    /* An owner that is not live has a count of 0. */
+    g_autofree char *live = sample_filter_sql(own->entity->sample, own->filter);
+    if (own->entity->sample == match->owners->sample)
+        part_set(part, "where", live);
+    else
+        part_doubt(part, "Should it hold nothing for the owners that lack %s?", live);
 }
 
 static void propose(Proposal *proposal)
@@ -293,12 +347,9 @@ static void propose(Proposal *proposal)
     proposal->ends[!swap].place = right;
     for (int to = 0; to < 2; to++)
         choose_entity(proposal, &proposal->ends[to]);
-    proposal->shared = first->fit.filter;
-    for (size_t i = 0; i < proposal->matches->len; i++)
-        proposal->shared &= match_at(proposal, i)->fit.filter;
     const DraftSection *relation = propose_relation(proposal);
     for (size_t i = 0; i < proposal->matches->len; i++)
-        propose_counter(proposal, relation, match_at(proposal, i));
+        propose_target(proposal, relation, match_at(proposal, i));
 }
 
 void propose_relations(Study *study, const CountMatches *matches)
@@ -312,13 +363,23 @@ void propose_relations(Study *study, const CountMatches *matches)
             continue;
         const CountMatch *first = count_match_at(matches, i);
         g_autoptr(GArray) own = g_array_new(FALSE, FALSE, sizeof(CountMatch));
+        Filter shared = first->fit.filter;
+        bool fixed = false;
         for (size_t j = i; j < count; j++) {
-            if (!done[j] && has_same_relation(first, count_match_at(matches, j))) {
-                done[j] = true;
-                g_array_append_vals(own, count_match_at(matches, j), 1);
-            }
+            const CountMatch *match = count_match_at(matches, j);
+            /* A cache has no `filter`, so the relation's `where` must be just its own. */
+            bool sets = count_match_is_of_sets(match);
+            Filter common = shared & match->fit.filter;
+            if (done[j] || !has_same_relation(first, match) || (fixed && common != shared) ||
+                (sets && common != match->fit.filter))
+                continue;
+            shared = common;
+            fixed |= sets;
+            done[j] = true;
+            g_array_append_vals(own, match, 1);
         }
-        propose(&(Proposal){.study = study, .all = matches, .rows = first->rows, .matches = own});
+        propose(&(Proposal){
+            .study = study, .all = matches, .rows = first->rows, .matches = own, .shared = shared});
     }
 }
 

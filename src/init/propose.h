@@ -1,4 +1,4 @@
-/* The sections for relations other than the follows: [relation], [entity] and their counters. */
+/* The sections for relations other than the follows: [relation], [entity] and their targets. */
 #pragma once
 
 #include "init/count_match.h"

@@ -100,3 +100,39 @@ def test_a_badge_stays_off_and_so_does_its_relation(world, column, reset, words)
     owners(world, "post", POSTS, **{column: [post for _, post in likes if post > reset]})
     assert set(world.init(code=1)) == {"mysql", "redis"}
     assert words in world.prose and ";[relation post_like]" in world.text
+
+
+@pytest.mark.parametrize("ttl", [None, 3600])
+def test_sets_and_counters_of_likes_in_redis_are_healed_and_a_badge_is_not(world, ttl):
+    likes = likes_of(world)
+    counts = Counter(post for _, post in likes)
+    world.pairs("post_like", likes, ("user_id", "post_id"))
+    owners(world, "post", POSTS, views=[])
+    redis = world.app.redis
+    world.sets("likers:{}".format, [(post, user) for user, post in likes] + [(post, -1) for post in counts], ttl=ttl)
+    for post, count in counts.items():
+        redis.set(f"like_count:{post}", count, ex=ttl)
+        redis.hset(f"post:{post}", mapping={"title": "A post", "likes": count, "unread_likes": count})
+    user, post = likes[0]
+    redis.srem(f"likers:{post}", user)
+    redis.incr(f"like_count:{post}")
+    for field in ("likes", "unread_likes"):
+        redis.hincrby(f"post:{post}", field)
+
+    found = world.init()
+    mode = "lazy" if ttl else "mirror"
+    assert {name: found[name]["mode"] for name in world.targets} == {
+        "cache likers": mode, "counter like_count": mode, "counter post_likes": "lazy"}
+    world.repair()
+    assert {int(member) for member in redis.smembers(f"likers:{post}")} == {-1} | {a for a, b in likes if b == post}
+    values = [redis.get(f"like_count:{post}"), *redis.hmget(f"post:{post}", "likes", "unread_likes")]
+    assert [int(value) - counts[post] for value in values] == [0, 0, 1]
+
+
+def test_sets_of_the_same_sizes_with_other_members_stay_off(world):
+    likes = likes_of(world)
+    world.pairs("post_like", likes, ("user_id", "post_id"))
+    owners(world, "post", POSTS, like_count=[post for _, post in likes])
+    world.sets("likes:{}".format, [(post, number) for number, (_, post) in enumerate(likes, 1)])
+    assert_found_and_healed(world, "post.like_count")
+    assert ";[cache likes]" in world.text
