@@ -70,10 +70,11 @@ def dump(*servers: RedisServer, db: int = 0) -> dict[bytes, tuple[Any, int]]:
     found = {}
     for server in servers:
         with server.connect(db) as client:
-            readers: dict[bytes, Any] = {b"string": client.get, b"hash": client.hgetall, b"set": client.smembers,
-                                         b"zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True))}
-            for key in client.keys():
-                found[key] = readers[client.type(key)](key), client.ttl(key) // 1000
+            readers: dict[str, Any] = {"string": client.get, "hash": client.hgetall, "set": client.smembers,
+                                       "zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True))}
+            for kind, read in readers.items():
+                for key in client.scan_iter(count=1000, _type=kind):
+                    found[key] = read(key), client.ttl(key) // 1000
     return found
 
 

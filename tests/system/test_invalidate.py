@@ -103,7 +103,8 @@ def test_several_patterns_as_jdk_keys_in_another_database(app, cleanup):
 def test_a_pair_names_its_owner_and_member(new_app, target, gone):
     app = new_app()
     app.add_follows([(1, 2), (2, 1), (3, 1)])
-    app.configure({title: {**settings, "invalidate": "p:{owner}:{member}, u:{id}"} for title, settings in target.items()})
+    for title, settings in target.items():
+        app.configure({title: {**settings, "invalidate": "p:{owner}:{member}, u:{id}"}})
     pages = {f"p:{a}:{b}" for a in (1, 2, 3) for b in (1, 2, 3)} | {"u:1", "u:2", "u:3"}
     app.redis.mset(dict.fromkeys(pages, 1))
     app.repair("--force")

@@ -330,26 +330,49 @@ def traffic(app, redis_first):
         worker.join()
 
 
-@pytest.mark.parametrize("relation, redis_first", [(False, False), (True, True)],
-                         ids=["follow", "relation, Redis first"])
-def test_at_the_default_wait_only_drift_is_written_beside_traffic(app, redis_relay, relation, redis_first):
+def every_shape(app, relation):
+    """All right, at the default wait. Owner 2 is quiet, and has the members 101 to 108."""
     site = capped(app, relation, invalidate="page:{id}")
     site.add((2, 100 + at, at) for at in range(1, 9))
     site.target("counter count", key="n:{id}", field="fans", mode="mirror")
     site.target("cache liked", type="key", key="r:{member}:{owner}", mode="mirror")
     app.repair("--force")
     app.configure({"repair": {"settle": None}})
-    app.redis.hincrby("n:2", "fans", 7)
-    app.redis.delete("r:101:2")
-    hold(app, 2, [101])
     app.redis.mset({"page:1": "html", "page:2": "html"})
-    redis_relay.requests.clear()
-    with traffic(app, redis_first):
-        report = report_of(app.run("repair", "--json"), "repaired", "incomplete")
-    assert [counts(report, name) for name in ("count", "liked", "fans")] == [(0, 1, 1, 0), (1, 0, 1, 0), (0, 1, 1, 0)]
-    assert "".join(redis_relay.seen(SCRIPT_CALL)).count("\r\nEVAL\r\n") == 3
+    return site
+
+
+def assert_only_owner_2_was_written(site, redis_relay, writes):
+    app = site.app
+    assert "".join(redis_relay.seen(SCRIPT_CALL)).count("\r\nEVAL\r\n") == writes
     assert app.redis.keys("page:*") == [b"page:1"]
     assert_keys_right(site)
     for owner, count in site.counts().items():
         assert int(app.redis.hget(f"n:{owner}", "fans")) == count
         assert_newest(app, owner)
+
+
+@pytest.mark.parametrize("relation, redis_first", [(False, False), (True, True)],
+                         ids=["follow", "relation, Redis first"])
+def test_at_the_default_wait_only_drift_is_written_beside_traffic(app, redis_relay, relation, redis_first):
+    site = every_shape(app, relation)
+    app.redis.hincrby("n:2", "fans", 7)
+    app.redis.delete("r:101:2")
+    hold(app, 2, [101])
+    redis_relay.requests.clear()
+    with traffic(app, redis_first):
+        report = report_of(app.run("repair", "--json"), "repaired", "incomplete")
+    assert [counts(report, name) for name in ("count", "liked", "fans")] == [(0, 1, 1, 0), (1, 0, 1, 0), (0, 1, 1, 0)]
+    assert_only_owner_2_was_written(site, redis_relay, 3)
+
+
+@needs_binlog
+def test_at_the_default_wait_the_watch_writes_only_what_was_lost(app, redis_relay):
+    site = every_shape(app, relation=True)
+    redis_relay.requests.clear()
+    watch(app)
+    with traffic(app, redis_first=True):
+        site.add([(2, 109, 9)])
+        wait_until(lambda: held(app, 2) == [105, 106, 107, 108, 109] and app.redis.hget("n:2", "fans") == b"9"
+                   and app.redis.exists("r:109:2"), "the watch to heal")
+    assert_only_owner_2_was_written(site, redis_relay, 4)
