@@ -127,6 +127,10 @@ class App:
         """The report of a repair, which must have this outcome and its exit status."""
         return report_of(self.run("repair", "--json", *arguments), outcome)
 
+    def undo(self, run: int = 1, outcome: str = "repaired") -> Any:
+        """Like `repair`, for `mutuald undo`."""
+        return report_of(self.run("undo", "--json", run), outcome)
+
     def init(self, redis_socket: Optional[Path] = None) -> Result:
         """Run `mutuald init` on the application's database and Redis."""
         return mutuald("init", "--database", self.database, "--socket", self.mysql.socket, "--user", "root",

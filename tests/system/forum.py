@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Mapping
 
-from application import App, assert_same_pairs, random_follows, report_of
+from application import App, assert_same_pairs, random_follows
 from contents import Contents, assert_same_contents, table_contents
 
 USERS = POSTS = 24
@@ -226,13 +226,9 @@ class Forum:
 
     def assert_undone_and_redone(self, report: Any, damaged: Contents) -> None:
         """A counter's row that is added once more gets a new row id, so the redo is judged by the oracle."""
-        undone = undo(self.app, report["run"])
+        undone = self.app.undo(report["run"])
         assert_same_contents(table_contents(self.app), damaged)
-        redone = undo(self.app, undone["run"])
+        redone = self.app.undo(undone["run"])
         self.assert_right()
-        undo(self.app, redone["run"])
+        self.app.undo(redone["run"])
         assert_same_contents(table_contents(self.app), damaged)
-
-
-def undo(app: App, run: int, outcome: str = "repaired") -> Any:
-    return report_of(app.run("undo", "--json", run), outcome)

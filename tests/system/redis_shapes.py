@@ -1,30 +1,14 @@
 """What the tests of Redis counters, pair keys, capped sets and `invalidate` share."""
 
 import random
-import struct
 from collections import Counter
 from contextlib import ExitStack
 from typing import Any, Iterable
 
-from application import App, report_of
+from application import App
 from servers import RedisServer, Row
 
 SCRIPT_CALL = r"\r\nEVAL\r\n"
-NUMBER_CLASS = b"xr\0\x10java.lang.Number\x86\xac\x95\x1d\x0b\x94\xe0\x8b\2\0\0xp"
-
-
-def jdk_string(text: object) -> bytes:
-    return b"\xac\xed\0\5t" + struct.pack(">H", len(str(text))) + str(text).encode()
-
-
-def jdk_long(number: int) -> bytes:
-    return (b"\xac\xed\0\5sr\0\x0ejava.lang.Long\x3b\x8b\xe4\x90\xcc\x8f\x23\xdf\2\0\1J\0\5value" + NUMBER_CLASS
-            + struct.pack(">q", number))
-
-
-def jdk_integer(number: int) -> bytes:
-    return (b"\xac\xed\0\5sr\0\x11java.lang.Integer\x12\xe2\xa0\xa4\xf7\x81\x87\x38\2\0\1I\0\5value" + NUMBER_CLASS
-            + struct.pack(">i", number))
 
 
 class Site:
@@ -76,10 +60,6 @@ def dump(*servers: RedisServer, db: int = 0) -> dict[bytes, tuple[Any, int]]:
                 for key in client.scan_iter(count=1000, _type=kind):
                     found[key] = read(key), client.ttl(key) // 1000
     return found
-
-
-def undo(app: App, report: Any, outcome: str = "repaired") -> Any:
-    return report_of(app.run("undo", "--json", report["run"]), outcome)
 
 
 def use_least_rights(app: App, cleanup: ExitStack) -> None:

@@ -128,13 +128,21 @@ def jdk_string(id: Id) -> bytes:
     return bytes.fromhex("aced000574") + struct.pack(">H", len(plain(id))) + plain(id)
 
 
+def jdk_long(number: int) -> bytes:
+    return bytes.fromhex(_JDK_LONG) + struct.pack(">q", number)
+
+
+def jdk_integer(number: int) -> bytes:
+    return bytes.fromhex(_JDK_INTEGER) + struct.pack(">i", number)
+
+
 ENCODINGS: dict[str, Callable[[Any], bytes]] = {
     "plain": plain,
     "quoted": lambda id: json.dumps(str(id), ensure_ascii=False).encode(),
     "jackson": lambda id: b'["java.lang.Long",%d]' % id,
     "fastjson": lambda id: b"%dL" % id if -2**31 <= id < 2**31 else b"%d" % id,
-    "jdk": lambda id: bytes.fromhex(_JDK_LONG) + struct.pack(">q", id),
-    "jdk integer": lambda id: bytes.fromhex(_JDK_INTEGER) + struct.pack(">i", id),
+    "jdk": jdk_long,
+    "jdk integer": jdk_integer,
     "jdk string": jdk_string,
 }
 

@@ -6,7 +6,8 @@ import pytest
 
 from application import report_of
 from daemons import serve
-from redis_shapes import Site, jdk_string, undo, use_least_rights
+from redis_shapes import Site, use_least_rights
+from shapes import jdk_string
 from support import PATIENCE, wait_until
 from watches import needs_binlog, shared_server, watch
 
@@ -58,7 +59,7 @@ def test_only_a_change_deletes_and_only_its_owners_pages_with_the_least_rights(a
     cache_pages(app)
     app.repair(outcome="clean")
     assert deleted(app) == []
-    undo(app, report)
+    app.undo(report["run"])
     assert deleted(app) == [1, 2]
 
 

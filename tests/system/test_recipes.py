@@ -4,13 +4,13 @@ What is right is worked out here, in Python, from the pairs that were stored."""
 
 import random
 import re
-import struct
 from collections import Counter
 from datetime import datetime, timedelta
 
 import pytest
 
 from application import assert_same_pairs, random_follows
+from shapes import jdk_long, jdk_string
 from support import ROOT
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
@@ -530,21 +530,12 @@ def databases(t):
     t.repair_and_undo()
 
 
-def java_string(text):
-    return b"\xac\xed\x00\x05t" + struct.pack(">H", len(text)) + text.encode()
-
-
-def java_long(number):
-    return (b"\xac\xed\x00\x05sr\x00\x0ejava.lang.Long;\x8b\xe4\x90\xcc\x8f#\xdf\x02\x00\x01J\x00\x05value"
-            b"xr\x00\x10java.lang.Number\x86\xac\x95\x1d\x0b\x94\xe0\x8b\x02\x00\x00xp" + struct.pack(">q", number))
-
-
 @trial("Values written by Java")
 def java(t):
     t.follow_table()
     stored = damaged(FRIENDS)
     for owner, member in stored:
-        t.redis.sadd(java_string(f"friend:{owner}"), java_long(member))
+        t.redis.sadd(jdk_string(f"friend:{owner}"), jdk_long(member))
     t.expect("sets", lambda: [(key, member) for key in t.redis.keys() for member in t.redis.smembers(key)],
-             [(java_string(f"friend:{a}"), java_long(b)) for a, b in FRIENDS if a in dict(stored)])
+             [(jdk_string(f"friend:{a}"), jdk_long(b)) for a, b in FRIENDS if a in dict(stored)])
     t.repair_and_undo()

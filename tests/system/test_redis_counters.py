@@ -9,7 +9,8 @@ import pytest
 from redis import ResponseError
 
 from application import counts, report_of
-from redis_shapes import SCRIPT_CALL, Site, dump, jdk_integer, jdk_long, jdk_string, undo, use_least_rights
+from redis_shapes import SCRIPT_CALL, Site, dump, use_least_rights
+from shapes import jdk_integer, jdk_long, jdk_string
 from topologies import RedisCluster, ask
 from watches import await_right, needs_binlog, shared_server, watch
 
@@ -75,7 +76,7 @@ def test_repair_and_undo_change_nothing_but_the_count_with_the_least_rights(app,
     del right[b"n:4"]
     assert dump(app.cache) == right | ({b"n:4": ({b"fans": count} if field else count, 7)} if created else {})
     app.check()
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(app.cache) == damaged
 
 
@@ -110,7 +111,7 @@ def test_each_format_is_written_as_the_application_does(app, field, name, spell)
     report = app.repair()
     site.assert_right(but=[2])
     assert site.get(2) == b"%d" % site.counts()[2] and app.redis.ttl("n:1") > 5000
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(app.cache) == damaged
 
 
@@ -133,7 +134,7 @@ def test_a_count_that_is_far_off_is_repaired_and_comes_back(app, field, value):
     site.put(1, value)
     report = app.repair()
     site.assert_right()
-    undo(app, report)
+    app.undo(report["run"])
     assert site.get(1) == b"%d" % value
 
 
@@ -176,7 +177,7 @@ def test_several_counters_share_a_hash(app):
         b"u:1": ({b"followers": b"2", b"following": b"3", b"friends": b"1", b"name": b"ann"}, 5),
         b"u:2": ({b"followers": b"1", b"following": b"1", b"friends": b"1"}, 7),
         b"u:3": ({b"following": b"1"}, 7), b"u:4": ({b"followers": b"1"}, 7), b"u:5": ({b"followers": b"1"}, 7)}
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(app.cache) == damaged
 
 
@@ -192,7 +193,7 @@ def test_a_field_keeps_its_own_lifetime(app, cleanup, name, spell):
     use_least_rights(app, cleanup)
     report = app.repair()
     site.assert_right()
-    undo(app, report)
+    app.undo(report["run"])
     assert app.redis.execute_command("HTTL", "n:1", "FIELDS", 1, "fans")[0] > 5000
 
 
@@ -243,7 +244,7 @@ def test_undo_skips_a_count_that_has_moved_or_expired(app):
     site.add([(1, 99)])
     site.step(1, 1)
     app.redis.delete("n:2")
-    assert counts(undo(app, report, "incomplete"), "fans")[2:] == (1, 2)
+    assert counts(app.undo(report["run"], "incomplete"), "fans")[2:] == (1, 2)
     site.assert_right(but=[2, 3])
     assert (site.get(2), site.get(3)) == (None, b"50")
 
@@ -289,7 +290,7 @@ def test_text_ids_leave_the_keys_of_other_families_alone(app, relation):
     damaged = dump(app.cache)
     report = app.repair("--force")
     assert dump(app.cache) == damaged | {b"n:ann": (b"2", -1), b"n:a:b *": (b"1", -1), "n:Zoë".encode(): (b"1", -1)}
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(app.cache) == damaged
 
 
@@ -350,7 +351,7 @@ def test_a_cluster(app, cleanup):
     report = app.repair("--force")
     assert dump(*cluster.nodes) == {b"l:{%d}:%d" % pair: (b"1", -1) for pair in site.pairs()} | {
         b"n:%d" % owner: ({b"fans": b"%d" % count}, -1) for owner, count in site.counts().items()}
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(*cluster.nodes) == damaged
 
 

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 import pytest
 
 from application import counts, report_of
-from redis_shapes import SCRIPT_CALL, Site, dump, jdk_integer, jdk_long, jdk_string, undo, use_least_rights
+from redis_shapes import SCRIPT_CALL, Site, dump, use_least_rights
+from shapes import jdk_integer, jdk_long, jdk_string
 from support import wait_until
 from watches import await_right, needs_binlog, shared_server, watch
 
@@ -58,7 +59,7 @@ def test_pair_keys_are_repaired_and_come_back_whole_with_the_least_rights(app, c
     assert counts(report, "liked")[:2] == (mode == "mirror", 2)
     assert dump(app.cache) == right | ({lost: (b"yes", 7)} if mode == "mirror" else {})
     app.check()
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(app.cache) == damaged
 
 
@@ -189,7 +190,7 @@ def test_an_inflated_set_is_cut_to_the_newest_with_the_least_rights(app, cleanup
     assert counts(report, "fans")[:2] == (mode != "partial", 4)
     assert dump(app.cache) == {b"z:1": ({b"%d" % member: member - 100 for member in [-1, *after]}, 5)}
     app.check()
-    undo(app, report)
+    app.undo(report["run"])
     assert dump(app.cache) == damaged
 
 

@@ -10,7 +10,7 @@ import watches
 from application import counts
 from contents import assert_same_contents, table_contents
 from daemons import run, run_count, samples, serve
-from forum import FOLLOWS, TARGETS, TRUTH, Forum, undo
+from forum import FOLLOWS, TARGETS, TRUTH, Forum
 from support import wait_until
 from test_doctor import new_account
 from watches import await_right, needs_binlog, watch
@@ -185,7 +185,7 @@ def test_undo_tells_two_relations_over_the_same_pairs_apart(app):
                    "table starrer": {**TARGETS["liker"].settings, "of": "stars"}})
     number = app.repair()["run"]
     forum.sql("UPDATE star SET id = 5000 WHERE post_id = 7 AND user_id = 7")  # Withdrawn, and given again.
-    report = undo(app, number, "incomplete")
+    report = app.undo(number, "incomplete")
     assert (counts(report, "liker")[2:], counts(report, "starrer")[2:]) == ((1, 0), (0, 1))
     assert [len(app.sql(f"SELECT * FROM {table} WHERE post_id = 7 AND user_id = 7"))
             for table in ("liker", "starrer")] == [0, 1]
@@ -232,7 +232,7 @@ def test_an_entitys_ids_may_be_text_in_one_table_and_numbers_in_the_others(app, 
     forum.sql(f"ALTER TABLE {table} MODIFY {change.split()[1]} {before}")
     forum.assert_right()
     forum.sql(f"ALTER TABLE {table} {change}")
-    undo(app, report["run"])
+    app.undo(report["run"])
     assert_same_contents(table_contents(app), damaged)
 
 
@@ -287,7 +287,7 @@ def test_the_grants_that_doctor_prints_are_enough(app, cleanup, names):
     damaged = table_contents(app)
     subjects = [word for name in names for word in ("--id", forum.typed(TARGETS[name].subject))]
     app.run("explain", subjects[1]).expect(0)
-    undo(app, app.repair(*subjects)["run"])
+    app.undo(app.repair(*subjects)["run"])
     assert_same_contents(table_contents(app), damaged)
     app.repair()
     forum.assert_right()
@@ -351,7 +351,7 @@ def test_a_state_of_an_earlier_format_shows_its_ids_and_undoes(app, users, forma
     with closing(sqlite3.connect(app.state_dir / "state.db")) as db:
         db.executescript(TO_FORMAT_2.format(kind=2 if users == "binary" else 0) + (TO_FORMAT_1 if format == 1 else ""))
     assert app.run("history", 1).expect(0).out == listing
-    undo(app, 1)
+    app.undo(1)
     assert_same_contents(table_contents(app), damaged)
     assert f"friend\tremove\t{forum.typed('U7')}\t" in app.run("history", 2).expect(0).out
 

@@ -4,7 +4,7 @@ import pytest
 
 from application import counts
 from contents import assert_same_contents, table_contents
-from forum import TARGETS, Forum, undo
+from forum import TARGETS, Forum
 
 STAT_INSERT = r"INSERT INTO \S*post_stat"
 UPSERT = "INSERT INTO post_stat (post_id, likes) VALUES (7, 1) ON DUPLICATE KEY UPDATE likes = likes + 1"
@@ -86,7 +86,7 @@ def test_two_counters_share_the_row_that_one_of_them_adds(app):
     forum.assert_right()
     assert app.sql("SELECT post_id, views FROM post_stat WHERE views ORDER BY 1") == app.sql(
         "SELECT post_id, COUNT(*) FROM comment WHERE post_id <> 4 GROUP BY 1 ORDER BY 1")
-    undo(app, number)
+    app.undo(number)
     assert app.sql("SELECT * FROM post_stat WHERE likes OR views") == []
 
 
@@ -133,7 +133,7 @@ def test_undo_keeps_an_added_row_that_the_application_has_used_since(app, column
     number = app.repair()["run"]
     forum.sql(f"UPDATE post_stat SET {use} WHERE post_id = 7")
     used = app.sql.value("SELECT views FROM post_stat WHERE post_id = 7")
-    undo(app, number)
+    app.undo(number)
     assert app.sql("SELECT post_id, likes, views FROM post_stat WHERE post_id IN (7, 8)") == [(7, 0, used)]
 
 
@@ -145,7 +145,7 @@ def test_undo_of_an_added_row_cascades_nowhere_and_spares_a_count_that_has_moved
                  FOREIGN KEY (post_id) REFERENCES post_stat (post_id) ON DELETE CASCADE)""",
               "INSERT INTO child VALUES (8)", LIKE, UPSERT)
     likes = app.sql.value("SELECT likes FROM post_stat WHERE post_id = 7")
-    undo(app, number, "incomplete")
+    app.undo(number, "incomplete")
     assert app.sql("SELECT likes FROM post_stat WHERE post_id IN (7, 8) ORDER BY post_id") == [(likes,), (0,)]
     assert app.sql("SELECT * FROM child") == [(8,)]
 
@@ -161,7 +161,7 @@ def test_an_added_row_gets_its_values_and_a_snowflake_id(app):
     number = app.repair()["run"]
     forum.assert_right()
     assert app.sql("SELECT label, id >> 12 & 1023 FROM post_meta WHERE label IS NOT NULL") == [("p7", 5)]
-    undo(app, number)
+    app.undo(number)
     assert app.sql("SELECT name FROM post_meta WHERE post_id = 7") == [("colour",)]
 
 
@@ -216,7 +216,7 @@ def test_a_partial_table_can_retire_its_rows(app):
     damaged = table_contents(app)
     number = app.repair()["run"]
     assert app.sql("SELECT id FROM notice WHERE deleted ORDER BY id") == [(9000,), (9001,), (9002,)]
-    undo(app, number)
+    app.undo(number)
     assert_same_contents(table_contents(app), damaged)
 
 
@@ -255,7 +255,7 @@ def test_a_revived_row_takes_the_time_of_the_new_like(app):
     number = app.repair()["run"]
     assert sorted(app.sql("SELECT post_id, user_id, since FROM liker WHERE NOT gone")) == sorted(
         app.sql(TARGETS["liker"].wanted))
-    undo(app, number)
+    app.undo(number)
     assert_same_contents(table_contents(app), damaged)
 
 
@@ -289,7 +289,7 @@ def test_a_flag_in_the_status_changes_only_its_two_values(app, column, where, ye
         number = app.repair(*scope)["run"]
         assert app.sql("SELECT status FROM follow ORDER BY id") == [row[3:] for row in rows]
         app.check()
-        undo(app, number)
+        app.undo(number)
         assert_same_contents(table_contents(app), damaged)
 
 
@@ -309,7 +309,7 @@ def test_undo_of_a_flag_never_revives_a_withdrawn_follow(app):
     number = app.repair()["run"]
     forum.sql("UPDATE follow SET status = 0 WHERE my_user_id = 7")
     before = table_contents(app)
-    undo(app, number, "incomplete")
+    app.undo(number, "incomplete")
     assert_same_contents(table_contents(app), before)
 
 

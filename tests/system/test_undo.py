@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from application import both_ways, counts, report_of
+from application import both_ways, counts
 from contents import assert_same_contents, contents
 from relay import CACHE_WRITE, TABLE_LOCK_OR_WRITE, TABLE_WRITE
 from support import wait_until
@@ -42,10 +42,6 @@ VALUES = {
     "POINT": ["POINT(0.1, -7)"],
 }
 MARIADB_VALUES = {"UUID": ["'123e4567-e89b-12d3-a456-426655440000'"], "INET6": ["'::1'"]}
-
-
-def undo(app, run=1, outcome="repaired"):
-    return report_of(app.run("undo", "--json", run), outcome)
 
 
 @pytest.fixture
@@ -84,7 +80,7 @@ def test_rows_come_back_byte_for_byte(new_app, new_mysql, monkeypatch, key, reti
         app.configure({"table friend": {"where": "NOT gone", "remove": "gone = 1"}})
     before = contents(app)
     assert counts(app.repair(), "friend") == (2, 6, 8, 0)
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), before)
 
 
@@ -97,7 +93,7 @@ def test_identical_rows_and_rows_keyed_by_a_time_come_back(app, key):
     before = contents(app)
     app.repair()
     app.assert_right()
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), before)
 
 
@@ -113,7 +109,7 @@ def test_scores_and_expiry_come_back(app):
     before = contents(app)
     app.repair()
     assert not app.redis.exists("friend:8", "friend:9")
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), before)
     assert 4000 < app.redis.ttl("friend:1") <= 5000 and 8000 < app.redis.ttl("friend:9") <= 9000
 
@@ -126,14 +122,14 @@ def test_a_key_that_has_expired_since_is_not_recreated_half_full(app, repaired):
 
 
 def test_undo_can_be_repeated(app, repaired):
-    assert counts(undo(app), "friend")[2:] == (4, 0)
-    assert counts(undo(app, outcome="clean"), "friend")[2:] == (0, 0)
+    assert counts(app.undo(), "friend")[2:] == (4, 0)
+    assert counts(app.undo(outcome="clean"), "friend")[2:] == (0, 0)
     assert_same_contents(contents(app), repaired)
 
 
 def test_an_undo_can_itself_be_undone(app, repaired):
     after = contents(app)
-    undo(app, undo(app)["run"])
+    app.undo(app.undo()["run"])
     assert_same_contents(contents(app), after)
 
 
@@ -144,19 +140,19 @@ def test_rows_that_changed_since_are_skipped_and_reported(app, repaired):
     assert "changed since" in result.out
     assert app.sql("SELECT my_user_id, friend_user_id, remark FROM friend WHERE 5 NOT IN (my_user_id, friend_user_id)"
                    " ORDER BY 1") == [(1, 2, "my own words"), (2, 1, None), (3, 4, "anew")]
-    assert counts(undo(app, outcome="incomplete"), "friend")[2:] == (0, 4)
+    assert counts(app.undo(outcome="incomplete"), "friend")[2:] == (0, 4)
 
 
 def test_a_row_that_changes_during_the_undo_is_skipped(app, repaired, relay):
     relay.before(TABLE_LOCK_OR_WRITE, lambda: app.sql("UPDATE friend SET remark = 'mine' WHERE my_user_id = 1"))
-    undo(app, outcome="incomplete")
+    app.undo(outcome="incomplete")
     assert {(1, 2), (3, 4), (4, 3)} <= set(app.rows()) and (2, 1) not in app.rows()
 
 
 def test_a_row_whose_id_was_taken_since_is_skipped_and_the_rest_comes_back(app, repaired):
     taken = next(int(row[1]) for row in repaired if row[2:4] == (b"3", b"4") and "friend" in str(row[0]))
     app.sql("INSERT INTO friend VALUES (%s, 8, 9, 'newcomer')", taken)
-    assert counts(undo(app, outcome="incomplete"), "friend")[2:] == (3, 1)
+    assert counts(app.undo(outcome="incomplete"), "friend")[2:] == (3, 1)
     assert {(8, 9), (4, 3)} <= set(app.rows())
 
 
@@ -166,9 +162,9 @@ def test_a_row_that_a_trigger_holds_is_not_reported_as_undone(app):
     app.configure({"table friend": {"where": "remark <> ''", "insert": "remark = 'new'", "remove": "remark = ''"}})
     app.repair()
     app.sql("CREATE TRIGGER hold BEFORE UPDATE ON friend FOR EACH ROW SET NEW.remark = OLD.remark")
-    assert counts(undo(app, outcome="incomplete"), "friend")[2:] == (0, 1)
+    assert counts(app.undo(outcome="incomplete"), "friend")[2:] == (0, 1)
     app.sql("DROP TRIGGER hold")
-    undo(app)
+    app.undo()
 
 
 def test_a_counter_that_moved_since_is_skipped(app):
@@ -178,14 +174,14 @@ def test_a_counter_that_moved_since_is_skipped(app):
     app.configure({"counter fans": {"holds": "followers", "column": "fans"}})
     app.repair()
     app.sql("UPDATE user SET fans = fans + (id = 1), name = 'renamed'")
-    undo(app, outcome="incomplete")
+    app.undo(outcome="incomplete")
     assert app.sql("SELECT * FROM user") == [(1, 2, "renamed"), (2, None, "renamed")]
 
 
 def test_only_the_named_run_is_undone(app, repaired):
     app.add_follows(both_ways([(6, 7)]))
     app.repair()
-    undo(app)
+    app.undo()
     assert {(6, 7), (7, 6), (3, 4)} <= set(app.rows()) & app.members() and (1, 2) not in app.rows()
 
 
@@ -193,7 +189,7 @@ def test_undo_is_not_held_by_the_limits(app):
     app.add_numbered_follows(400, "n", "n ^ 1")
     before = contents(app)
     app.repair()
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), before)
 
 
@@ -226,7 +222,7 @@ def test_a_run_that_never_was_is_a_usage_error(app, repaired, run, complaint):
 
 def test_undo_is_refused_on_a_server_that_is_not_the_primary(app, repaired):
     app.configure({"mysql": {"primary_check": "SELECT 0"}})
-    undo(app, outcome="refused")
+    app.undo(outcome="refused")
     app.assert_right()
 
 
@@ -240,7 +236,7 @@ def test_undo_is_refused_on_a_server_that_is_not_the_primary(app, repaired):
 def test_undo_goes_by_the_targets_as_they_were_configured_then(app, repaired, changes):
     app.sql("CREATE TABLE other LIKE friend")
     app.configure(changes)
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), repaired)
 
 
@@ -256,7 +252,7 @@ def test_another_database_stops_the_undo(app, new_app):
 
 def test_a_column_added_since_takes_its_default(app, repaired):
     app.sql("ALTER TABLE friend ADD colour INT NOT NULL DEFAULT 3 FIRST")
-    undo(app)
+    app.undo()
     app.sql("ALTER TABLE friend DROP colour")
     assert_same_contents(contents(app), repaired)
 
@@ -273,7 +269,7 @@ def test_undo_with_redis_down_does_the_table_and_can_be_finished_later(app, repa
     assert app.run("undo", 1).code in (1, 4)
     assert (3, 4) in app.rows()
     app.configure({"redis": app.cache.settings()})
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), repaired)
 
 
@@ -289,7 +285,7 @@ def test_a_large_set_that_several_workers_emptied_comes_back_whole(app, redis_re
 
     redis_relay.before(CACHE_WRITE, lambda: wait_until(another_has_looked_again))
     app.repair("--force")
-    undo(app)
+    app.undo()
     assert_same_contents(contents(app), before)
 
 
@@ -297,7 +293,7 @@ def test_a_cascade_that_is_allowed_only_now_lets_the_undo_through(app):
     app.add_follows(both_ways([(1, 2)]))
     app.sql("CREATE TABLE tag (friend BIGINT, FOREIGN KEY (friend) REFERENCES friend (id) ON DELETE CASCADE)")
     app.repair()
-    undo(app, outcome="refused")
+    app.undo(outcome="refused")
     app.configure({"table friend": {"cascade": "yes"}})
-    undo(app)
+    app.undo()
     assert app.rows() == []

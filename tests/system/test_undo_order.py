@@ -5,13 +5,9 @@ import re
 
 import pytest
 
-from application import both_ways, counts, report_of
+from application import both_ways, counts
 
 ADDED, REMOVED, BYSTANDERS = (1, 2), (3, 4), (6, 7)
-
-
-def undo(app, run, outcome="repaired"):
-    return report_of(app.run("undo", "--json", run), outcome)
 
 
 def friends(app, pair):
@@ -38,7 +34,7 @@ def test_a_pair_whose_follows_changed_since_is_skipped_in_every_target(repaired)
     app = repaired
     unfollow(app, 3, 4)
     app.add_follows([(4, 3)])
-    report = undo(app, 1, "incomplete")
+    report = app.undo(1, "incomplete")
     assert [friends(app, pair) for pair in (ADDED, REMOVED, BYSTANDERS)] == [0, 0, 4]
     assert counts(report, "friend")[2:] == counts(report, "friends")[2:] == (4, 2)
 
@@ -46,7 +42,7 @@ def test_a_pair_whose_follows_changed_since_is_skipped_in_every_target(repaired)
 def test_a_pair_whose_lost_follow_was_restored_comes_back_whole(repaired):
     app = repaired
     app.add_follows([(4, 3)])
-    undo(app, 1)
+    app.undo(1)
     assert friends(app, REMOVED) == 4
     assert app.sql("SELECT remark FROM friend WHERE my_user_id = 3 AND friend_user_id = 4") == [("3 knows 4",)]
 
@@ -57,14 +53,14 @@ def test_a_friendship_that_the_application_has_made_anew_stays_in_redis_too(repa
     app.remove_rows(both_ways([ADDED]))
     app.add_follows([ADDED])
     app.add_rows(both_ways([ADDED]))
-    undo(app, 1, "incomplete")
+    app.undo(1, "incomplete")
     assert (friends(app, ADDED), friends(app, BYSTANDERS)) == (4, 4)
 
 
 def test_one_edited_row_keeps_the_pair_both_ways_and_in_every_target(repaired):
     app = repaired
     app.sql("UPDATE friend SET remark = 'my own words' WHERE my_user_id = 1 AND friend_user_id = 2")
-    report = undo(app, 1, "incomplete")
+    report = app.undo(1, "incomplete")
     assert [friends(app, pair) for pair in (ADDED, REMOVED, BYSTANDERS)] == [4, 4, 4]
     assert counts(report, "friend")[2:] == counts(report, "friends")[2:] == (4, 2)
 
@@ -72,7 +68,7 @@ def test_one_edited_row_keeps_the_pair_both_ways_and_in_every_target(repaired):
 def test_a_change_in_redis_keeps_the_pair_in_the_table_too(repaired):
     app = repaired
     app.remove_members([ADDED])
-    undo(app, 1, "incomplete")
+    app.undo(1, "incomplete")
     assert (friends(app, ADDED), friends(app, BYSTANDERS)) == (3, 4)
 
 
@@ -84,10 +80,10 @@ def test_an_undo_is_refused_until_a_later_run_on_its_pairs_is_undone(app):
     app.add_follows([ADDED])
     app.repair()
     after = app.snapshot()
-    assert "undo run 2 first" in undo(app, 1, "refused")["reason"]
+    assert "undo run 2 first" in app.undo(1, "refused")["reason"]
     assert app.snapshot() == after
-    undo(app, 2)
-    undo(app, 1)
+    app.undo(2)
+    app.undo(1)
     assert app.snapshot() == before
 
 
