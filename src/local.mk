@@ -81,7 +81,11 @@ libmutuald_a_SOURCES = \
 	src/graph/ids.c src/graph/ids.h \
 	src/graph/pairs.c src/graph/pairs.h \
 	src/init/cap.c src/init/cap.h \
+	src/init/count_fit.c \
 	src/init/count_match.c src/init/count_match.h \
+	src/init/count_names.c \
+	src/init/count_owners.c \
+	src/init/count_parts.h \
 	src/init/draft.c src/init/draft.h \
 	src/init/drift.c src/init/drift.h \
 	src/init/explanation.c src/init/explanation.h \

@@ -46,6 +46,7 @@ const Link **follows_by_slot(const Model *model, Holds holds, unsigned place);
 
 void offer_tables(const Offer *offer);
 void offer_counters(const Offer *offer);
+void doubt_badge(DraftSection *part);
 
 /* Adds `invalidate` to the counters that have been offered. */
 void offer_pages(const Offer *offer);

@@ -24,7 +24,7 @@ static DraftSection *add_counter(const Offer *offer, const Fit *fit, const char 
     return part;
 }
 
-static void doubt_badge(DraftSection *part)
+void doubt_badge(DraftSection *part)
 {
     part_doubt(
         part,

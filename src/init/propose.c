@@ -229,9 +229,7 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
     const char *pattern = match->owners->keys ? owner_table_name(match->owners) : NULL;
     if (hint_in(count_match_name(match), HINT_BADGE) || hint_in(pattern, HINT_BADGE) ||
         (!named && hint_in(pattern, HINT_EVENTS)))
-        part_doubt(
-            part,
-            "Is it meant to be that count? Its name is that of a badge, a record or a past value.");
+        doubt_badge(part);
     else if (kind)
         part_doubt(part,
                    "`%s` has several kinds of row, told apart by `%s`. Is this meant to count them "

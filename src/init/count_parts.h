@@ -1,0 +1,42 @@
+/* What the files behind count_match.h share. */
+#pragma once
+
+#include "init/count_match.h"
+
+enum { LEAST_COUNTS = 5 };
+
+#define COUNT_UNKNOWN INT64_MIN
+
+/* count_names.c */
+
+/* post_id names post, posts and t_post. */
+bool names_table(const Column *column, const Table *table);
+bool names_a_thing(const Column *column);
+
+/* post_id suits post_stats too. */
+bool name_suits_owners(const Column *end, const OwnerTable *owners);
+const Column *owners_key(const OwnerTable *owners);
+
+/* count_owners.c */
+
+OwnerTable *owners_in_table(const Sample *sample, unsigned key);
+OwnerTable *owners_in_redis(KeySample *keys);
+void owner_table_free(void *data);
+
+/* 0 for what is no whole number. */
+int64_t sample_count(const Sample *sample, size_t row, unsigned place);
+Bytes owners_id(const OwnerTable *owners, size_t row);
+
+/* COUNT_UNKNOWN where Redis has none. */
+int64_t owners_count(const OwnerTable *owners, size_t row, unsigned counter);
+
+/* Whether the key numbers the table's own rows, where post_stats.post_id refers to another's. */
+bool owners_list_an_entity(const OwnerTable *owners);
+
+/* count_fit.c */
+
+/* The right counts less the wrong ones. */
+ssize_t count_fit_balance(CountFit fit);
+
+/* Gives a copy of `match`, with its counter and fit, for each counter that mostly agrees. */
+GArray *count_fit_each(CountMatch match, Db *db, GError **error);
