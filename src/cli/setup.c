@@ -117,7 +117,8 @@ ExitStatus command_init(Invocation *invocation, GError **error)
     else
         fputs(json_text_at(document, "configuration"), stdout);
     if (!found)
-        log_warning("no table of follows was found; fill in [follow] yourself");
+        log_warning("no table of follows, likes or the like was found; fill in [follow] or a "
+                    "[relation] yourself");
     return found ? EXIT_OK : EXIT_DRIFT;
 }
 
