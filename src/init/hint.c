@@ -37,7 +37,7 @@ static const char *const PATTERNS[] = {
     [HINT_FEED] = "feeds?(?![a-z])|timeline|follow(ing)?_?group|时间线|关注分组",
     [HINT_CACHE] = "cache|page|profile|account|user|member|card|缓存",
     [HINT_SESSION] = "sess|token|auth(?!or)|log_?in|online|(?<![a-z])lock|draft|secret|登录|"
- "limit|cooldown|throttl|dedup|idempot|reward",
+                     "limit|cooldown|throttl|dedup|idempot|reward",
     [HINT_SECRET] = "session|token|secret|csrf",
     [HINT_BITS] = "flag|mask|bits|option|setting|attr",
 };

@@ -28,7 +28,7 @@ typedef enum {
     HINT_FEED,        /* a table whose rows go when their follow does */
     HINT_CACHE,       /* keys that the application can make again */
     HINT_SESSION,     /* keys whose loss would sign a user out, lose their work, or lift a limit */
-    HINT_SECRET, /* text that belongs to a session */
+    HINT_SECRET,      /* text that belongs to a session */
     HINT_BITS,        /* a number that holds many switches */
     HINT_BADGE,       /* a count of what is new, or of all that ever was, or of an earlier day */
 } Hint;
