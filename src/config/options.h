@@ -28,8 +28,8 @@ typedef struct {
     const char *name;
     size_t offset;       /* in the Server, Section or Config that the section fills */
     const char *initial; /* NULL: unset */
-    bool required;
     OptionStore store;
+    bool required;
     bool may_be_auto; /* a duration that takes the word, as CONFIG_AUTO */
     const char *const *choices;
     double least, most;
