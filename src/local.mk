@@ -82,10 +82,11 @@ libmutuald_a_SOURCES = \
 	src/graph/pairs.c src/graph/pairs.h \
 	src/init/cap.c src/init/cap.h \
 	src/init/count_fit.c \
-	src/init/count_match.c src/init/count_match.h \
+	src/init/count_match.h \
 	src/init/count_names.c \
 	src/init/count_owners.c \
 	src/init/count_parts.h \
+	src/init/count_search.c \
 	src/init/draft.c src/init/draft.h \
 	src/init/drift.c src/init/drift.h \
 	src/init/explanation.c src/init/explanation.h \
@@ -105,6 +106,7 @@ libmutuald_a_SOURCES = \
 	src/init/offer_table.c \
 	src/init/proof.c src/init/proof.h \
 	src/init/propose.c src/init/propose.h \
+	src/init/reference.c src/init/reference.h \
 	src/init/relation.c \
 	src/init/roster.c \
 	src/init/sample.c src/init/sample.h \

@@ -23,14 +23,20 @@ static void append_conditions_met(GString *sql, const Sample *sample, Filter wan
     }
 }
 
-/* A condition on an id or a time would only explain drift away. */
+static bool is_a_count(const Column *column)
+{
+    return column->type == COLUMN_INTEGER && hint_in(column->name, HINT_COUNTED) &&
+           !hint_in(column->name, HINT_KIND) && !hint_in(column->name, HINT_ID);
+}
+
+/* A condition on a user, a count or a time would only explain drift away. */
 static Filter usable_conditions(const Sample *sample)
 {
     Filter usable = 0;
     for (unsigned place = 0; place < sample->profiles->len; place++) {
         const ValueProfile *profile = sample_profile(sample, place);
         if (column_looks_like_status(profile->column) ||
-            (!profile_time_scale(profile) && !hint_in(profile->column->name, HINT_COUNTED) &&
+            (!profile_time_scale(profile) && !is_a_count(profile->column) &&
              !hint_in(profile->column->name, HINT_ACTOR)))
             usable |= sample_conditions_on(sample, place);
     }

@@ -2,33 +2,10 @@
 #include "init/count_parts.h"
 #include "init/hint.h"
 
-enum { SHORTEST_STEM = 3 };
-
-/* "post" for post_id or postId, in lower case; NULL for a name of another form. */
-static char *stem_of(const Column *column)
-{
-    if (!hint_in(column->name, HINT_ID))
-        return NULL;
-    char *stem = g_ascii_strdown(column->name, (gssize)strlen(column->name) - 2);
-    if (g_str_has_suffix(stem, "_"))
-        stem[strlen(stem) - 1] = '\0';
-    if (strlen(stem) < SHORTEST_STEM)
-        g_clear_pointer(&stem, g_free);
-    return stem;
-}
-
 static bool name_has(const char *name, const char *word)
 {
     g_autofree char *lower = g_ascii_strdown(name, -1);
     return strstr(lower, word) != NULL;
-}
-
-bool names_table(const Column *column, const Table *table)
-{
-    g_autofree char *stem = stem_of(column);
-    g_autofree char *escaped = stem ? g_regex_escape_string(stem, -1) : NULL;
-    g_autofree char *pattern = stem ? g_strdup_printf("^([a-z]{1,3}_)?%s(e?s)?$", escaped) : NULL;
-    return stem && g_regex_match_simple(pattern, table->name, G_REGEX_CASELESS, 0);
 }
 
 const Column *owners_key(const OwnerTable *owners)

@@ -129,7 +129,5 @@ OwnerTable *owners_in_table(const Sample *sample, unsigned key)
 
 bool owners_list_an_entity(const OwnerTable *owners)
 {
-    const Column *key = owners->keys ? NULL : owners_key(owners);
-    return key && (key->auto_increment || g_ascii_strcasecmp(key->name, "id") == 0 ||
-                   names_table(key, owners->sample->table));
+    return !owners->keys && is_own_key(owners->sample->table, owners_key(owners));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "init/count_match.h"
+#include "init/reference.h"
 
 enum { LEAST_COUNTS = 5 };
 
@@ -9,8 +10,6 @@ enum { LEAST_COUNTS = 5 };
 
 /* count_names.c */
 
-/* post_id names post, posts and t_post. */
-bool names_table(const Column *column, const Table *table);
 bool names_a_thing(const Column *column);
 
 /* post_id suits post_stats too. */
@@ -29,8 +28,6 @@ Bytes owners_id(const OwnerTable *owners, size_t row);
 
 /* COUNT_UNKNOWN where Redis has none. */
 int64_t owners_count(const OwnerTable *owners, size_t row, unsigned counter);
-
-/* Whether the key numbers the table's own rows, where post_stats.post_id refers to another's. */
 bool owners_list_an_entity(const OwnerTable *owners);
 
 /* count_fit.c */

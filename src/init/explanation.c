@@ -2,6 +2,7 @@
 #include "init/explanation.h"
 
 #include "init/hint.h"
+#include "init/reference.h"
 #include "truth/truth.h"
 
 enum { LONGEST_SCAN = 200000 /* rows */ };
@@ -90,9 +91,10 @@ static bool search_counter(Search *search, const PairTable *const *listed, GErro
            try_view(search, (View){row_words(search), follow, follow->live, .by = end}, error) &&
            (!follow->state ||
             try_view(search, (View){left_out, follow, not_live, .by = end}, error)) &&
-           (!joins ||
-            try_view(search, (View){counted, follow, follow->live, .by = end, .users = listed[1]},
-                     error));
+           (!joins || try_view(search,
+                               (View){counted, follow, follow->live, .by = end, .joined = listed[1],
+                                      .via = end == follow->owner ? follow->member : follow->owner},
+                               error));
 }
 
 static bool search_pairs(Search *search, const PairTable *const *listed, Way way, GError **error)
@@ -160,7 +162,9 @@ static bool is_quick(const Table *table, const Column *column)
 static bool try_follows_in(Search *search, const PairTable *table, bool reversed, GError **error)
 {
     const PairTable *follow = target_relation(search->target)->rows;
-    if (!table->compares_alike || table->table->estimated_rows * 2 > follow->table->estimated_rows)
+    bool quick = column_is_unique(table->table, table->owner) ||
+                 table->table->estimated_rows * 2 <= follow->table->estimated_rows;
+    if (!table->compares_alike || !quick)
         return true;
     g_autofree char *condition = g_strdup_printf(
         "%s AND (%s, %s) IN (SELECT %s, %s FROM %s)", follow->live, follow->owner->quoted,
@@ -173,11 +177,11 @@ static bool try_follows_in(Search *search, const PairTable *table, bool reversed
 }
 
 /* Mutes, blocks or requests, which one target may leave out or take in. */
-static bool search_relation(Search *search, const LinkTable *relation, GError **error)
+static bool search_relation(Search *search, const Sample *sample, const Column *owner,
+                            const Column *member, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    PairTable *table = open_table(search, relation->sample, relation_column(relation, 0),
-                                  relation_column(relation, 1), &cause);
+    PairTable *table = open_table(search, sample, owner, member, &cause);
     for (int end = 0; table && !cause && end < 2 && is_quick(table->table, table->owner); end++) {
         const Column *by = end ? table->member : table->owner;
         if (search->target->shape != SHAPE_COUNT)
@@ -191,16 +195,20 @@ static bool search_relation(Search *search, const LinkTable *relation, GError **
     return !cause || fail_with(error, &cause);
 }
 
-/* Follows of tags or groups, which a counter may take in. */
-static bool search_other_follows(Search *search, const Sample *sample, GError **error)
+/* Follows of tags, or likes by guests, which a counter may take in. `owners` is the table that
+ * their column must name, or NULL for users. */
+static bool search_other_rows(Search *search, const Sample *sample, const Table *owners,
+                              GError **error)
 {
     g_autoptr(GError) cause = NULL;
     for (unsigned place = 0; !cause && place < sample->profiles->len; place++) {
         const Column *column = sample_column(sample, place);
-        PairTable *table = column_may_hold_ids(column) && hint_in(column->name, HINT_USER_ID) &&
-                                   is_quick(sample->table, column)
-                               ? open_table(search, sample, column, NULL, &cause)
-                               : NULL;
+        PairTable *table =
+            column_may_hold_ids(column) &&
+                    (owners ? names_table(column, owners) : hint_in(column->name, HINT_USER_ID)) &&
+                    is_quick(sample->table, column)
+                ? open_table(search, sample, column, NULL, &cause)
+                : NULL;
         if (table)
             try_view(search, (View){owner_words(search), table, "TRUE", .foreign = table}, &cause);
         pair_table_free(table);
@@ -224,21 +232,90 @@ static bool search_roster(Search *search, const Roster *roster, GError **error)
     return !cause || fail_with(error, &cause);
 }
 
+/* The rows that those of `view` refer to, such as a post's author or a feed's post. */
+static bool search_references(Search *search, View view, GError **error)
+{
+    const GPtrArray *columns = view.table->table->columns;
+    g_autoptr(GError) cause = NULL;
+    for (size_t i = 0; !cause && i < columns->len; i++) {
+        const Sample *sample;
+        const Column *key = referenced_key(search->study, view.via = columns->pdata[i], &sample);
+        PairTable *table = key ? open_table(search, sample, key, NULL, &cause) : NULL;
+        g_autofree char *whose = g_strdup_printf("the row for `%s`", view.via->name);
+        view.whose = whose;
+        view.joined = table;
+        if (table)
+            try_view(search, view, &cause);
+        pair_table_free(table);
+    }
+    return !cause || fail_with(error, &cause);
+}
+
+/* A post's author may be left out of its likes, or always be among them. */
+static bool search_authors(Search *search, const Sample *things, const Column *key, GError **error)
+{
+    for (size_t i = 0; i < things->table->columns->len; i++) {
+        const Column *column = things->table->columns->pdata[i];
+        if (column != key && hint_in(column->name, HINT_ACTOR) &&
+            !search_relation(search, things, key, column, error))
+            return false;
+    }
+    return true;
+}
+
+static bool search_around_owners(Search *search, const Sample *owners, const Column *key,
+                                 GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    PairTable *table = open_table(search, owners, key, NULL, &cause);
+    if (table)
+        search_references(search, (View){.table = table, .condition = "TRUE"}, &cause);
+    pair_table_free(table);
+    const GPtrArray *samples = search->study->samples;
+    for (size_t i = 0; !cause && search->target->shape == SHAPE_COUNT && i < samples->len; i++)
+        if (!is_in_use(search, samples->pdata[i]))
+            search_other_rows(search, samples->pdata[i], owners->table, &cause);
+    return !cause || fail_with(error, &cause);
+}
+
+/* The tables at a relation's ends go by their names, since it need not name its entities. */
+static bool search_around_relation(Search *search, GError **error)
+{
+    const PairTable *rows = target_relation(search->target)->rows;
+    const Column *own = counted_end(search->target);
+    for (int to = 0; to < 2; to++) {
+        const Column *end = to ? rows->member : rows->owner;
+        const Sample *sample;
+        const Column *key = referenced_key(search->study, end, &sample);
+        if (key && (!search_authors(search, sample, key, error) ||
+                    (end == own && !search_around_owners(search, sample, key, error))))
+            return false;
+    }
+    return search_references(
+        search,
+        (View){.table = rows,
+               .condition = rows->live,
+               .reversed = own == rows->member && search->target->shape != SHAPE_COUNT,
+               .by = search->target->shape == SHAPE_COUNT ? own : NULL},
+        error);
+}
+
 static bool search_other_tables(Search *search, GError **error)
 {
     const Study *study = search->study;
     for (size_t i = 0; i < study->relations->len; i++) {
         const LinkTable *relation = study->relations->pdata[i];
-        if (!is_in_use(search, relation->sample) && !search_relation(search, relation, error))
+        if (!is_in_use(search, relation->sample) &&
+            !search_relation(search, relation->sample, relation_column(relation, 0),
+                             relation_column(relation, 1), error))
             return false;
     }
-    /* The rest is about users. */
     if (!is_of_follows(search->target))
-        return true;
+        return search_around_relation(search, error);
     for (size_t i = 0; search->target->shape == SHAPE_COUNT && i < study->samples->len; i++) {
         const Sample *sample = study->samples->pdata[i];
         if (hint_in(sample->table->name, HINT_FOLLOW) && !is_in_use(search, sample) &&
-            !search_other_follows(search, sample, error))
+            !search_other_rows(search, sample, NULL, error))
             return false;
     }
     for (size_t i = 0; i < study->rosters->len; i++) {
@@ -288,10 +365,14 @@ bool explanation_find(Explanation *explanation, const Study *study, Job *job, co
                                  users ? users : target_members(target)->rows};
     if (target->shape != SHAPE_COUNT)
         try_members(&search);
-    bool ok = !cause &&
-              (target->shape == SHAPE_COUNT ? search_counter(&search, listed, &cause)
-                                            : search_pairs(&search, listed, way, &cause)) &&
-              search_other_tables(&search, &cause);
+    bool ok =
+        !cause &&
+        (target->shape == SHAPE_COUNT ? search_counter(&search, listed, &cause)
+                                      : search_pairs(&search, listed, way, &cause)) &&
+        search_other_tables(&search, &cause) &&
+        (way != REMOVAL || !target->source ||
+         search_references(
+             &search, (View){.table = target->source, .condition = target->source->live}, &cause));
     pair_table_free(users);
     return ok || fail_with(error, &cause);
 }

@@ -12,6 +12,7 @@ static const char *const PATTERNS[] = {
     [HINT_BLOCK] = "block(s|ed|list)?(?![a-z])|black|(?<![a-z])ban(s|ned)?(?![a-z])|(?<![a-z])mute|"
                    "ignor|shield|黑|屏蔽",
     [HINT_USER] = "user|member|account|profile|people|person|用户|会员",
+    [HINT_USERS_TABLE] = "^([a-z]{1,3}_)?(user|account|member)s?$",
     [HINT_USER_KIND] = "(^|\\W)(users?|person|people|member|account|profile)$",
     [HINT_USER_ID] = "user|member|account|profile|[uf]id$|owner|friend|fan|follow|block(er|ed|ee)|"
                      "target|^(from|to)|用户",
@@ -25,7 +26,8 @@ static const char *const PATTERNS[] = {
         "(^|_)(bak|backup|old|te?mp|copy|archive|history|logs?|gho)\\d*($|_)|\\d{6}|备份",
     [HINT_SWITCH] =
         "del|cancel|remov|activ|valid|[ns]abled?$|discard|archiv|revok|^yn$|删除|取消|有效",
-    [HINT_FREE_TEXT] = "remark|note|nick|name|memo|comment|alias|title|备注|昵称|avatar",
+    [HINT_FREE_TEXT] =
+        "(remark|note|nick|name|memo|comment|alias|title|avatar)s?(_?(text|url))?$|备注|昵称",
     [HINT_BOOKKEEPING] = "update|modif|change|creat|version|tenant",
     [HINT_KIND] = "type|kind|action|verb|event|category|类型",
     [HINT_OWN_STATE] = "(?<![a-z])(un)?(read|seen|viewed|sent|dismissed|delivered|content|body|"
@@ -33,11 +35,14 @@ static const char *const PATTERNS[] = {
     [HINT_EVENTS] = "notif|notice|inbox|message|(?<![a-z])(msg|feed|events?)(?![a-z])|activit|"
                     "timeline|通知|消息",
     [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|未读|昨|(?<![a-z])(new|ever|lifetime|"
-                   "peak|max|pending|last|prev(ious)?|old|(dai|week|month)ly)(?![a-z])",
+                   "peak|max|highest|next|seq(uence)?|seen|notified|pending|last|prev(ious)?|old|("
+                   "dai|week|month)ly)(?![a-z])",
     [HINT_FEED] = "feeds?(?![a-z])|timeline|follow(ing)?_?group|时间线|关注分组",
-    [HINT_CACHE] = "cache|page|profile|account|user|member|card|缓存",
+    [HINT_CACHE] =
+        "cache|page|缓存|(profile|account|user|member|card|info|detail)s?[\\W_]*(\\{id\\})?\\W*$",
     [HINT_SESSION] = "sess|token|auth(?!or)|log_?in|online|(?<![a-z])lock|draft|secret|登录|"
-                     "limit|cooldown|throttl|dedup|idempot|reward",
+                     "limit|cooldown|throttl|dedup|idempot|reward|bonus|paid|quota|claim|notif|(?<!"
+                     "[a-z])sent(?![a-z])",
     [HINT_SECRET] = "session|token|secret|csrf",
     [HINT_BITS] = "flag|mask|bits|option|setting|attr",
 };

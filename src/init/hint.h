@@ -11,13 +11,14 @@ typedef enum {
     HINT_REQUEST,
     HINT_BLOCK,
     HINT_USER,
-    HINT_USER_KIND, /* a value that says that a row is about a user */
-    HINT_USER_ID,   /* a column that names a user */
-    HINT_THING_ID,  /* one that names something else */
-    HINT_ID,        /* one that names anything */
-    HINT_ACTOR,     /* one that names the user who made the row */
-    HINT_COUNTED,   /* a count of what users do */
-    HINT_MODE,      /* a column that may be a status, or only a setting */
+    HINT_USERS_TABLE, /* the list of users itself */
+    HINT_USER_KIND,   /* a value that says that a row is about a user */
+    HINT_USER_ID,     /* a column that names a user */
+    HINT_THING_ID,    /* one that names something else */
+    HINT_ID,          /* one that names anything */
+    HINT_ACTOR,       /* one that names the user who made the row */
+    HINT_COUNTED,     /* a count of what users do */
+    HINT_MODE,        /* a column that may be a status, or only a setting */
     HINT_BACKUP,
     HINT_SWITCH, /* a soft delete, either way round */
     HINT_FREE_TEXT,
@@ -27,10 +28,10 @@ typedef enum {
     HINT_EVENTS,      /* a table of things that happened */
     HINT_FEED,        /* a table whose rows go when their follow does */
     HINT_CACHE,       /* keys that the application can make again */
-    HINT_SESSION,     /* keys whose loss would sign a user out, lose their work, or lift a limit */
-    HINT_SECRET,      /* text that belongs to a session */
-    HINT_BITS,        /* a number that holds many switches */
-    HINT_BADGE,       /* a count of what is new, or of all that ever was, or of an earlier day */
+    HINT_SESSION, /* keys whose loss would sign a user out, lose their work, or repeat a grant */
+    HINT_SECRET,  /* text that belongs to a session */
+    HINT_BITS,    /* a number that holds many switches */
+    HINT_BADGE,   /* a count of what is new, or of all that ever was, or of an earlier day */
 } Hint;
 
 /* NULL suggests nothing. */

@@ -243,8 +243,7 @@ static void offer_pair_keys(const Offer *offer, const Family *family, const Fit 
         part_doubt(part, "The keys hold different values. Does every key mean that there is such a "
                          "pair, and does an unfollow delete it?");
     else if (hint_in(family->pattern, HINT_EVENTS) || hint_in(family->pattern, HINT_OWN_STATE) ||
-             hint_in(family->pattern, HINT_SESSION) || hint_in(family->pattern, HINT_BADGE) ||
-             (!mirror && !is_named(family)))
+             hint_in(family->pattern, HINT_BADGE) || (!mirror && !is_named(family)))
         part_doubt(part, "Does an unfollow delete such a key? Or does it record something else, "
                          "such as that a notice was sent?");
 }

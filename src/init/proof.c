@@ -331,11 +331,23 @@ static void hold_back_for_vetoes(const Draft *draft)
     }
 }
 
+/* Such keys agree with a relation because they remember all that it ever had. */
+static void hold_back_records(const Draft *draft)
+{
+    for (size_t i = 0; i < draft->parts->len; i++) {
+        DraftSection *part = part_at(draft, i);
+        if (part->sure && hint_in(part_value(part, "key"), HINT_SESSION))
+            part_doubt(part, "Its keys are named like a limit, a session or a record of what was "
+                             "granted. Are they meant to go back when a row is withdrawn?");
+    }
+}
+
 bool proof_perform(const Study *study, GError **error)
 {
     Draft *draft = study->draft;
     g_autoptr(GRand) chance = g_rand_new_with_seed(1);
     Round round = {.study = study, .chance = chance, .again = true};
+    hold_back_records(draft);
     if (!vet_sections(draft, study->db, error))
         return false;
     for (unsigned rounds = 1; round.again; rounds++) {

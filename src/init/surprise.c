@@ -44,23 +44,25 @@ static GString *view_sql(const View *view, Ids *ids, const GArray *traits, const
     const PairTable *table = view->table;
     const Column *first = view->by ? view->by : table->owner;
     bool pairs = !view->by && table->member;
+    const char *second = pairs ? table->member->quoted : "NULL";
     GString *sql = g_string_new(NULL);
-    g_string_printf(sql, "SELECT %s, %s", view->users ? "mutuald_key" : first->quoted,
-                    pairs ? table->member->quoted : "NULL");
+    g_string_printf(sql, "SELECT %s, %s", view->joined ? "mutuald_key" : first->quoted,
+                    view->joined ? "mutuald_member" : second);
     for (size_t i = 0; i < traits->len; i++)
         g_string_append_printf(sql, ", MAX((%s) IS TRUE)", g_array_index(traits, Trait, i).sql);
-    if (view->users)
-        g_string_append_printf(sql, " FROM (SELECT %s mutuald_key, %s mutuald_other", first->quoted,
-                               (first == table->owner ? table->member : table->owner)->quoted);
+    if (view->joined)
+        g_string_append_printf(sql,
+                               " FROM (SELECT %s mutuald_key, %s mutuald_member, %s mutuald_other",
+                               first->quoted, second, view->via->quoted);
     g_string_append_printf(sql, " FROM %s WHERE %s AND (", table->table->quoted, view->condition);
     if (pairs)
         lookup_append_pairs(sql, table, ids, keys, count);
     else
         lookup_append_users(sql, first, ids, keys, count);
     g_string_append_c(sql, ')');
-    if (view->users)
+    if (view->joined)
         g_string_append_printf(sql, ") f LEFT JOIN %s ON %s = mutuald_other",
-                               view->users->table->quoted, view->users->owner->quoted);
+                               view->joined->table->quoted, view->joined->owner->quoted);
     return g_string_append(sql, pairs ? " GROUP BY 1, 2" : " GROUP BY 1");
 }
 
@@ -128,9 +130,9 @@ static bool weigh(Search *search, const size_t *with, char *what)
 
 static GArray *view_traits(const Search *search, const View *view)
 {
-    const PairTable *described = view->users ? view->users : view->table;
+    const PairTable *described = view->joined ? view->joined : view->table;
     const Section *section = search->target->section;
-    bool holds_value = section->column &&
+    bool holds_value = section->column && search->target->source &&
                        g_str_equal(described->table->quoted, search->target->source->table->quoted);
     const char *skipped[] = {described->owner->name,
                              described->member ? described->member->name : "",
@@ -149,9 +151,9 @@ static GArray *view_traits(const Search *search, const View *view)
 
 bool try_view(Search *search, View view, GError **error)
 {
-    const char *table = (view.foreign ? view.foreign
-                         : view.users ? view.users
-                                      : view.table)
+    const char *table = (view.foreign  ? view.foreign
+                         : view.joined ? view.joined
+                                       : view.table)
                             ->table->name;
     g_autoptr(GArray) traits = view_traits(search, &view);
     g_autoptr(PairMap) found = pair_map_new(search->entries->len);

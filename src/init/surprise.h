@@ -31,8 +31,8 @@ typedef struct {
     const char *condition;
     bool reversed;    /* it is found by the entry's member, or by its pair the other way round */
     const Column *by; /* optional: all rows with the owner here count together */
-    const PairTable
-        *users;  /* optional, with `by`: their other ends' rows here count in their place */
+    const PairTable *joined; /* optional: the rows here that `via` refers to count in their place */
+    const Column *via;
     bool own;    /* a `where` of the target could leave them out */
     bool needed; /* an entry that has none stands out */
     const PairTable

@@ -81,9 +81,10 @@ def test_likes_of_deleted_posts_count_as_the_application_counts_them(world, coun
     assert ("to_in" in found["relation post_like"]) != counts_gone
 
 
-def test_a_polymorphic_table_feeds_each_kind_and_a_count_of_all_kinds_stays_off(world):
+@pytest.mark.parametrize("column", ["target_type", "likeable_type"])
+def test_a_polymorphic_table_feeds_each_kind_and_a_count_of_all_kinds_stays_off(world, column):
     likes = [(user, thing, kind) for kind in ("post", "video") for user, thing in likes_of(world, 900)]
-    rows_with(world, "likes", "target_id", "target_type VARCHAR(8)", likes)
+    rows_with(world, "likes", "target_id", f"{column} VARCHAR(8)", likes)
     owners(world, "user", world.users, like_count=[user for user, _, _ in likes])
     for table in ("post", "video"):
         owners(world, table, POSTS, like_count=[thing for _, thing, kind in likes if kind == table])
@@ -92,6 +93,7 @@ def test_a_polymorphic_table_feeds_each_kind_and_a_count_of_all_kinds_stays_off(
 
 
 @pytest.mark.parametrize("column, reset, words", [("unread_likes", 0, "that of a badge"),
+                                                  ("highest_like", 0, "that of a badge"),
                                                   ("like_count", 5, "are zero"),
                                                   ("like_count", 60, "Does anything else change it?")])
 def test_a_badge_stays_off_and_so_does_its_relation(world, column, reset, words):
@@ -136,3 +138,49 @@ def test_sets_of_the_same_sizes_with_other_members_stay_off(world):
     world.sets("likes:{}".format, [(post, number) for number, (_, post) in enumerate(likes, 1)])
     assert_found_and_healed(world, "post.like_count")
     assert ";[cache likes]" in world.text
+
+
+def forum(world):
+    """1,000 posts with right counts of likes. Nobody likes their own post. Users 7 and 8 are special."""
+    posts = range(1, 1001)
+    authors = {post: world.chance.choice(world.users) for post in posts}
+    likes = {(world.chance.choice(world.users[10:]), world.chance.choice(posts)) for _ in range(5000)}
+    world.table("users", "id BIGINT PRIMARY KEY, special BOOL", "id, special",
+                [(user, user in (7, 8)) for user in world.users])
+    world.table("posts", "id BIGINT PRIMARY KEY, user_id BIGINT, comment_status CHAR(6), like_count INT",
+                "id, user_id, comment_status", [(post, authors[post], "open") for post in posts])
+    world.pairs("likes", sorted(pair for pair in likes if authors[pair[1]] != pair[0]), ("user_id", "post_id"))
+    world.app.sql("UPDATE posts SET like_count = (SELECT COUNT(*) FROM likes WHERE post_id = posts.id)")
+
+
+SOME = "posts WHERE id % 50 = 0"
+RAISE = "UPDATE posts SET like_count = like_count + 1 WHERE id % 50 = 0"
+
+
+@pytest.mark.parametrize("rule, words", [
+    ([f"INSERT INTO likes (user_id, post_id) SELECT user_id, id FROM {SOME}"], "stands in `posts`"),
+    (["UPDATE posts SET user_id = 7 + id % 100 DIV 50 WHERE id % 50 = 0", RAISE], "`special`"),
+    (["ALTER TABLE likes MODIFY user_id BIGINT", f"INSERT INTO likes (user_id, post_id) SELECT NULL, id FROM {SOME}",
+      RAISE, f"INSERT INTO likes (user_id, post_id) SELECT 7, id + 1 FROM {SOME} AND id < 1000"], "`special`"),
+    ([f"CREATE TABLE guest_likes SELECT id AS post_id, 'ip' AS address FROM {SOME}", RAISE], "in `guest_likes`"),
+    (["UPDATE posts SET comment_status = 'closed' WHERE id % 50 = 0", RAISE], "`comment_status`"),
+], ids=["own likes", "remote authors", "banned users beside guests", "a second table", "a status"])
+def test_counts_that_differ_by_a_rule_of_the_application_stay(world, rule, words):
+    forum(world)
+    for statement in rule:
+        world.app.sql(statement)
+    right = world.app.sql("SELECT * FROM posts")
+    world.init(code=0 if "status" in words else 1)
+    assert words in world.prose
+    world.app.run("repair")
+    assert world.app.sql("SELECT * FROM posts") == right
+
+
+@pytest.mark.parametrize("key, more, words", [
+    ("likers:{}", f"SELECT id, user_id FROM {SOME}", "stands in `posts`"),
+    ("like_reward:{}", "SELECT 1, 2", "a record of what was granted")])
+def test_sets_with_members_of_their_own_stay_off(world, key, more, words):
+    forum(world)
+    world.sets(key.format, world.app.sql("SELECT post_id, user_id FROM likes") + world.app.sql(more))
+    world.init()
+    assert world.targets == ["counter posts_like_count"] and words in world.prose

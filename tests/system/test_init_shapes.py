@@ -193,6 +193,17 @@ def test_a_feed_loses_the_rows_of_ended_follows_and_an_inbox_does_not(world, nam
         world.assert_rows(f"SELECT reader, author, post FROM {name}", right)
 
 
+def test_a_feed_that_also_has_promoted_posts_stays_off(world):
+    follows(world)
+    world.table("post", "id BIGINT PRIMARY KEY, promoted BOOL", "id, promoted",
+                [(user * 10 + item, item == 5) for user in world.users for item in (0, 1, 5)])
+    world.table("feed", "reader BIGINT, author BIGINT, post_id BIGINT, KEY (reader, author)", "reader, author, post_id",
+                [(a, b, b * 10 + item) for a, b in world.follows for item in (0, 1)] +
+                [(a, b, b * 10 + 5) for a, b in world.strangers(30)])
+    world.init()
+    assert world.targets == [] and "`promoted`" in world.prose
+
+
 @pytest.mark.parametrize("value, names", [("LONGTEXT", 12), ("VARCHAR(99)", 2)])
 def test_counts_among_named_values_are_healed_and_get_missing_rows(world, value, names):
     follows(world)
@@ -256,6 +267,7 @@ def test_cached_pages_that_embed_a_repaired_count_are_deleted_and_other_keys_onl
     strings(world, {f"user:session:{user}": page for user, page in pages.items()}, 3600, db=1)
     strings(world, {f"profile:{user}": page for user, page in pages.items()}, db=1)
     strings(world, {f"packed:{user}": struct.pack(">3I", 5, fans[user], user) for user in world.users}, db=1)
+    strings(world, {f"account_signup:{user}": page for user, page in pages.items()}, 3600, db=1)
     before = set(keys(world, db=1))
     world.init()
     assert all(f"The keys {name}:{{id}} in database 1 embed" in world.prose

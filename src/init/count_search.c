@@ -1,3 +1,4 @@
+/* Tries each column that may refer to some owners, and keeps the best match for each counter. */
 #include "init/count_parts.h"
 #include "init/hint.h"
 #include "truth/pair_table.h"
