@@ -39,7 +39,10 @@ bool engine_start(Engine *engine, GError **error)
     WITH_LOCK(&engine->mutex);
     for (size_t i = 0; i < host_targets(host); i++) {
         engine->lanes[i].pace.settle = settle_of(engine, host_target(host, i));
-        engine->lanes[i].pace.empty = host_found_empty(host, i);
+        /* Counters that were flushed may still have increments on their way. */
+        engine->lanes[i].pace.empty =
+            host_found_empty(host, i) &&
+            !(host_target(host, i)->accumulates && engine->guard.targets[i].profile.size > 0);
         engine->lanes[i].pace.leads = may_lead(host_target(host, i));
     }
     /* Some of what a scan found was only the application at work, which the guard must not count.

@@ -61,7 +61,8 @@ static bool later_follows(Host *host, Connections *connections, const Relation *
 {
     return truth_newest_follows(connections, relation,
                                 &((Job *)host)->newest_follows[relation->index], FOLLOWS_AT_A_TIME,
-                                follows, error);
+                                follows, error) &&
+           truth_drop_repeats(connections, relation, follows, error);
 }
 
 static bool returned_follows(Connections *connections, const Relation *relation,

@@ -77,9 +77,11 @@ static bool table_quiet_seconds(Db *db, const PairTable *source, double *least, 
     g_autofree char *database = sql_text(source->table->database);
     g_autofree char *name = sql_text(source->table->name);
     int64_t seconds;
+    /* Other engines, such as Aria, can show an old time after a change. */
     if (!db_query_integer(db, &seconds, error,
                           "SELECT COALESCE(MIN(TIMESTAMPDIFF(SECOND, UPDATE_TIME, NOW())), 0) FROM "
-                          "information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+                          "information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s "
+                          "AND ENGINE IN ('InnoDB', 'MyISAM')",
                           database, name))
         return false;
     /* Both times are cut to whole seconds. */
@@ -129,6 +131,35 @@ bool truth_newest_follows(Connections *connections, const Relation *relation, ch
         if (row.state & ROW_LIVE)
             pairs_add(pairs, row.pair);
     }
+    return true;
+}
+
+typedef struct {
+    Ids *ids;
+    PairMap *rows;
+} Repeats;
+
+static void count_repeat(Pair pair, void *data)
+{
+    const Repeats *repeats = data;
+    ++*pair_map_at(repeats->rows, pair_canonical(repeats->ids, pair));
+}
+
+bool truth_drop_repeats(Connections *connections, const Relation *relation, GArray *pairs,
+                        GError **error)
+{
+    if (relation->by_rows || pair_table_is_unique(relation->rows) || pairs->len == 0)
+        return true;
+    g_autoptr(GArray) sought = g_array_copy(pairs);
+    g_autoptr(PairMap) rows = pair_map_new(pairs->len);
+    Repeats repeats = {connections->schema->ids, rows};
+    g_array_set_size(pairs, relation->rows->pair_index ? pairs->len : 0);
+    if (pairs->len > 0 && !lookup_visit(relation->rows, connections, LOOKUP_PAIRS, sought,
+                                        count_repeat, &repeats, error))
+        return false;
+    for (guint i = pairs->len; i-- > 0;)
+        if (pair_map_get(rows, pair_canonical(repeats.ids, g_array_index(pairs, Pair, i))) > 1)
+            g_array_remove_index(pairs, i);
     return true;
 }
 

@@ -24,6 +24,11 @@ bool truth_quiet_seconds(Connections *connections, const Relation *relation, dou
 bool truth_newest_follows(Connections *connections, const Relation *relation, char **newest,
                           unsigned most, GArray *pairs, GError **error);
 
+/* Takes out the pairs that have several rows, or that may have, where it would take a scan to tell.
+ * A repeat changes no target, so it says nothing of how far the application has got. */
+bool truth_drop_repeats(Connections *connections, const Relation *relation, GArray *pairs,
+                        GError **error);
+
 /* The user with this id, in the spelling that the tables have. */
 bool truth_find_user(Connections *connections, const Entity *entity, Id id, User *user,
                      GError **error);

@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "run/summary.h"
 #include "run/workers.h"
+#include "truth/overview.h"
 #include "watch/remote_reader.h"
 
 enum { RUN_SECONDS = 3600, MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
@@ -89,13 +90,13 @@ static bool end_turn(Host *host, GError **error)
     return --repair->in_turn > 0 || save_run(repair, NULL, error);
 }
 
-static bool later_follows(Host *host, Connections *connections G_GNUC_UNUSED,
-                          const Relation *relation, GArray *follows, GError **error G_GNUC_UNUSED)
+static bool later_follows(Host *host, Connections *connections, const Relation *relation,
+                          GArray *follows, GError **error)
 {
     GArray *latest = repair_of(host)->follows[relation->index];
     g_array_append_vals(follows, latest->data, latest->len);
     g_array_set_size(latest, 0);
-    return true;
+    return truth_drop_repeats(connections, relation, follows, error);
 }
 
 static void healed(Host *host, const Target *target, Pair pair, double seconds)

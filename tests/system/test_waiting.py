@@ -97,6 +97,9 @@ def test_a_target_that_is_behind_is_left_alone_beyond_the_minute_while_others_ar
 
 
 def test_without_later_follows_a_run_waits_until_the_truth_has_stood_for_a_minute(app, application):
+    has_aria = app.sql("SELECT 1 FROM information_schema.ENGINES WHERE ENGINE = 'Aria'")
+    if has_aria:
+        app.sql("CREATE TABLE member (id BIGINT PRIMARY KEY) ENGINE = Aria SELECT id FROM user UNION SELECT 3")
     began = time.monotonic()
     app.add_follows([(1, 3), (3, 1)])
     app.repair()
@@ -107,6 +110,14 @@ def test_without_later_follows_a_run_waits_until_the_truth_has_stood_for_a_minut
     app.damage()
     app.repair()
     app.assert_right()
+
+    if has_aria:
+        app.configure({"users": {"table": "member"}})
+        daemon = serve(app)
+        app.sql("DELETE FROM member WHERE id = 400")
+        assert await_age(daemon, start_waiting(daemon), 7), "Aria shows an old time after a deletion"
+        daemon.kill()
+        app.configure({"users": None})
 
     app.sql("CREATE TABLE banned (id BIGINT PRIMARY KEY)")
     app.configure({"follow": {"where": "my_user_id NOT IN (select id FROM banned)"}})
@@ -172,6 +183,34 @@ def test_follows_that_are_not_returned_say_nothing_of_a_counter_of_friends(app, 
     with repeating(follow):
         assert await_age(daemon, start_waiting(daemon), 14)
     assert [pals for pals, in app.sql("SELECT pals FROM user WHERE id IN %s", late)] == [0, 0]
+
+
+@pytest.mark.parametrize("watching", [False, pytest.param(True, marks=needs_binlog)], ids=["run", "watch"])
+def test_rows_that_repeat_a_pair_say_nothing_of_the_applications_pace(app, application, watching):
+    app.sql("ALTER TABLE follow DROP KEY pair, ADD KEY pair (my_user_id, follow_user_id)")
+    app.repair(outcome="clean")
+    daemon = watch(app, {"repair": {"settle": None}}) if watching else serve(app)
+    known = itertools.cycle(range(10, 400))
+    sql = app.connect()
+
+    def repeat():
+        user = next(known)
+        sql("INSERT INTO follow (my_user_id, follow_user_id) VALUES (%s, %s)", user, user + 1)
+
+    with application.consumer_stopped(), repeating(repeat):
+        late = application.befriend()
+        assert await_age(daemon, start_waiting(daemon), 12)
+    assert application.errors == [] and app.sql("SELECT fans FROM user WHERE id IN %s", late) == [(1,), (1,)]
+
+
+def test_counters_that_were_flushed_may_have_increments_on_their_way(app, application):
+    app.configure({"counter cached": {"holds": "followers", "key": "n:{id}", "mode": "mirror"}})
+    app.redis.mset({f"n:{user}": fans for user, fans in app.sql("SELECT id, fans FROM user")})
+    app.repair(outcome="clean")
+    app.redis.delete(*app.redis.keys("n:*"))
+    application.befriend()
+    daemon = serve(app)
+    assert await_age(daemon, start_waiting(daemon), 10) and app.redis.keys("n:*") == []
 
 
 def test_a_target_that_was_behind_still_is_after_a_restart_with_no_later_follows(app, application):
