@@ -7,7 +7,12 @@
 #include "runs.h"
 #include "store/state/state_private.h"
 
+/* It has one thread, so ThreadSanitizer would only slow it down. */
+#ifdef __SANITIZE_THREAD__
+enum { SEEDS_BY_DEFAULT = 50 };
+#else
 enum { SEEDS_BY_DEFAULT = 3000 };
+#endif
 
 static const struct {
     Lag lags;
