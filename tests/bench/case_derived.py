@@ -223,6 +223,40 @@ def partial(trial: Trial) -> None:
           rows=tuple(data.range_queries("follow", "scratch.feed"))).race(trial)
 
 
+@case("text-counter", BOTH_SIZES, "derived")
+def text_counter(trial: Trial) -> None:
+    """A filtered count of rows, kept as text in rows that are made on first use."""
+    data = trial.data()
+    truth, counted = tenth(data), "id MOD 4 > 0"
+    data.sql("CREATE TABLE scratch.meta (PRIMARY KEY (user_id)) SELECT follow_user_id AS user_id,"
+             f" CAST(COUNT(*) AS CHAR(20)) AS value FROM {TENTH} WHERE {counted} GROUP BY follow_user_id")
+
+    def spoil() -> None:
+        data.sql("UPDATE scratch.meta SET value = value + 1 WHERE CRC32(user_id) MOD 200 = 0")
+        data.sql("DELETE FROM scratch.meta WHERE CRC32(user_id) MOD 200 = 1")
+
+    Shape(data, {**truth, "counter fans": {
+        "holds": "followers", "count": "rows", "filter": counted, "table": "scratch.meta", "owner": "user_id",
+        "column": "value", "insert": "yes"}},
+        data.range_queries("follow", TENTH), spoil, rows=("SELECT user_id, value FROM scratch.meta",)).race(trial)
+
+
+@case("status-flag", BOTH_SIZES, "derived")
+def status_flag(trial: Trial) -> None:
+    """A "followed back" flag in the status column of a tenth of the follows."""
+    data = trial.data()
+    tenth(data)
+    data.sql(f"CREATE TABLE scratch.flagged (PRIMARY KEY (id)) SELECT id, {PAIR}, 1 + EXISTS (SELECT 1 FROM {TENTH}"
+             f" WHERE my_user_id = f.follow_user_id AND follow_user_id = f.my_user_id) AS status FROM {TENTH} f")
+    data.sql(f"ALTER TABLE scratch.flagged ADD UNIQUE pair ({PAIR})")
+    data.sql("ANALYZE TABLE scratch.flagged")
+    Shape(data, {"follow": {"table": "scratch.flagged", "where": "status > 0"},
+                 "flag mutual": {"column": "status", "yes": 2, "no": 1}},
+          data.range_queries("follow", "scratch.flagged"),
+          lambda: data.sql("UPDATE scratch.flagged SET status = 1 WHERE id MOD 100 = 0"),
+          rows=("SELECT id, status FROM scratch.flagged WHERE status = 2",)).race(trial)
+
+
 def copy_with_times(data: Dataset) -> Shape:
     """A table with a row for each of a tenth of the follows, which carries the follow's time."""
     truth = tenth(data)
