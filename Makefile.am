@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/src -DSYSCONFDIR='"$(sysconfdir)"' $(LIBRARY_CPPFLAGS)
-AM_CFLAGS = -std=c11 -pthread $(WARNINGS)
+AM_CFLAGS = -std=c23 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--as-needed
 LDADD = libmutuald.a $(MYSQL_LIBS) $(HIREDIS_LIBS) $(BASE_LIBS) $(EV_LIBS) -lm
 

@@ -4,6 +4,11 @@ AC_CONFIG_SRCDIR([src/run/run.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 AC_PROG_CC
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+#if __GNUC__ < 16 && __clang_major__ < 22
+#error too old
+#endif
+]])], [], [AC_MSG_ERROR([mutuald is written in C23, and needs GCC 16 or clang 22: name one in CC])])
 AM_PROG_AR
 AC_PROG_RANLIB
 AC_SUBST([ARFLAGS], [cr])

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <glib.h>
-#include <stdbool.h>
 
 #define MUTUALD_ERROR mutuald_error_quark()
 

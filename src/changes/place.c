@@ -52,6 +52,6 @@ bool place_position(const json_t *place, BinlogPosition *position)
 
 bool place_shares(const json_t *a, const json_t *b, const char *what)
 {
-    return place_position(a, &(BinlogPosition){0}) && place_position(b, &(BinlogPosition){0}) &&
+    return place_position(a, &(BinlogPosition){}) && place_position(b, &(BinlogPosition){}) &&
            json_equal(json_object_get(a, what), json_object_get(b, what));
 }

@@ -7,7 +7,7 @@
 #include "target/kinds.h"
 
 /* A little longer than MySQL waits for a semi-synchronous replica by default. */
-#define ALTER_PATIENCE 12.0
+constexpr double ALTER_PATIENCE = 12.0;
 
 struct Tables {
     Config *config;
@@ -83,7 +83,7 @@ static bool tables_try_read(Tables *tables, GError **error)
 static bool tables_read(Tables *tables, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    for (Backoff backoff = {0}; !tables_try_read(tables, &cause); g_clear_error(&cause)) {
+    for (Backoff backoff = {}; !tables_try_read(tables, &cause); g_clear_error(&cause)) {
         if (!error_is(cause, ERROR_CONFLICT) ||
             !backoff_may_retry(&backoff, cause, clock_monotonic(), ALTER_PATIENCE, 0))
             return fail_with(error, &cause);

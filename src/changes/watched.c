@@ -119,11 +119,11 @@ static const char *visit_image(Watched *watched, const BinlogValue *before,
                               value->bytes))
             return "an id that cannot be decoded";
         if (value->bytes.data && column->type == COLUMN_INTEGER &&
-            !id_from_bytes(entity->kind, bytes_in(watched->id), &(Id){0}))
+            !id_from_bytes(entity->kind, bytes_in(watched->id), &(Id){}))
             return "an id that is too wide for 64 bits";
         pack_number(watched->packed, ids_space(entity->ids));
         pack_number(watched->packed, end ? source->member_seen : source->owner_seen);
-        pack_bytes(watched->packed, value->bytes.data ? bytes_in(watched->id) : (Bytes){0});
+        pack_bytes(watched->packed, value->bytes.data ? bytes_in(watched->id) : (Bytes){});
     }
     visit(bytes_in(watched->packed), data);
     return NULL;

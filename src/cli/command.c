@@ -24,7 +24,7 @@ bool command_parse(Invocation *invocation, const GOptionEntry *options, int leas
     const GOptionEntry shared[] = {
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &config_path, "The configuration", "FILE"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &invocation->json, "Print JSON", NULL},
-        {0},
+        {},
     };
     g_autofree char *usage = g_strjoin(" ", invocation->name, invocation->arguments, NULL);
     g_autoptr(GOptionContext) context = g_option_context_new(usage);

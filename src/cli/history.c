@@ -53,7 +53,7 @@ typedef struct {
 /* A day's figure is the most that one full run found, since a check and a repair see the same. */
 static void print_plot(const GPtrArray *reports)
 {
-    Night nights[PLOT_NIGHTS] = {0};
+    Night nights[PLOT_NIGHTS] = {};
     size_t count = 0;
     uint64_t most = 0;
     for (size_t i = reports->len; i-- > 0;) {
@@ -141,7 +141,7 @@ ExitStatus command_history(Invocation *invocation, GError **error)
 {
     gboolean all = FALSE;
     const GOptionEntry options[] = {
-        {"all", 0, 0, G_OPTION_ARG_NONE, &all, "List every run that is kept", NULL}, {0}};
+        {"all", 0, 0, G_OPTION_ARG_NONE, &all, "List every run that is kept", NULL}, {}};
     int64_t run = 0;
     if (!command_parse(invocation, options, 0, 1, error) ||
         (invocation->argc > 1 && !run_number_parse(invocation->argv[1], &run, error)))

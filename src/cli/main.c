@@ -44,7 +44,7 @@ static void print_usage(FILE *out)
 
 static ExitStatus dispatch(Invocation *invocation, GError **error)
 {
-    const char *names[G_N_ELEMENTS(COMMANDS) + 1] = {0};
+    const char *names[G_N_ELEMENTS(COMMANDS) + 1] = {};
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {
         names[i] = COMMANDS[i].name;
         if (!g_str_equal(invocation->argv[0], names[i]))
@@ -73,7 +73,7 @@ int main(int argc, char **argv)
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &path, NULL, NULL},
         {"help", 'h', 0, G_OPTION_ARG_NONE, &help, NULL, NULL},
         {"version", 'V', 0, G_OPTION_ARG_NONE, &version, NULL, NULL},
-        {0},
+        {},
     };
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_add_main_entries(context, options, NULL);

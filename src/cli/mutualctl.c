@@ -45,7 +45,7 @@ static bool parse_arguments(int argc, char **argv, Arguments *out, GError **erro
          NULL},
         {"wait", 0, 0, G_OPTION_ARG_NONE, &request->wait, "run: wait, and print the report", NULL},
         {"version", 'V', 0, G_OPTION_ARG_NONE, &out->version, "Print the version", NULL},
-        {0},
+        {},
     };
     g_autoptr(GOptionContext) context = g_option_context_new("COMMAND");
     g_option_context_add_main_entries(context, options, NULL);
@@ -165,7 +165,7 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "");
     signal(SIGPIPE, SIG_IGN);
-    g_auto(Arguments) arguments = {0};
+    g_auto(Arguments) arguments = {};
     g_autoptr(GError) error = NULL;
     ExitStatus status = EXIT_OK;
     if (parse_arguments(argc, argv, &arguments, &error) && arguments.version)

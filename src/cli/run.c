@@ -113,7 +113,7 @@ static ExitStatus check_or_repair(Invocation *invocation, RunKind kind, GError *
         {"list", 0, 0, G_OPTION_ARG_NONE, &list, "Print every difference", NULL},
         {kind == RUN_REPAIR ? "force" : NULL, 0, 0, G_OPTION_ARG_NONE, &force,
          "Pass max_delete, and a relation that is empty or has shrunk", NULL},
-        {0},
+        {},
     };
     if (!command_parse(invocation, options, 0, 0, error))
         return EXIT_USAGE;

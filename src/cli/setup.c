@@ -84,7 +84,7 @@ static bool flag_apply(const CommandOption *flag, DraftSection *part, GError **e
     g_autofree char *printable = text_printable(value, strlen(value));
     if (!*flag->value || !g_str_equal(value, printable))
         return fail(error, ERROR_CONFIG, "--%s needs one line of UTF-8", flag->flag);
-    Server trial = {0};
+    Server trial = {};
     bool valid = option_set(option, &trial, value, error);
     option_clear(option, &trial);
     if (valid)

@@ -63,7 +63,7 @@ static bool question_parse(Question *question, Invocation *invocation, Options *
          "In the input, Ann and ann are one user", NULL},
         {"match-case", 0, 0, G_OPTION_ARG_NONE, &options->match_case,
          "In the input, Ann and ann are two users", NULL},
-        {0},
+        {},
     };
     if (!command_parse(invocation, entries, 0, ids, error))
         return false;
@@ -122,7 +122,7 @@ static void question_warn(const Question *question, const Network *network)
 static ExitStatus question_answer(Invocation *invocation, Options *options, GOptionEntry own,
                                   int ids, Answer answer, GError **error)
 {
-    Question question = {0};
+    Question question = {};
     if (!question_parse(&question, invocation, options, own, ids, error))
         return EXIT_USAGE;
     Follows *follows = question_load(&question, invocation, options, error);
@@ -135,7 +135,7 @@ static ExitStatus question_answer(Invocation *invocation, Options *options, GOpt
 
 ExitStatus command_common(Invocation *invocation, GError **error)
 {
-    g_auto(Options) options = {0};
+    g_auto(Options) options = {};
     GOptionEntry mutual = {.long_name = "mutual",
                            .arg = G_OPTION_ARG_NONE,
                            .arg_data = &options.mutual,

@@ -19,7 +19,7 @@ static const char *const ROWS[] = {"both", "pair", NULL};
 #define IN(kind) (1U << SECTION_##kind)
 #define SERVERS (IN(MYSQL) | IN(REDIS))
 #define TARGETS (IN(TABLE) | IN(CACHE) | IN(FLAG) | IN(COUNTER))
-#define YEARS (100 * 365 * 86400.0)
+constexpr double YEARS = 100 * 365 * 86400.0;
 
 #define OPTION(in, key, kind, base, field)                                                         \
     .sections = (in), .name = (key), .type = OPTION_##kind, .offset = offsetof(base, field)
@@ -140,5 +140,5 @@ const Option OPTIONS[] = {
      .most = UINT32_MAX},
     {OPTION(IN(WATCH), "queue", NUMBER, Config, watch_queue), .initial = "100000", .least = 1,
      .most = 1e7},
-    {0},
+    {},
 };

@@ -6,8 +6,8 @@
 #include "base/error.h"
 
 #define CONFIG_DEFAULT_PATH SYSCONFDIR "/mutuald/mutuald.conf"
-#define CONFIG_MAX_TARGETS 64
-#define CONFIG_AUTO (-1.0)
+constexpr int CONFIG_MAX_TARGETS = 64;
+constexpr double CONFIG_AUTO = -1.0;
 
 typedef enum { TLS_AUTO, TLS_YES, TLS_NO } TlsMode;
 
@@ -94,7 +94,7 @@ typedef struct {
     CountMode count;
 } Section;
 
-#define SNOWFLAKE_NO_WORKER 1024
+constexpr int SNOWFLAKE_NO_WORKER = 1024;
 
 typedef struct {
     double amount;

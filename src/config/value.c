@@ -10,14 +10,14 @@ typedef struct {
     double factor;
 } Unit;
 
-static const Unit PLAIN[] = {{"", 1}, {0}};
-static const Unit PERCENT[] = {{"%", 1}, {0}};
+static const Unit PLAIN[] = {{"", 1}, {}};
+static const Unit PERCENT[] = {{"%", 1}, {}};
 static const Unit SECONDS[] = {{"", 1},        {"ms", 0.001},   {"s", 1},      {"sec", 1},
                                {"m", 60},      {"min", 60},     {"h", 3600},   {"d", 86400},
-                               {"day", 86400}, {"days", 86400}, {"w", 604800}, {0}};
+                               {"day", 86400}, {"days", 86400}, {"w", 604800}, {}};
 static const Unit SIZES[] = {{"", 1},        {"k", 0x1p10},   {"kb", 0x1p10},  {"kib", 0x1p10},
                              {"m", 0x1p20},  {"mb", 0x1p20},  {"mib", 0x1p20}, {"g", 0x1p30},
-                             {"gb", 0x1p30}, {"gib", 0x1p30}, {"t", 0x1p40},   {0}};
+                             {"gb", 0x1p30}, {"gib", 0x1p30}, {"t", 0x1p40},   {}};
 
 static bool read_quantity(const char *text, const Unit *units, double *quantity)
 {

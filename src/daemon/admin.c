@@ -7,8 +7,8 @@
 #include "run/report.h"
 
 enum { MAX_CLIENTS = 128, MAX_WAITING = 64 };
-#define PATIENCE 5.0 /* for a whole request, and for a whole answer */
-#define ACCEPT_REST 0.2
+constexpr double PATIENCE = 5.0; /* for a whole request, and for a whole answer */
+constexpr double ACCEPT_REST = 0.2;
 
 typedef enum { READING, HANDLED, WAITING, ANSWERED } Stage;
 
@@ -93,7 +93,7 @@ static void client_read(Client *client)
     ev_timer_stop(admin->loop, &client->deadline);
     ev_io_stop(admin->loop, &client->io);
     ev_io_set(&client->io, client->io.fd, EV_WRITE);
-    g_auto(Request) request = {0};
+    g_auto(Request) request = {};
     g_autoptr(GError) error = NULL;
     if (request_parse(line->str, line->len, &request, &error))
         admin->handler(admin->data, client->id, &request);
@@ -101,7 +101,7 @@ static void client_read(Client *client)
         admin_fail(admin, client->id, error);
 }
 
-static void on_client(struct ev_loop *loop G_GNUC_UNUSED, ev_io *io, int events G_GNUC_UNUSED)
+static void on_client(struct ev_loop *, ev_io *io, int)
 {
     Client *client = io->data;
     if (client->stage == READING)
@@ -110,8 +110,7 @@ static void on_client(struct ev_loop *loop G_GNUC_UNUSED, ev_io *io, int events 
         client_flush(client);
 }
 
-static void on_deadline(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
-                        int events G_GNUC_UNUSED)
+static void on_deadline(struct ev_loop *, ev_timer *timer, int)
 {
     client_drop(timer->data);
 }
@@ -126,7 +125,7 @@ static void make_room(Admin *admin)
         }
 }
 
-static void on_connection(struct ev_loop *loop, ev_io *listener, int events G_GNUC_UNUSED)
+static void on_connection(struct ev_loop *loop, ev_io *listener, int)
 {
     Admin *admin = listener->data;
     int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -148,7 +147,7 @@ static void on_connection(struct ev_loop *loop, ev_io *listener, int events G_GN
     g_queue_push_tail(&admin->clients, client);
 }
 
-static void on_rested(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
+static void on_rested(struct ev_loop *loop, ev_timer *timer, int)
 {
     ev_io_start(loop, timer->data);
 }

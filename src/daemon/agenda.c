@@ -74,7 +74,7 @@ void agenda_settle(Agenda *agenda, int64_t slot)
 void agenda_fail(Agenda *agenda, int64_t slot, double monotonic)
 {
     if (slot != agenda->failed)
-        agenda->backoff = (Backoff){0};
+        agenda->backoff = (Backoff){};
     agenda->failed = slot;
     backoff_fail(&agenda->backoff, monotonic, FIRST_WAIT, LONGEST_WAIT);
 }

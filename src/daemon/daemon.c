@@ -13,7 +13,7 @@
 #include "daemon/survey.h"
 #include "daemon/watch.h"
 
-#define STOP_DEADLINE (CONTROL_GRACE + 3)
+constexpr double STOP_DEADLINE = CONTROL_GRACE + 3;
 
 static const int SIGNALS[] = {SIGUSR1, SIGUSR2, SIGHUP, SIGTERM, SIGINT};
 
@@ -22,7 +22,7 @@ typedef struct {
     ev_timer tick, watchdog, deadline;
 } Watchers;
 
-static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events G_GNUC_UNUSED)
+static void on_signal(struct ev_loop *loop, ev_signal *watcher, int)
 {
     Daemon *daemon = ev_userdata(loop);
     int number = watcher->signum;
@@ -42,8 +42,7 @@ static void on_signal(struct ev_loop *loop, ev_signal *watcher, int events G_GNU
 
 /* Only a call that nothing can interrupt, such as a name lookup, leads here. The journal makes this
  * as safe as a crash. */
-static void on_deadline(struct ev_loop *loop, ev_timer *timer G_GNUC_UNUSED,
-                        int events G_GNUC_UNUSED)
+static void on_deadline(struct ev_loop *loop, ev_timer *, int)
 {
     log_warning("stopping without waiting longer for a stalled server or disk");
     admin_close(((Daemon *)ev_userdata(loop))->admin);
@@ -51,7 +50,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer G_GNUC_UNUSED,
 }
 
 /* Reading the wall clock just after each second begins needs no special case for its steps. */
-static void on_tick(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
+static void on_tick(struct ev_loop *loop, ev_timer *timer, int)
 {
     Daemon *daemon = ev_userdata(loop);
     survey_tick(daemon->survey);
@@ -60,8 +59,7 @@ static void on_tick(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNU
     ev_timer_again(loop, timer);
 }
 
-static void on_watchdog(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer G_GNUC_UNUSED,
-                        int events G_GNUC_UNUSED)
+static void on_watchdog(struct ev_loop *, ev_timer *, int)
 {
     sd_notify(0, "WATCHDOG=1");
 }

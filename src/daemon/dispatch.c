@@ -8,7 +8,7 @@
 
 enum { LANE_FULL, LANE_USERS, LANES };
 enum { FIRST_RETRY_WAIT = 5, LONGEST_RETRY_WAIT = 3600 };
-#define PROGRESS_INTERVAL 0.2
+constexpr double PROGRESS_INTERVAL = 0.2;
 
 typedef struct Lane Lane;
 
@@ -66,7 +66,7 @@ static void send_progress(Admin *admin, const QueuedRun *wanted, json_t *progres
 }
 
 /* Queued waiters hear from us too: that is how each side finds out that the other has gone. */
-static void on_progress(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
+static void on_progress(struct ev_loop *loop, ev_timer *timer, int)
 {
     Dispatch *dispatch = timer->data;
     ev_timer_stop(loop, timer);
@@ -119,8 +119,7 @@ static void perform(void *data)
     malloc_trim(0);
 }
 
-static void on_grace_over(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
-                          int events G_GNUC_UNUSED)
+static void on_grace_over(struct ev_loop *, ev_timer *timer, int)
 {
     control_abort(timer->data);
 }
@@ -158,7 +157,7 @@ static void answer_waiters(void *data)
 }
 
 /* Waiters are answered last, so that the metrics file already shows their run. */
-static void publish_run(Daemon *daemon, void *run, const GError *error G_GNUC_UNUSED)
+static void publish_run(Daemon *daemon, void *run, const GError *)
 {
     daemon->dispatch->winding_up--;
     daemon->publish(daemon->status);

@@ -27,7 +27,7 @@ static Letter *take_letter(Mailbox *mailbox)
     return g_queue_pop_head(&mailbox->letters);
 }
 
-static void on_bell(struct ev_loop *loop G_GNUC_UNUSED, ev_async *bell, int events G_GNUC_UNUSED)
+static void on_bell(struct ev_loop *, ev_async *bell, int)
 {
     for (Letter *letter; (letter = take_letter(bell->data)); g_free(letter))
         letter->step(letter->data);
@@ -64,7 +64,7 @@ static void end_errand(void *data)
     errand->done(errand->data);
 }
 
-static bool do_errand(void *data, unsigned worker G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static bool do_errand(void *data, unsigned, GError **)
 {
     Errand *errand = data;
     if (errand->work)

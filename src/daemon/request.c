@@ -77,7 +77,7 @@ char *request_format(const Request *request, GError **error)
             return NULL;
         }
     g_autofree char *line = json_dumps(document, JSON_COMPACT);
-    g_auto(Request) parsed = {0};
+    g_auto(Request) parsed = {};
     return request_parse(line, strlen(line), &parsed, error) ? g_strconcat(line, "\n", NULL) : NULL;
 }
 

@@ -30,7 +30,7 @@ static void snapshot_clear(StateSnapshot *snapshot)
     report_free(snapshot->last_run);
     report_free(snapshot->last_full_run);
     report_free(snapshot->last_success);
-    *snapshot = (StateSnapshot){0};
+    *snapshot = (StateSnapshot){};
 }
 
 static bool read_report(State *state, const char *name, Report **report, GError **error)

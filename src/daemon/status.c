@@ -10,7 +10,7 @@
 #include "daemon/watch.h"
 #include "run/report.h"
 
-#define DISK_PATIENCE 1.0
+constexpr double DISK_PATIENCE = 1.0;
 
 struct Status {
     Daemon *daemon;
@@ -98,7 +98,7 @@ static json_t *describe(const Daemon *daemon)
     return status;
 }
 
-static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events G_GNUC_UNUSED)
+static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int)
 {
     StatusRequest *question = timer->data;
     Daemon *daemon = question->status->daemon;
@@ -114,7 +114,7 @@ static void on_patience_over(struct ev_loop *loop, ev_timer *timer, int events G
     question->client = 0;
 }
 
-static void end_question(Daemon *daemon, void *data, const GError *error G_GNUC_UNUSED)
+static void end_question(Daemon *daemon, void *data, const GError *)
 {
     g_autofree StatusRequest *question = data;
     ev_invoke(daemon->loop, &question->patience, EV_TIMER);

@@ -10,7 +10,7 @@
 #define HOW_TO_RELEASE                                                                             \
     "it goes on once the cause has gone; mutualctl resume looks again at once and refills "        \
     "the budgets, but overrides no other refusal"
-#define START_PATIENCE 1.0
+constexpr double START_PATIENCE = 1.0;
 
 enum {
     LONGEST_RECONNECT_WAIT = 8,
@@ -45,8 +45,7 @@ bool watch_is_possible(const Config *config, GError **error)
     return !config->watch || binlog_is_supported(error);
 }
 
-static void on_grace_over(struct ev_loop *loop G_GNUC_UNUSED, ev_timer *timer,
-                          int events G_GNUC_UNUSED)
+static void on_grace_over(struct ev_loop *, ev_timer *timer, int)
 {
     watch_repair_abort(((Watch *)timer->data)->session->repair);
 }
@@ -222,7 +221,7 @@ void watch_start(Watch *watch)
 
 void watch_retry(Watch *watch)
 {
-    watch->restart = watch->cover = (Backoff){0};
+    watch->restart = watch->cover = (Backoff){};
     watch_tend(watch);
 }
 
@@ -244,9 +243,9 @@ json_t *watch_describe(const Watch *watch)
     if (!daemon->config->watch)
         return json_null();
     WatchSession *session = watch->session;
-    FeedView view = session ? feed_view(session->feed) : (FeedView){0};
+    FeedView view = session ? feed_view(session->feed) : (FeedView){};
     WatchView work =
-        view.reading && !watch->cancelled ? watch_repair_view(session->repair) : (WatchView){0};
+        view.reading && !watch->cancelled ? watch_repair_view(session->repair) : (WatchView){};
     const char *held = watch->held ? watch->held : work.held ? work.obstacle : NULL;
     g_autofree char *reason = held             ? g_strdup_printf("%s; " HOW_TO_RELEASE, held)
                               : *work.obstacle ? g_strdup(work.obstacle)

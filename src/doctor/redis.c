@@ -223,7 +223,7 @@ bool doctor_redis(Findings *findings, const Config *config)
 {
     const Server *server = &config->redis;
     g_autoptr(GArray) families = families_of(config);
-    g_autofree char *rules = acl_rules(config, families, &(RedisNodes){0});
+    g_autofree char *rules = acl_rules(config, families, &(RedisNodes){});
     if (!*rules || !server_is_named(server))
         return false;
     bool works = true;

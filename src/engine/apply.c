@@ -97,8 +97,7 @@ static bool write_part(Application *application, const Batch *part, GError **err
 }
 
 /* Only once every target is written, since a page may be built again from any of them. */
-static bool invalidate_part(Application *application, const Batch *part,
-                            GError **error G_GNUC_UNUSED)
+static bool invalidate_part(Application *application, const Batch *part, GError **)
 {
     StaleKeys *stale = &application->stale[part->entries[0]->target->index];
     if (stale->id && !stale_delete(application->host, application->connections, part, stale))

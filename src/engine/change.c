@@ -2,7 +2,7 @@
 
 static void pack_id(GString *out, Ids *ids, User user)
 {
-    Id id = user == NO_USER ? (Id){0} : ids_get(ids, user);
+    Id id = user == NO_USER ? (Id){} : ids_get(ids, user);
     if (user == NO_USER || id.text.data) {
         pack_bytes(out, id.text);
         return;

@@ -5,8 +5,8 @@
 #include "engine/engine_private.h"
 
 /* While it is held, all that waits is looked at again and again, at about this pace. */
-#define LOOKS_A_SECOND 2000
-#define LONGEST_HOLD_WAIT 30.0
+constexpr int LOOKS_A_SECOND = 2000;
+constexpr double LONGEST_HOLD_WAIT = 30.0;
 
 bool engine_plan_is_confirmed(const Engine *engine)
 {
@@ -41,7 +41,7 @@ static bool take_plan(Engine *engine, Plan *waiting, Plan *total, bool *reloads)
     /* Others draw on the same budgets, and full runs change the profiles. */
     *reloads = host->endless && engine->writing == 0;
     if (*reloads)
-        engine->written = (Plan){0};
+        engine->written = (Plan){};
     return true;
 }
 
@@ -103,7 +103,7 @@ static bool judge_endless(Engine *engine, Connections *connections, const Plan *
         engine->obstacle_kind = needs_full_run ? OBSTACLE_NEEDS_FULL_RUN : OBSTACLE_HELD;
     }
     if (!held)
-        engine->refusals = (Backoff){0};
+        engine->refusals = (Backoff){};
     if (looks)
         backoff_fail(
             &engine->refusals, now, 0.05,

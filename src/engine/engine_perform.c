@@ -4,7 +4,7 @@
 #include "base/thread.h"
 #include "engine/engine_private.h"
 
-#define TURN_WAIT 1.0
+constexpr double TURN_WAIT = 1.0;
 
 static bool case_return(Engine *engine, const Slice *slice, const Case *each, double now,
                         GError **error)

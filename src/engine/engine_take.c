@@ -9,7 +9,7 @@ enum {
     COPIES_OF_A_ROW = 10, /* in a slice: as read, as an image, as journalled, and read again */
 };
 
-#define LONGEST_DELAY 0.25
+constexpr double LONGEST_DELAY = 0.25;
 
 /* Targets with the same number share slices, and with that their readings of the truth. In the
  * watch, a server that hangs must not hold up another's targets. */
@@ -87,7 +87,7 @@ static bool slice_consider(Engine *engine, Slice *slice, Slot *slot, double now,
         .item = {.entry = {.target = target, .pair = suspect->pair, .crowded = suspect->crowded},
                  .was_locked = suspect->state == SUSPECT_UNREADABLE},
         .slot = slot,
-        .image_before = slot->image ? bytes_in(slot->image) : (Bytes){0},
+        .image_before = slot->image ? bytes_in(slot->image) : (Bytes){},
         .may_correct = writes && !written,
         .decision.action = ACTION_LOOK_AGAIN};
     reserve_members(engine, slot, &each.item.entry);
@@ -112,7 +112,7 @@ static int first_line(const Engine *engine, uint64_t lane)
 static bool slice_fill(Engine *engine, Slice *slice, bool scans, double now, double *next,
                        GError **error)
 {
-    size_t weight = 0, owners = 0, sizes[2] = {0};
+    size_t weight = 0, owners = 0, sizes[2] = {};
     User owner = NO_USER;
     Way way = ADDITION;
     for (;;) {

@@ -7,10 +7,10 @@
 
 /* A busy counter passes through the same values again and again, so it is always watched a while.
  */
-#define LEAST_COUNTER_WINDOW 0.1
-#define ASK_SECONDS 0.5
-#define POLL_SECONDS 0.25
-#define CLOCK_SLACK 3 /* the server tells whole seconds */
+constexpr double LEAST_COUNTER_WINDOW = 0.1;
+constexpr double ASK_SECONDS = 0.5;
+constexpr double POLL_SECONDS = 0.25;
+constexpr int CLOCK_SLACK = 3; /* the server tells whole seconds */
 
 enum {
     MOVING_SAMPLES = 16,
@@ -34,7 +34,7 @@ static bool may_lead(const Target *target)
 bool engine_start(Engine *engine, GError **error)
 {
     Host *host = engine->host;
-    if (!guard_load(&engine->guard, &(Plan){0}, error))
+    if (!guard_load(&engine->guard, &(Plan){}, error))
         return false;
     WITH_LOCK(&engine->mutex);
     for (size_t i = 0; i < host_targets(host); i++) {
@@ -173,7 +173,7 @@ bool engine_follow_application(Engine *engine, Connections *connections, GError 
 {
     Host *host = engine->host;
     double now = engine_now(engine);
-    bool asks[MOST_RELATIONS] = {0};
+    bool asks[MOST_RELATIONS] = {};
     for (size_t i = 0;
          host->schema->config->settle == CONFIG_AUTO && i < host->schema->relations->len; i++) {
         const Relation *relation = schema_relation_at(host->schema, i);

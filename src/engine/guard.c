@@ -4,9 +4,9 @@
 
 enum { LEAST_ALLOWED_BY_SHARE = 100, DAY = 86400 };
 
-#define UNLIMITED (UINT64_C(1) << 62)
-#define MOST_SHRINKING 0.02
-#define REMOVALS_AFTER_SHRINKING ((Limit){1, true})
+constexpr uint64_t UNLIMITED = UINT64_C(1) << 62;
+constexpr double MOST_SHRINKING = 0.02;
+constexpr Limit REMOVALS_AFTER_SHRINKING = {1, true};
 #define LOOK_FIRST "See them with `mutuald check --list`; if the %s table is right, "
 
 static uint64_t limit_amount(Limit limit, uint64_t size)
@@ -123,7 +123,7 @@ static bool prepare(Guard *guard, Connections *connections, Target *target, Way 
 static bool check_not_emptied(Host *host, Connections *connections, const Plan *plan,
                               GError **error)
 {
-    bool checked[MOST_RELATIONS] = {0};
+    bool checked[MOST_RELATIONS] = {};
     for (size_t i = 0; !host->force && i < host_targets(host); i++) {
         const Relation *relation = target_relation(host_target(host, i));
         if (plan->amounts[i][REMOVAL] == 0 || checked[relation->index])
@@ -189,7 +189,7 @@ static bool store_spent(Host *host, const Plan *more, const Plan *less, GError *
 bool guard_charge(Host *host, Connections *connections, const Plan *changes, GError **error)
 {
     return check_not_emptied(host, connections, changes, error) &&
-           store_spent(host, changes, &(Plan){0}, error);
+           store_spent(host, changes, &(Plan){}, error);
 }
 
 bool guard_refund(Host *host, const Plan *changes, const Plan *written, GError **error)

@@ -18,7 +18,7 @@ void host_fail_target(Host *host, const Target *target, GError **cause)
         tally->error = g_steal_pointer(cause);
     g_clear_error(cause);
     tally->failed = true;
-    tally->trouble = (Backoff){0};
+    tally->trouble = (Backoff){};
 }
 
 void host_revive_target(Host *host, const Target *target)
@@ -79,7 +79,7 @@ bool host_bear(Host *host, GError **cause, GError **error)
 void host_answered(Host *host, const Target *target)
 {
     WITH_LOCK(&host->mutex);
-    *trouble_of(host, target) = (Backoff){0};
+    *trouble_of(host, target) = (Backoff){};
 }
 
 double host_retry_at(Host *host, const Target *target)

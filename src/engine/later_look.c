@@ -104,7 +104,7 @@ bool recent_writes_learn(RecentWrites *recent, Host *host, const Batch *correcti
     if (!recent_writes_read(recent, host->state, error))
         return false;
     g_autoptr(GString) pair = g_string_new(NULL);
-    int64_t now = host->ops->wall(host), lags[CONFIG_MAX_TARGETS] = {0};
+    int64_t now = host->ops->wall(host), lags[CONFIG_MAX_TARGETS] = {};
     for (size_t i = 0; recent->count > 0 && i < corrections->count; i++) {
         const Entry *entry = corrections->entries[i];
         change_pack_entry(g_string_truncate(pair, 0), entry);

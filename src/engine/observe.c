@@ -3,7 +3,7 @@
 enum { PAIRS_A_PART = 4000, MOST_LOCKED_TO_FIND = 16, FEW = 16 };
 
 /* A conflict that took this long was with a lock on the whole table. */
-#define TABLE_LOCK_SECONDS 0.9
+constexpr double TABLE_LOCK_SECONDS = 0.9;
 
 typedef struct {
     Host *host;

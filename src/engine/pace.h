@@ -10,7 +10,7 @@
 
 #include "graph/pairs.h"
 
-#define PACE_MARGIN 5.0
+constexpr double PACE_MARGIN = 5.0;
 enum { PACE_USUAL_WAIT = 60, PACE_LONGEST_WAIT = 600 };
 
 typedef enum {

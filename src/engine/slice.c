@@ -252,7 +252,7 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
     Host *host = slice->host;
     Batch batch = slice_choose(slice, is_correction);
     g_autofree Entry **entries = batch.entries;
-    Plan changes = {0};
+    Plan changes = {};
     size_t chosen = batch.count;
     batch.count = 0;
     for (size_t i = 0; i < chosen; i++) {
@@ -313,7 +313,7 @@ static bool slice_take_back(Slice *slice, Connections *connections, CaseChoice c
     g_autofree Entry **entries = batch.entries;
     for (size_t i = 0; i < batch.count; i++)
         entries[i]->wanted_image =
-            choice == is_taking_back ? (Bytes){0} : case_of(entries[i])->image_before;
+            choice == is_taking_back ? (Bytes){} : case_of(entries[i])->image_before;
     *count += batch.count;
     return choice == is_debris
                ? apply_changes(slice->host, connections, &batch, items_observe, 0, error)
@@ -329,7 +329,7 @@ static bool slice_act(Slice *slice, Connections *connections, GError **error)
              slice_take_back(slice, connections, is_taking_back, &count, error);
     }
     return ok &&
-           (!slice->writes || slice_take_back(slice, connections, is_debris, &(size_t){0}, error));
+           (!slice->writes || slice_take_back(slice, connections, is_debris, &(size_t){}, error));
 }
 
 static bool slice_work(Slice *slice, Connections *connections, GError **error)

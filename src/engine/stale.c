@@ -46,7 +46,7 @@ bool stale_delete(Host *host, Connections *connections, const Batch *part, const
 static bool delete_stored(Host *host, Connections *connections, GError **error)
 {
     g_autoptr(GStringChunk) storage = g_string_chunk_new(4096);
-    for (StaleKeys stale = {0}; stale_next(host->state, &stale, storage, error);
+    for (StaleKeys stale = {}; stale_next(host->state, &stale, storage, error);
          g_string_chunk_clear(storage)) {
         g_autoptr(GError) cause = NULL;
         if (!stale.id)

@@ -51,7 +51,7 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
 {
     g_autoptr(GArray) batches = journal_list_batches(undo->host->state, undo->run, false, error);
     for (; batches && undo->size < batches->len; undo->size++) {
-        g_auto(UndoBatch) batch = {0};
+        g_auto(UndoBatch) batch = {};
         if (!undo_batch_open(&batch, undo, connections, g_array_index(batches, int64_t, undo->size),
                              error))
             return false;
@@ -332,7 +332,7 @@ bool undo_look(Undo *undo, uint64_t targets, Connections *connections, GError **
         if (targets >> i & 1 && own->looked < own->batches->len)
             id = g_array_index(own->batches, int64_t, own->looked++);
     }
-    g_auto(UndoBatch) batch = {0};
+    g_auto(UndoBatch) batch = {};
     if (!id || !undo_batch_open(&batch, undo, connections, id, error) ||
         !host->ops->begin(host, connections, 0, error) ||
         !look_beforehand(host, connections, &batch.standing, error))
@@ -363,7 +363,7 @@ bool undo_reverse(Undo *undo, uint64_t targets, Connections *connections, GError
 {
     Host *host = undo->host;
     int64_t id = take_newest(undo, targets);
-    g_auto(UndoBatch) batch = {0};
+    g_auto(UndoBatch) batch = {};
     if (!id || !undo_batch_open(&batch, undo, connections, id, error) ||
         !host->ops->begin(host, connections, batch.standing.count, error) ||
         !host->ops->begin_turn(host, connections, error))

@@ -16,7 +16,7 @@ static void undo_batch_take(const JournalBatch *row, void *data)
     rest.images = batch_keep(&batch->standing, row->images);
     batch->layout = batch_keep(&batch->standing, row->layout);
     batch->target_name = g_strdup(row->target);
-    for (Reversal reversal = {0}; change_next(&rest, &reversal.change);)
+    for (Reversal reversal = {}; change_next(&rest, &reversal.change);)
         g_array_append_val(batch->reversals, reversal);
 }
 

@@ -45,7 +45,7 @@ bool later_runs_allow(const LaterRuns *later, Host *host, Connections *connectio
             continue;
         g_autoptr(GArray) batches = journal_list_batches(host->state, run->id, false, error);
         for (size_t i = 0; batches && i < batches->len; i++) {
-            g_auto(UndoBatch) batch = {0};
+            g_auto(UndoBatch) batch = {};
             if (!undo_batch_read(&batch, host, connections, g_array_index(batches, int64_t, i),
                                  error))
                 return false;

@@ -6,7 +6,7 @@
 #include "graph/ids.h"
 
 /* In a writer, this bit marks the word that opens an owner's run of members. */
-#define EDGES_OWNER 0x80000000u
+constexpr uint32_t EDGES_OWNER = 0x80000000u;
 
 enum { EDGE_BLOCK_WORDS = 8192, EDGE_BATCH = 256 };
 

@@ -11,7 +11,7 @@
 
 typedef uint32_t User;
 
-#define NO_USER ((User)0x7fffffff)
+constexpr User NO_USER = 0x7fffffff;
 
 /* Where a spelling was seen; the lowest bit has the best claim to be canonical. */
 typedef enum {

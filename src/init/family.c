@@ -148,7 +148,7 @@ static void census_take(const Census *census, Bytes key)
             Bytes part = {key.data + start, end - start};
             if (!is_boundary(kind, key, end))
                 continue;
-            if (kind == ID_INTEGER ? id_from_bytes(kind, part, &(Id){0})
+            if (kind == ID_INTEGER ? id_from_bytes(kind, part, &(Id){})
                                    : study_person(census->study, part, false) != NULL)
                 g_array_append_vals(spans, &(Span){start, end}, 1);
             if (kind == ID_INTEGER)
@@ -194,7 +194,7 @@ static void count_answer(const RedisValue *value, void *data)
 static bool family_try(Study *study, Family *family, Redis *redis, GError **error)
 {
     g_autoptr(GString) key = g_string_new(NULL);
-    size_t answers[FAMILY_PAIRS] = {0};
+    size_t answers[FAMILY_PAIRS] = {};
     for (size_t i = 0; family->type != FAMILY_PAIRS && i < FAMILY_PAIRS * family->owners->len;
          i++) {
         FamilyType type = (FamilyType)(i % FAMILY_PAIRS);
@@ -297,7 +297,7 @@ static bool databases_list(const Server *server, GArray *numbers, GError **error
         g_array_append_val(numbers, db);
     g_array_sort(numbers, number_compare);
     if (numbers->len == 0 || g_array_index(numbers, unsigned, 0) != 0)
-        g_array_prepend_vals(numbers, &(unsigned){0}, 1);
+        g_array_prepend_vals(numbers, &(unsigned){}, 1);
     return true;
 }
 
@@ -393,7 +393,7 @@ static void take_answer(const RedisValue *value, void *data)
 /* fastjson writes large numbers as plain does, so a few marked ones give it away. */
 static MemberFormat format_of(IdKind kind, const GArray *members)
 {
-    size_t counts[FORMATS][JAVA_CLASSES] = {{0}};
+    size_t counts[FORMATS][JAVA_CLASSES] = {{}};
     MemberFormat best = {.kind = kind}, seen;
     for (size_t i = 0; i < members->len; i++)
         if (member_recognise(kind, g_array_index(members, Member, i).bytes, &seen) &&

@@ -132,7 +132,7 @@ static void take_value(const RedisValue *value, void *data)
 
 static Bytes pair_key(const Family *family, IdKind kind, size_t pair, GString *key)
 {
-    Id ends[2] = {0};
+    Id ends[2] = {};
     for (size_t end = 0; end < 2; end++)
         id_from_bytes(kind, bytes_in(family->owners->pdata[2 * pair + end]), &ends[end]);
     key_encode_pair(&(KeyFormat){family->pattern, family->key_format, kind, true, kind}, ends[0],

@@ -37,7 +37,7 @@ static void model_learn(Model *model, const Links *links, Filter filter, Fact fa
 Model *model_new(const Study *study, const Guess *guess)
 {
     Model *model = g_new(Model, 1);
-    *model = (Model){study, *guess, g_new0(uint8_t, study->slot_count + 1), {0}};
+    *model = (Model){study, *guess, g_new0(uint8_t, study->slot_count + 1), {}};
     model_learn(model, &guess->follow->by_end[0], 0, FOLLOWS);
     model_learn(model, &guess->follow->by_end[1], 0, FOLLOWED);
     for (size_t i = 0; i < guess->exclusion_count; i++)
@@ -126,7 +126,7 @@ Fit fit_table(const Model *model, const LinkTable *relation)
         const Filter follows = model->guess.filter;
         bool apart = relation == model->guess.follow && best.filter && follows &&
                      links_count(&relation->by_end[0], best.filter | follows) == 0;
-        return apart ? best : (Fit){0};
+        return apart ? best : (Fit){};
     }
     Fit pairs = fit_with_filter(model, sample, &relation->by_either, HOLDS_FRIENDS);
     pairs.unordered = true;
@@ -143,7 +143,7 @@ Fit fit_table(const Model *model, const LinkTable *relation)
 /* A set may lack members, so being right about those that it has comes first. */
 Fit fit_family(const Model *model, const Family *family)
 {
-    Fit best = {0};
+    Fit best = {};
     for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {
         Fit fit = fit_links(model, &family->members, holds, 0);
         bool exact = fit.right * 10 >= fit.held * 9, was_exact = best.right * 10 >= best.held * 9;
@@ -182,7 +182,7 @@ static Fit fit_counts(const Model *model, const SampleCounts *tally, Holds holds
 
 Fit fit_tally(const Model *model, const SampleCounts *tally)
 {
-    Fit best = {0};
+    Fit best = {};
     for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {
         Fit fit = fit_counts(model, tally, holds);
         if (is_testable(model, holds) && fit.benefit > best.benefit)

@@ -131,7 +131,7 @@ static void loss_add(Loss *loss, Fit wide, Fit narrow)
 static Loss loss_between(const Model *wide, const Model *narrow)
 {
     const Study *study = wide->study;
-    Loss loss = {0};
+    Loss loss = {};
     for (size_t i = 0; i < study->relations->len; i++)
         if (wide->guess.related >> i & 1)
             loss_add(&loss, fit_table(wide, study->relations->pdata[i]),
@@ -201,7 +201,7 @@ static void guess_keep_to_users(const Study *study, Guess *guess)
     const Links *links = &guess->follow->by_either;
     for (unsigned i = 0; i < sample->conditions->len; i++) {
         const Condition *condition = sample_condition(sample, i);
-        size_t rows[2] = {0}, among_users[2] = {0};
+        size_t rows[2] = {}, among_users[2] = {};
         for (size_t j = 0; j < links->links->len; j++) {
             const Link *link = links_at(links, j);
             bool passes = link_passes(link, (Filter)1 << i);
@@ -334,7 +334,7 @@ static const LinkTable *settle_copies(const Study *study, Guess *chosen, const G
 bool guess_follow(const Study *study, Guess *guess, const LinkTable **rival)
 {
     size_t count = study->relations->len;
-    Guess guesses[MOST_LINK_TABLES] = {0};
+    Guess guesses[MOST_LINK_TABLES] = {};
     double best = 0;
     for (size_t i = 0; i < count; i++) {
         guesses[i] = guess_begin(study, study->relations->pdata[i]);

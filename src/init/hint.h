@@ -1,8 +1,6 @@
 /* What names suggest. Data decides; a hint only settles what data cannot tell apart. */
 #pragma once
 
-#include <stdbool.h>
-
 typedef enum {
     HINT_FOLLOW, /* a table of follows */
     HINT_FANS,   /* about those who follow */

@@ -13,7 +13,7 @@ static unsigned cap_of(const Model *model, const Family *family, Holds holds)
 {
     size_t size = model->study->panel->len;
     unsigned *lengths = g_new0(unsigned, size + 1);
-    unsigned keys_cut_at[MOST_LINKS + 2] = {0}, cap = 0;
+    unsigned keys_cut_at[MOST_LINKS + 2] = {}, cap = 0;
     for (size_t i = 0; i < family->members.links->len; i++)
         lengths[links_at(&family->members, i)->place]++;
     for (unsigned place = 0; place < size; place++)
@@ -213,7 +213,7 @@ static bool is_named(const Family *family)
 /* The first meaning that the most members agree with; `right` is 0 unless nearly all do. */
 static Fit fit_members(const Model *model, const Family *family)
 {
-    Fit best = {0};
+    Fit best = {};
     for (Holds holds = 0; holds <= HOLDS_FOLLOWERS; holds++) {
         Fit fit = fit_links(model, &family->members, holds, 0);
         if (fit.right >= LEAST_PAIR_KEYS && fit.right * 5 >= fit.held * 4 && fit.right > best.right)
@@ -288,7 +288,7 @@ void offer_caches(const Offer *offer)
     }
     for (size_t i = 0; i < offer->study->other_families->len; i++) {
         const Family *family = offer->study->other_families->pdata[i];
-        Fit fit = family->marks > 0 ? fit_members(offer->model, family) : (Fit){0};
+        Fit fit = family->marks > 0 ? fit_members(offer->model, family) : (Fit){};
         if (fit.right > 0)
             offer_pair_keys(offer, family, &fit);
     }

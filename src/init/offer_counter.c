@@ -211,7 +211,7 @@ void offer_counters(const Offer *offer)
     }
     for (size_t i = 0; i < tallies->len; i++) {
         const SampleCounts *tally = tallies->pdata[i];
-        Fit fit = tally->family && !tally->embedded ? fit_tally(offer->model, tally) : (Fit){0};
+        Fit fit = tally->family && !tally->embedded ? fit_tally(offer->model, tally) : (Fit){};
         if (is_a_count(&fit))
             offer_in_redis(offer, tally, &fit);
     }

@@ -19,7 +19,7 @@ static const SampleCounts *embedded_count(const Offer *offer, const Family *fami
     for (size_t i = 0; i < tallies->len; i++) {
         const SampleCounts *tally = tallies->pdata[i];
         Fit fit =
-            tally->family == family && tally->embedded ? fit_tally(offer->model, tally) : (Fit){0};
+            tally->family == family && tally->embedded ? fit_tally(offer->model, tally) : (Fit){};
         if (fit.benefit > 0 && fit.right * 5 >= fit.held * 4 && !hint_in(tally->name, HINT_BADGE) &&
             g_str_equal(HOLDS_NAMES[holds_as_named(offer, fit.holds)], holds))
             return tally;

@@ -150,7 +150,7 @@ static const Column *copied_from_follow(const Life *life, unsigned place)
 /* Snowflakes are far larger than any sequence gets. Ours take a worker number that no row has. */
 static bool offer_snowflake(const Life *life, unsigned place)
 {
-    bool used[SNOWFLAKE_WORKERS] = {0};
+    bool used[SNOWFLAKE_WORKERS] = {};
     size_t large = 0;
     for (size_t i = 0; i < life->live->len; i++) {
         const Link *link = life->live->pdata[i];

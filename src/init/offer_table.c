@@ -29,7 +29,7 @@ static bool feeds(const Model *model, const LinkTable *source, const LinkTable *
     for (size_t i = 0; i < source->by_either.links->len; i++)
         has[links_at(&source->by_either, i)->slot] = true;
     const Links *links = links_of(table, fit);
-    size_t rows[2] = {0}, fed[2] = {0};
+    size_t rows[2] = {}, fed[2] = {};
     for (size_t i = 0; i < links->links->len; i++) {
         const Link *link = links_at(links, i);
         if (!link_passes(link, fit->filter) || !model_covers(model, links, link->place))
@@ -153,7 +153,7 @@ static Fit fit_feed(const Model *model, const LinkTable *relation)
 {
     const Links *links = &relation->by_end[0];
     bool named = hint_in(relation->sample->table->name, HINT_FEED);
-    Fit best = {0};
+    Fit best = {};
     for (Holds holds = HOLDS_FOLLOWING; holds <= HOLDS_FOLLOWERS; holds++) {
         Fit fit = fit_links(model, links, holds, 0);
         size_t pairs = fit.right;
@@ -214,7 +214,7 @@ static void consider_table(const Offer *offer, const LinkTable *relation)
     Verdict verdict = table_verdict(model, relation, &fit);
     bool friendly = verdict != VERDICT_NO || hint_in(name, HINT_FRIEND);
     const LinkTable *requests = friendly ? find_requests(model, relation, &fit) : NULL;
-    Fit feed = shared ? (Fit){0} : fit_feed(model, relation);
+    Fit feed = shared ? (Fit){} : fit_feed(model, relation);
     if (requests) {
         draft_remark(offer->draft,
                      "Not offered: `%s` is fed by friend requests. Its pairs have rows in `%s`, so "

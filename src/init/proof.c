@@ -47,7 +47,7 @@ static bool vet_sections(Draft *draft, Db *db, GError **error)
         g_autoptr(Schema) schema =
             config ? schema_open(config, config_uses_follow(config), db, NULL, &cause) : NULL;
         if (schema &&
-            vet_target(schema, config->targets->pdata[0], db, true, &(Target *){0}, &cause))
+            vet_target(schema, config->targets->pdata[0], db, true, &(Target *){}, &cause))
             g_ptr_array_add(passed, part);
         else if (error_is(cause, ERROR_CONNECTION))
             return fail_with(error, &cause);
@@ -140,7 +140,7 @@ static bool judge_counter(Round *round, DraftSection *part, const Target *target
 {
     const Drift *drift = &round->drifts[target->index];
     g_autofree char *values = drift_explain_values(drift, target);
-    g_auto(Explanation) why = {0};
+    g_auto(Explanation) why = {};
     if (!explanation_find(&why, round->study, round->job, target, drift, WAYS, error))
         return false;
     if (creates_counters(target) &&
@@ -165,8 +165,8 @@ static bool judge_counter(Round *round, DraftSection *part, const Target *target
 static bool judge_pairs(Round *round, DraftSection *part, const Target *target, GError **error)
 {
     const Drift *drift = &round->drifts[target->index];
-    g_auto(Explanation) lack = {0};
-    g_auto(Explanation) excess = {0};
+    g_auto(Explanation) lack = {};
+    g_auto(Explanation) excess = {};
     const Section *section = target->section;
     unsigned cap = 0;
     if ((target->limit &&

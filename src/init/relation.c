@@ -33,7 +33,7 @@ static double overlap_of(const Sample *sample, const unsigned *ends)
 {
     g_autoptr(GHashTable) firsts = g_hash_table_new(g_str_hash, g_str_equal);
     double least[] = {INFINITY, INFINITY}, most[] = {-INFINITY, -INFINITY};
-    size_t shared = 0, lengths[2] = {0};
+    size_t shared = 0, lengths[2] = {};
     for (unsigned end = 0; end < 2; end++) {
         for (size_t row = 0; row < sample->rows->count; row++) {
             Bytes value = rows_bytes(sample->rows, row, ends[end]);
@@ -165,7 +165,7 @@ static void relation_enlist(Study *study, const LinkTable *relation, unsigned wa
 {
     enum { STRIDE = 7919 }; /* a prime above any sample's size, to visit each row once */
     const Sample *sample = relation->sample;
-    unsigned seen[MAX_CONDITIONS][2] = {{0}}, last = study->panel->len + wanted;
+    unsigned seen[MAX_CONDITIONS][2] = {{}}, last = study->panel->len + wanted;
     relation_foresee(study, relation, sample->rows);
     for (size_t i = 0; i < sample->rows->count; i++) {
         size_t row = i * STRIDE % sample->rows->count;

@@ -15,7 +15,7 @@ enum { MOST_LINKS = 1000 };
 enum { MOST_LINK_TABLES = 24, NOT_IN_PANEL = -1 };
 
 /* A relation has this much promise only with an index on the pair, or a telling name. */
-#define EVIDENT_PROMISE 5.0
+constexpr double EVIDENT_PROMISE = 5.0;
 
 /* Any value that may be a user's id. */
 typedef struct {

@@ -10,11 +10,11 @@
 enum { KEYS_A_STATEMENT = 500, LEAST_OF_ONE_MEMBER = 10 };
 
 /* Chance gives such a surprise about once in a few thousand tries. */
-#define LEAST_SURPRISE 7.0
+constexpr double LEAST_SURPRISE = 7.0;
 
 /* Of the entries that have a trait, the share that must differ for it to be a cause. Large users
  * lose more writes, and that alone is no cause. */
-#define LEAST_SHARE 0.25
+constexpr double LEAST_SHARE = 0.25;
 
 void explanation_clear(Explanation *explanation)
 {
@@ -163,7 +163,7 @@ bool try_view(Search *search, View view, GError **error)
         return false;
     for (size_t place = 0; place < count; place++) {
         const Trait *trait = place < traits->len ? &g_array_index(traits, Trait, place) : NULL;
-        size_t with[2] = {0};
+        size_t with[2] = {};
         for (size_t i = 0; i < search->entries->len; i++) {
             size_t number =
                 pair_map_get(found, view_key(&view, g_array_index(search->entries, Pair, i)));
@@ -187,7 +187,7 @@ void try_members(Search *search)
     const Pair *entries = (Pair *)(void *)search->entries->data;
     g_autoptr(PairMap) counts = pair_map_new(search->differing);
     User commonest = NO_USER;
-    size_t ones[2] = {0}, selves[2] = {0};
+    size_t ones[2] = {}, selves[2] = {};
     for (size_t i = 0; i < search->entries->len; i++) {
         selves[i >= search->differing] += entries[i].owner == entries[i].member;
         if (i >= search->differing) {

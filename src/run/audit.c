@@ -14,7 +14,7 @@
 enum { MOST_DIFFERENCES = 100000 };
 
 /* For reading the log, on top of the time that the scan took. */
-#define READING_SECONDS 10.0
+constexpr double READING_SECONDS = 10.0;
 
 /* The bits of each user's byte. */
 enum { PAIR_CHANGED = 1, USER_CHANGED = 2 };
@@ -227,7 +227,7 @@ void audit_judge(Audit *audit, Host *host, Connections *connections)
     if (!audit || audit->differences->len == 0)
         return;
     Notes *notes = host->schema->notes;
-    Pair examples[CONFIG_MAX_TARGETS] = {0};
+    Pair examples[CONFIG_MAX_TARGETS] = {};
     g_autoptr(GError) error = NULL;
     if (!count_missed(audit, host, connections, examples, &error))
         notes_add(notes, NULL, error->message, "cannot tell whether the watch saw this drift");

@@ -183,7 +183,7 @@ static void held_mark(Comparison *comparison, const Target *target, const Expect
     uint8_t *marks = comparison->marks;
     bool repeats_count = !target->remote && !target->meaning.annotates,
          may_repeat = target->mode == MODE_PARTIAL;
-    uint64_t by_direction[MUTUAL + 1] = {0};
+    uint64_t by_direction[MUTUAL + 1] = {};
     g_array_set_size(comparison->wrong, 0);
     for (size_t i = 0; i < held.count; i++) {
         User member = held.users[i];

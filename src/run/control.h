@@ -32,7 +32,7 @@ void control_cancel(Control *control, const char *reason);
 /* Cuts the run's connections, for when a stalled server keeps it from a safe point. Call it about
  * CONTROL_GRACE seconds after control_cancel. What was in flight stays in the journal. */
 void control_abort(Control *control);
-#define CONTROL_GRACE 2.0
+constexpr double CONTROL_GRACE = 2.0;
 
 /* A paused run waits at its next safe point, with no transaction open. */
 void control_set_paused(Control *control, bool paused);

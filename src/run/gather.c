@@ -242,7 +242,7 @@ static bool gather_neighbourhood(const Gathering *gathering, Neighbourhood *arou
         uint8_t *mark = user_mark(&around->marks, other);
         bool named = *mark & NAMED;
         uint64_t asked = outward && !(*mark & CHOSEN) ? targets & ~capped : targets;
-        *mark &= (uint8_t) ~(MET | CHOSEN);
+        *mark &= (uint8_t)~(MET | CHOSEN);
         Pair pair = outward ? (Pair){around->user, other} : (Pair){other, around->user};
         if (ids_canonical(around->ids, other) != other ||
             (named && (*pair_map_at(between, pair))++ > 0))

@@ -115,7 +115,7 @@ bool history_last_change(State *state, const Schema *schema, Pair pair, json_t *
     if (pair.member == NO_USER) {
         search.user = unpack_bytes(&(Bytes){forward->str, forward->len});
         search.pairs[0].length--;
-        search.pairs[1] = (Bytes){0};
+        search.pairs[1] = (Bytes){};
     }
     bool ok = true;
     for (int64_t batch = INT64_MAX; ok && batch && !search.found;)

@@ -80,7 +80,7 @@ static bool insist_for(Job *job, Connections *connections, double patience,
                        GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    for (Backoff backoff = {0}; !connections_db(connections, &cause) || !step(job, data, &cause);
+    for (Backoff backoff = {}; !connections_db(connections, &cause) || !step(job, data, &cause);
          g_clear_error(&cause)) {
         if (!backoff_may_retry(&backoff, cause, clock_monotonic(), patience, g_random_double()))
             return fail_with(error, &cause);

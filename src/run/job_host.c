@@ -12,17 +12,17 @@
 
 enum { MOST_RETRIES_A_RUN = 20000, FOLLOWS_AT_A_TIME = 40 };
 
-static double real_now(Host *host G_GNUC_UNUSED)
+static double real_now(Host *)
 {
     return clock_monotonic();
 }
 
-static int64_t real_wall(Host *host G_GNUC_UNUSED)
+static int64_t real_wall(Host *)
 {
     return clock_wall();
 }
 
-static double real_chance(Host *host G_GNUC_UNUSED)
+static double real_chance(Host *)
 {
     return g_random_double();
 }
@@ -38,14 +38,13 @@ static bool begin(Host *host, Connections *connections, size_t writes, GError **
            real_connect(connections, error);
 }
 
-static bool begin_turn(Host *host, Connections *connections G_GNUC_UNUSED,
-                       GError **error G_GNUC_UNUSED)
+static bool begin_turn(Host *host, Connections *, GError **)
 {
     lease_begin_turn(((Job *)host)->lease, host);
     return true;
 }
 
-static bool end_turn(Host *host, GError **error G_GNUC_UNUSED)
+static bool end_turn(Host *host, GError **)
 {
     lease_end_turn(((Job *)host)->lease);
     return true;

@@ -135,7 +135,7 @@ bool lease_verify(Lease *lease, Db *db, GError **error)
         return fail(error, ERROR_REFUSED,
                     "the repair lock was lost: the server restarted or was replaced, or our "
                     "connection was killed; run again");
-    return db_read_integer("IS_USED_LOCK", rows_text(holder, 0, 0), &(int64_t){0}, error) &&
+    return db_read_integer("IS_USED_LOCK", rows_text(holder, 0, 0), &(int64_t){}, error) &&
            primary_confirm(lease->config, db, error);
 }
 

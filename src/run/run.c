@@ -16,7 +16,7 @@ enum { FURTHER_LOOKS = 2, RECENT_FOLLOWS = 20 };
 
 static Gathering gathering_for(Job *job)
 {
-    return (Gathering){.job = job, .model = suspect_new(0, (Pair){0}, clock_monotonic())};
+    return (Gathering){.job = job, .model = suspect_new(0, (Pair){}, clock_monotonic())};
 }
 
 /* While the application has writes under way, a wrong counter can be right by chance. */
@@ -62,7 +62,7 @@ static bool suspect_everyone(Job *job, GError **error)
     return true;
 }
 
-static bool gather_some(Job *job, void *data G_GNUC_UNUSED, GError **error)
+static bool gather_some(Job *job, void *, GError **error)
 {
     /* A try that failed may have added a part. */
     g_clear_pointer(&job->engine, engine_free);

@@ -4,7 +4,7 @@
 
 enum { LEAST_SAMPLES = 10 };
 
-static void count_row(Pair pair G_GNUC_UNUSED, void *rows)
+static void count_row(Pair, void *rows)
 {
     ++*(uint64_t *)rows;
 }

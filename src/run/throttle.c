@@ -7,8 +7,8 @@
 #include "base/thread.h"
 #include "store/mysql/status.h"
 
-#define POLL_SECONDS 0.2
-#define BUSY_SECONDS 3.0
+constexpr double POLL_SECONDS = 0.2;
+constexpr double BUSY_SECONDS = 3.0;
 
 /* Allows for monitoring and replication heartbeats. */
 enum { QUIET_STATEMENTS_A_POLL = 12 };

@@ -32,7 +32,7 @@ static void cascades_carry_over(const Config *today, Config *then)
 static bool undo_adopt_config(Job *job, GError **error)
 {
     int64_t run = job->request->undo;
-    Past past = {0};
+    Past past = {};
     if (!journal_visit_runs(job->host.state, run, false, past_take, &past, error))
         return false;
     g_autofree char *database = past.database;

@@ -30,7 +30,7 @@ typedef struct {
     void *data;
 } Submitted;
 
-static bool perform(void *data, unsigned worker, GError **error G_GNUC_UNUSED)
+static bool perform(void *data, unsigned worker, GError **)
 {
     const Submitted *submitted = data;
     Job *job = submitted->job;

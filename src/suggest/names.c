@@ -100,7 +100,7 @@ User *names_build(Names *names, const Follows *follows, bool json)
         names_spell(names->text, ids_kind(follows->ids), named->id, json);
         names->offsets[place + 1] = names->text->len;
     }
-    g_string_append_len(names->text, (char[NAME_SLACK]){0}, NAME_SLACK);
+    g_string_append_len(names->text, (char[NAME_SLACK]){}, NAME_SLACK);
 
     for (User each = 0; canonical && each < spellings; each++)
         if (canonical[each] != NO_USER)

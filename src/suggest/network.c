@@ -109,7 +109,7 @@ Network *network_build(Follows *follows, const Question *question, GError **erro
     g_autoptr(Network) network = g_new0(Network, 1);
     network->left_out = g_array_new(FALSE, FALSE, sizeof(User));
     network->asked[0] = network->asked[1] = NO_USER;
-    g_auto(Adjacency) fans = {0};
+    g_auto(Adjacency) fans = {};
     if (!network_take(network, follows, question, &fans, error))
         return NULL;
     network->following = lists_reverse(&fans);

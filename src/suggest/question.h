@@ -1,7 +1,6 @@
 /* What `common` or `suggest` was asked. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {

@@ -185,7 +185,7 @@ static Bytes intake_keep(Intake *intake, Bytes bytes)
 static bool intake_add(Intake *intake, const Field *fields, Row row, GError **error)
 {
     size_t at = intake->count;
-    Id ends[2] = {0};
+    Id ends[2] = {};
     bool whole, ok = pair_table_read_ends(intake->source, fields, row.state, intake->scratch, ends,
                                           &whole, error);
     if (!ok || !whole)
@@ -225,7 +225,7 @@ static bool intake_rows(Intake *intake, const Rows *rows, GError **error)
     for (size_t i = 0; i < rows->count; i++) {
         Field ends[2] = {field_of(rows, i, 0, source->owner), field_of(rows, i, 1, source->member)};
         int64_t state = ROW_LIVE;
-        Id id = {0};
+        Id id = {};
         if (source->state && !rows_read_integer(rows, i, 2, &state, error))
             return false;
         if (intake->row_ids &&
@@ -238,7 +238,7 @@ static bool intake_rows(Intake *intake, const Rows *rows, GError **error)
             pack_bytes(values, rows_bytes(rows, i, column));
         Row row = {.state = (unsigned)state,
                    .id = (uint32_t)id.value,
-                   .values = values->len ? bytes_in(values) : (Bytes){0}};
+                   .values = values->len ? bytes_in(values) : (Bytes){}};
         if (!intake_add(intake, ends, row, error))
             return false;
     }

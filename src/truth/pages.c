@@ -152,7 +152,7 @@ static bool page_commit(Page *page, GError **error)
     reading->rows += page->counts.live;
     reading->nulls += page->counts.nulls;
     reading->strangers += page->counts.strangers;
-    page->counts = (Counts){0};
+    page->counts = (Counts){};
     page->owner.set = false;
     page->committed = true;
     return edge_writer_commit(page->edges, error) && edge_writer_commit(page->vetoes, error);
@@ -160,7 +160,7 @@ static bool page_commit(Page *page, GError **error)
 
 static uint32_t field_to_value(const Field *field)
 {
-    Id number = {0};
+    Id number = {};
     if (!field->null && !field_to_id(ID_INTEGER, field, NULL, &number))
         return NO_USER;
     return number.negative ? NO_USER : (uint32_t)MIN(number.value, NO_USER);
@@ -288,7 +288,7 @@ static bool range_share(Range *range, Db *db, GError **error)
     g_autoptr(GString) condition = range_condition(range);
     if (!range->high.set && !range_greatest(range, db, condition->str, &range->high, error))
         return false;
-    Bound middle, cut = {0};
+    Bound middle, cut = {};
     if (!range->high.set || !bound_between(key, range->low.id, range->high.id, &middle))
         return true;
     append_comparison(condition, key, "<=", middle.id);
@@ -345,7 +345,7 @@ static bool range_read(void *data, unsigned index, GError **error)
     const ReadContext *context = reading->context;
     Connections *connections = &context->workers[index];
     Ids *owners = source->owners->ids, *members = source->members->ids;
-    for (Backoff backoff = {0};;) {
+    for (Backoff backoff = {};;) {
         if (!context->wait(context->run, 0, 0, error))
             return false;
         g_autoptr(EdgeWriter) edges = edge_writer_new(reading->edges, owners, members,

@@ -35,7 +35,7 @@ void reading_free(Reading *reading);
 void reading_start_table(Reading *reading, const PairTable *source, const Column *value);
 
 /* Long enough for the end of an ALTER TABLE. */
-#define MYSQL_PATIENCE 3.0
+constexpr double MYSQL_PATIENCE = 3.0;
 
 /* Long enough for a cluster or sentinels to replace a master. */
 static inline double redis_patience(const Config *config)

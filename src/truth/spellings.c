@@ -2,7 +2,7 @@
 
 #include "store/mysql/sql.h"
 
-static bool learn_visit(const Field *row, void *data, GError **error G_GNUC_UNUSED)
+static bool learn_visit(const Field *row, void *data, GError **)
 {
     Id id;
     if (id_from_bytes(ID_TEXT, row->text, &id))
@@ -53,7 +53,7 @@ static bool check_numbers(const Schema *schema, const PairTable *source, const C
     for (User user = 0, count = ids_count(schema->ids); user < count; user++) {
         Id id = ids_get(schema->ids, user);
         if (!entity_has(entity, user) || !(ids_seen(schema->ids, user) & SEEN_STORED) ||
-            id_from_bytes(ID_INTEGER, id.text, &(Id){0}) || !id_resembles_integer(id.text))
+            id_from_bytes(ID_INTEGER, id.text, &(Id){}) || !id_resembles_integer(id.text))
             continue;
         g_autofree char *shown = ids_display(schema->ids, user);
         return fail(

@@ -203,7 +203,7 @@ bool truth_explain(Connections *connections, const Relation *relation, Pair foll
     if (!truth_read_follows(&truth, LOOKUP_PAIRS, ways, error) ||
         !truth_read_objections(&truth, follows, friendships, error))
         return false;
-    *facts = truth_facts(&truth, follow, (uint32_t[HOLDS_FOLLOWERS + 1]){0});
+    *facts = truth_facts(&truth, follow, (uint32_t[HOLDS_FOLLOWERS + 1]){});
     live[0] = truth_is_live(&truth, relation->from, follow.owner);
     live[1] = truth_is_live(&truth, relation->to, follow.member);
     return true;

@@ -45,7 +45,7 @@ bool truth_row_values(Connections *connections, Meaning meaning, const char *col
     for (size_t i = 0; i < count; i++) {
         uint32_t place = pair_map_get(
             latest, pair_canonical(connections->schema->ids, meaning_follow(meaning, pairs[i])));
-        values[i] = place ? rows[place - 1].values : (Bytes){0};
+        values[i] = place ? rows[place - 1].values : (Bytes){};
         if (values[i].data)
             values[i].data =
                 g_string_chunk_insert_len(storage, values[i].data, (gssize)values[i].length);

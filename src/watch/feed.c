@@ -10,13 +10,13 @@ enum { KEYS_A_STEP = 4000 };
 
 /* A transaction reaches the log just before it reaches the tables, and the application's other
  * writes are close behind. Waiting for them spares most second looks. */
-#define RIPE_SECONDS 0.03
+constexpr double RIPE_SECONDS = 0.03;
 
 /* Between takings, so that each has a batch. */
-#define REST_SECONDS 0.05
+constexpr double REST_SECONDS = 0.05;
 
 /* A server can begin to replicate at any time, and what it gets may not be logged. */
-#define CHECK_SECONDS 10.0
+constexpr double CHECK_SECONDS = 10.0;
 
 struct Feed {
     Config *config;

@@ -19,7 +19,7 @@ static bool take_user(Job *job, Bytes *packed, User *user, GError **error)
     const Entity *entity = *user >= known ? schema_entity_of(schema, *user) : NULL;
     /* The row may spell the user otherwise than the table with the best claim, which Redis gets. */
     if (entity && entity->collation &&
-        !truth_find_user(&job->lead, entity, end.id, &(User){0}, error))
+        !truth_find_user(&job->lead, entity, end.id, &(User){}, error))
         return false;
     ids_number_one(end.space, end.id, end.seen);
     return true;
@@ -99,7 +99,7 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *use
             !take_user(job, &packed, &numbered[i].pair.member, error))
             return false;
     }
-    Gathering gathering = {.job = job, .model = suspect_new(0, (Pair){0}, clock_monotonic())};
+    Gathering gathering = {.job = job, .model = suspect_new(0, (Pair){}, clock_monotonic())};
     gathering.model.origin = ((const ChangedKey *)keys->pdata[0])->origin;
     gathering.model.unchecked = true;
     bool ok = connections_join_spellings(&job->lead, error);

@@ -7,9 +7,9 @@
 #include "run/gather.h"
 
 /* A sound Redis answers within this, and the targets then begin together. */
-#define SURVEY_MOMENT 0.25
-#define LONG_WAIT 1.0
-#define REVIVE_SECONDS 3.0
+constexpr double SURVEY_MOMENT = 0.25;
+constexpr double LONG_WAIT = 1.0;
+constexpr double REVIVE_SECONDS = 3.0;
 
 typedef struct RemoteTask RemoteTask;
 
@@ -40,7 +40,7 @@ static void set_asking(RemoteReader *reader, const Target *target)
     reader->asked = clock_monotonic();
 }
 
-static bool perform(void *data, unsigned worker G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static bool perform(void *data, unsigned, GError **)
 {
     g_autofree RemoteTask *task = data;
     RemoteReader *reader = task->reader;
@@ -113,7 +113,7 @@ static bool gather(const RemoteTask *task, Target *target, GError **error)
 {
     Job *job = task->reader->job;
     Connections *connections = &task->reader->connections;
-    Gathering gathering = {.job = job, .model = suspect_new(0, (Pair){0}, clock_monotonic())};
+    Gathering gathering = {.job = job, .model = suspect_new(0, (Pair){}, clock_monotonic())};
     gathering.model.origin = task->origin;
     gathering.model.unchecked = gathering.model.changed = true;
     for (size_t i = 0; target->remote && target->kind->gather && i < task->users->len; i++) {
@@ -149,7 +149,7 @@ void remote_reader_gather(RemoteReader *reader, GArray *users, double origin)
     submit((RemoteTask){reader, gather, g_array_ref(users), origin});
 }
 
-static bool revive(const RemoteTask *task, Target *target, GError **error G_GNUC_UNUSED)
+static bool revive(const RemoteTask *task, Target *target, GError **)
 {
     Host *host = &task->reader->job->host;
     if (host->tallies[target->index].failed &&

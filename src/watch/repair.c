@@ -13,8 +13,8 @@
 enum { RUN_SECONDS = 3600, MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
 
 /* Nothing wakes the step when a task ends. */
-#define TASK_POLL_SECONDS 0.005
-#define REMOTE_POLL_SECONDS 0.05
+constexpr double TASK_POLL_SECONDS = 0.005;
+constexpr double REMOTE_POLL_SECONDS = 0.05;
 
 static const RunRequest REQUEST = {
     .kind = RUN_WATCH, .trigger = "watch", .unattended = true, .rolling = true};
@@ -197,7 +197,7 @@ static Pair number_anew(const Target *target, Pair pair, void *old)
     return pair;
 }
 
-static Pair to_entry_key(const Target *target, Pair pair, void *data G_GNUC_UNUSED)
+static Pair to_entry_key(const Target *target, Pair pair, void *)
 {
     return target_entry_key(target, pair);
 }

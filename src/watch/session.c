@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "run/primary.h"
 
-#define CHECKPOINT_SECONDS 1.0
-#define RECENT_SECONDS 1.0
+constexpr double CHECKPOINT_SECONDS = 1.0;
+constexpr double RECENT_SECONDS = 1.0;
 #define NOT_PRIMARY "this server was not the primary for a time"
 
 WatchSession *session_new(Config *config, WatchState *saved, Lease *lease)

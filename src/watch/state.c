@@ -120,7 +120,7 @@ static const char *why_lost(const json_t *place)
 {
     if (json_text_at(place, "lost"))
         return json_text_at(place, "lost");
-    return place_position(place, &(BinlogPosition){0})
+    return place_position(place, &(BinlogPosition){})
                ? "another server answers now, with a binary log of its own"
                : "its stored position cannot be read";
 }

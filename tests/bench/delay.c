@@ -79,7 +79,7 @@ int main(int argc, char **argv)
         {"port", 0, 0, G_OPTION_ARG_INT, &port, "Listen on this loopback port", "PORT"},
         {"socket", 0, 0, G_OPTION_ARG_FILENAME, &path, "The server's socket", "PATH"},
         {"round-trip", 0, 0, G_OPTION_ARG_INT, &round_trip, "Microseconds to add", "N"},
-        {0},
+        {},
     };
     tool_parse(argc, argv, options);
     if (!path || !port || round_trip < 0 || round_trip > G_USEC_PER_SEC)

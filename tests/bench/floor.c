@@ -19,7 +19,7 @@ typedef struct {
 } Tally;
 
 typedef struct {
-    _Alignas(64) MYSQL *mysql;
+    alignas(64) MYSQL *mysql;
     redisContext *redis;
     Tally rows, members;
     char **owner; /* of the reply being read */
@@ -78,9 +78,9 @@ static void read_rows(const Piece *piece, Worker *worker)
     if (!columns || mysql_num_fields(columns) != 2)
         die("not a query for two columns: %s", piece->query);
     bool digest = piece->floor->digest;
-    _Alignas(uint64_t) char ids[2][ID_SIZE];
-    unsigned long lengths[2] = {0};
-    MYSQL_BIND binds[2] = {0};
+    alignas(uint64_t) char ids[2][ID_SIZE];
+    unsigned long lengths[2] = {};
+    MYSQL_BIND binds[2] = {};
     for (unsigned i = 0; i < 2; i++) {
         bool number = !digest && mysql_fetch_field_direct(columns, i)->type == MYSQL_TYPE_LONGLONG;
         binds[i].buffer_type = number ? MYSQL_TYPE_LONGLONG : MYSQL_TYPE_STRING;
@@ -151,7 +151,7 @@ static void read_sets(const Piece *piece, Worker *worker)
     redisReaderFree(reader);
 }
 
-static bool piece_read(void *data, unsigned worker, G_GNUC_UNUSED GError **error)
+static bool piece_read(void *data, unsigned worker, GError **)
 {
     const Piece *piece = data;
     (piece->query ? read_rows : read_sets)(piece, &piece->floor->workers[worker]);
@@ -213,7 +213,7 @@ int main(int argc, char **argv)
         {"command", 0, 0, G_OPTION_ARG_STRING, &command, "Such as 'SMEMBERS friend:'", "WORDS"},
         {"threads", 0, 0, G_OPTION_ARG_INT, &threads, "By default, two a core", "N"},
         {"digest", 0, 0, G_OPTION_ARG_NONE, &floor.digest, "Hash what is read", NULL},
-        {0},
+        {},
     };
     tool_parse(argc, argv, options);
     if (!floor.mysql || !floor.redis || !command || threads < 1)
@@ -233,7 +233,7 @@ int main(int argc, char **argv)
     pool_wait(pool, NULL);
     double seconds = clock_monotonic() - start;
 
-    Tally rows = {0}, members = {0};
+    Tally rows = {}, members = {};
     for (Worker *worker = floor.workers; worker < floor.workers + threads; worker++) {
         rows = (Tally){rows.count + worker->rows.count, rows.digest + worker->rows.digest};
         members.count += worker->members.count;

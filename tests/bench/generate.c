@@ -257,7 +257,7 @@ int main(int argc, char **argv)
         {"text", 0, 0, G_OPTION_ARG_NONE, &text, "Make the ids text", NULL},
         {"followers", 0, 0, G_OPTION_ARG_INT, &followers, "Give one user N followers", "N"},
         {"friends", 0, 0, G_OPTION_ARG_INT, &friends, "Give one user N friends", "N"},
-        {0},
+        {},
     };
     tool_parse(argc, argv, options);
     if (!given && users < 2)

@@ -9,7 +9,7 @@ static void try_member(const MemberFormat *format, Bytes input, GString *scratch
     Id id, again;
     if (member_decode(format, input, scratch, &id)) {
         g_assert_true(member_encode(format, id, out) && bytes_equal(bytes_in(out), input));
-        g_assert_true(member_recognise(format->kind, input, &(MemberFormat){0}));
+        g_assert_true(member_recognise(format->kind, input, &(MemberFormat){}));
     }
     if (id_from_bytes(format->kind, input, &id) &&
         member_encode(format, id, g_string_truncate(out, 0)))

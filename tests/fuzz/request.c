@@ -3,7 +3,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    g_auto(Request) first = {0}, second = {0};
+    g_auto(Request) first = {}, second = {};
     g_autoptr(GError) error = NULL;
     if (!request_parse((const char *)data, size, &first, &error)) {
         g_assert(error_is(error, ERROR_CONFIG));

@@ -10,8 +10,8 @@
 
 enum { MOST_SLICES_OUT = 3 };
 
-#define LOG_DELAY 0.03
-#define LONGEST_RUN 7200
+constexpr double LOG_DELAY = 0.03;
+constexpr int LONGEST_RUN = 7200;
 
 Setup setup;
 static Connections connections = {.schema = &setup.schema};
@@ -253,7 +253,7 @@ Result run_full(Start start)
 
 static Suspect retry_model(void)
 {
-    Suspect suspect = suspect_new(0, (Pair){0}, world.now);
+    Suspect suspect = suspect_new(0, (Pair){}, world.now);
     suspect.unchecked = suspect.unconfirmed = true;
     suspect.looks = SUSPECT_WHOLE_WINDOW;
     return suspect;
@@ -280,7 +280,7 @@ Result run_retry(void)
 
 static void feed(Engine *engine, const Event *event)
 {
-    Suspect suspect = suspect_new(0, (Pair){0}, world.now);
+    Suspect suspect = suspect_new(0, (Pair){}, world.now);
     suspect.origin = event->time;
     suspect.changed = !event->target;
     EACH_TARGET (target) {
@@ -289,14 +289,14 @@ static void feed(Engine *engine, const Event *event)
         Pair entries[] = {event->pair, pair_reversed(event->pair)};
         size_t count = event->pair.member == NO_USER ? target == event->target
                        : !is_counter(target)         ? 2
-                       : event->target               ? 0
+                       : event->target ? 0
                                        : target_entries_of(&target->target, event->pair, entries);
         for (size_t i = 0; i < MIN(count, G_N_ELEMENTS(entries)); i++)
             add(engine, suspect, target, entries[i]);
     }
 }
 
-static Pair same_pair(const Target *target G_GNUC_UNUSED, Pair pair, void *data G_GNUC_UNUSED)
+static Pair same_pair(const Target *, Pair pair, void *)
 {
     return pair;
 }

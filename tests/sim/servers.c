@@ -34,7 +34,7 @@ static void read_truth_of(Entry *entry)
                                                        &entry->version, entry->members);
 }
 
-static bool read_truth(Connections *connections G_GNUC_UNUSED, const Batch *batch, GError **error)
+static bool read_truth(Connections *, const Batch *batch, GError **error)
 {
     if (!operate(false, error))
         return false;
@@ -70,7 +70,7 @@ static void read_cell(Entry *entry)
     entry->needs_all = entry->absent && entry->target->keyed;
     entry->spelt = entry->pair;
     if (!entry->target->limit || entry->most == 0 || is_uncached(target, owner) ||
-        world_truth(target, (Pair){owner, NO_USER}, &(uint32_t){0}, NULL) <= entry->target->limit)
+        world_truth(target, (Pair){owner, NO_USER}, &(uint32_t){}, NULL) <= entry->target->limit)
         return;
     entry->at_limit = true;
     if (!world_wanted(target, entry->pair))
@@ -84,8 +84,7 @@ void sim_peek(Entry *entry)
     entry->want = entry_nearest_right(entry, entry->have);
 }
 
-static bool observe(Target *base, Connections *connections G_GNUC_UNUSED, const Batch *batch,
-                    GError **error)
+static bool observe(Target *base, Connections *, const Batch *batch, GError **error)
 {
     SimTarget *target = (SimTarget *)base;
     if (!operate(base->remote, error))
@@ -99,7 +98,7 @@ static bool observe(Target *base, Connections *connections G_GNUC_UNUSED, const 
         }
         cell->sampled = sim.undoing || ((Case *)entry)->slot ? cell->observed : cell->sampled;
         read_cell(entry);
-        entry->image = batch_keep(batch, image_of(target, entry->pair, (int64_t[2]){0}));
+        entry->image = batch_keep(batch, image_of(target, entry->pair, (int64_t[2]){}));
         cell->agreed =
             entry->have == entry_nearest_right(entry, entry->have) && !item_of(entry)->locked
                 ? world.now
@@ -189,7 +188,7 @@ static void write_cell(SimTarget *target, const Entry *entry, int64_t value, uin
 static void write_entry(SimTarget *target, Entry *entry)
 {
     const Cell *cell = cell_at(target, entry->pair);
-    int64_t restored[2] = {0};
+    int64_t restored[2] = {};
     if (entry->wanted_image.length > 0)
         memcpy(restored, entry->wanted_image.data, sizeof restored);
     else if (entry->target->limit)
@@ -198,7 +197,7 @@ static void write_entry(SimTarget *target, Entry *entry)
         entry->target->keyed ? target->present[entry->pair.owner] || entry->may_create
         : entry->slack && !entry->absent
             ? target->present[entry->pair.owner] && ABS(cell->value - entry->have) <= entry->slack
-            : bytes_equal(image_of(target, entry->pair, (int64_t[2]){0}), entry->image);
+            : bytes_equal(image_of(target, entry->pair, (int64_t[2]){}), entry->image);
     int64_t value = entry->wanted_image.data ? restored[0]
                     : is_counter(target)     ? cell->value + entry->want - entry->have
                                              : entry->want;
@@ -208,8 +207,7 @@ static void write_entry(SimTarget *target, Entry *entry)
     entry->made = holds;
 }
 
-static bool write_batch(Target *base, Connections *connections G_GNUC_UNUSED, const Batch *batch,
-                        GError **error)
+static bool write_batch(Target *base, Connections *, const Batch *batch, GError **error)
 {
     if (!operate(base->remote, error))
         return false;
@@ -232,14 +230,13 @@ static bool write_batch(Target *base, Connections *connections G_GNUC_UNUSED, co
     return answered || fail(error, ERROR_CONNECTION, "the answer was lost");
 }
 
-static bool adopt(Target *target G_GNUC_UNUSED, Bytes layout G_GNUC_UNUSED,
-                  GError **error G_GNUC_UNUSED)
+static bool adopt(Target *, Bytes, GError **)
 {
     return true;
 }
 
-static bool review(Target *base, Connections *connections G_GNUC_UNUSED, User owner,
-                   GArray *missing, GArray *extra, GError **error)
+static bool review(Target *base, Connections *, User owner, GArray *missing, GArray *extra,
+                   GError **error)
 {
     SimTarget *target = (SimTarget *)base;
     if (!operate(base->remote, error))
@@ -258,53 +255,50 @@ const TargetKind SIM_TARGET = {.adopt = adopt,
                                .write = write_batch,
                                .restore = write_batch};
 
-static double now(Host *host G_GNUC_UNUSED)
+static double now(Host *)
 {
     return world.now;
 }
 
-static int64_t wall(Host *host G_GNUC_UNUSED)
+static int64_t wall(Host *)
 {
     return 1800000000 + (int64_t)world.now;
 }
 
-static double host_chance(Host *host G_GNUC_UNUSED)
+static double host_chance(Host *)
 {
     return chance();
 }
 
-static bool connect_to(Connections *connections G_GNUC_UNUSED, GError **error)
+static bool connect_to(Connections *, GError **error)
 {
     return !world.crashed || fail(error, ERROR_FAILED, "crashed");
 }
 
-static bool begin(Host *host G_GNUC_UNUSED, Connections *connections, size_t writes G_GNUC_UNUSED,
-                  GError **error)
+static bool begin(Host *, Connections *connections, size_t, GError **error)
 {
     return connect_to(connections, error);
 }
 
-static bool begin_turn(Host *host, Connections *connections G_GNUC_UNUSED, GError **error)
+static bool begin_turn(Host *host, Connections *, GError **error)
 {
     sim.in_turn = !host->endless || chance() >= world.locks;
     return sim.in_turn || fail(error, ERROR_REFUSED, "another repair is running");
 }
 
-static bool end_turn(Host *host G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+static bool end_turn(Host *, GError **)
 {
     sim.in_turn = false;
     return true;
 }
 
-static bool verify_turn(Host *host G_GNUC_UNUSED, Connections *connections G_GNUC_UNUSED,
-                        GError **error)
+static bool verify_turn(Host *, Connections *, GError **error)
 {
     return operate(false, error);
 }
 
-static bool count_live(Connections *connections, const Relation *relation,
-                       RelationPart part G_GNUC_UNUSED, uint64_t enough, uint64_t *count,
-                       GError **error)
+static bool count_live(Connections *connections, const Relation *relation, RelationPart,
+                       uint64_t enough, uint64_t *count, GError **error)
 {
     *count = 0;
     for (User a = 0; a < world.users && *count < enough; a++)
@@ -367,8 +361,7 @@ static bool owner_pairs(Connections *connections, Target *target, User owner, GA
 }
 
 /* A page's key is its target's number and its owner. Readers cache it again at once. */
-static bool delete_keys(Connections *connections G_GNUC_UNUSED, unsigned db G_GNUC_UNUSED,
-                        Bytes keys, GError **error)
+static bool delete_keys(Connections *, unsigned, Bytes keys, GError **error)
 {
     if (!operate(true, error))
         return false;
@@ -383,16 +376,16 @@ static bool delete_keys(Connections *connections G_GNUC_UNUSED, unsigned db G_GN
     return answered || fail(error, ERROR_CONNECTION, "the answer was lost");
 }
 
-static void confirmed(Host *host G_GNUC_UNUSED, const Entry *entry G_GNUC_UNUSED)
+static void confirmed(Host *, const Entry *)
 {
 }
 
-static void healed(Host *host G_GNUC_UNUSED, const Target *target, Pair pair, double seconds)
+static void healed(Host *, const Target *target, Pair pair, double seconds)
 {
     sim_trace("healed %s %u -> %u in %.3f s", target->name, pair.owner, pair.member, seconds);
 }
 
-static void left(Host *host G_GNUC_UNUSED, const Target *target, Pair pair, bool busy G_GNUC_UNUSED)
+static void left(Host *, const Target *target, Pair pair, bool)
 {
     sim_trace("left %s %u -> %u", target->name, pair.owner, pair.member);
     cell_at((SimTarget *)target, pair)->spoiled = 0;

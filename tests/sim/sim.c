@@ -289,7 +289,7 @@ static void require_right_after_watch(void)
         EACH_ENTRY (target, pair)
             REQUIRE(target->target.limit ? owner_size(target, pair.owner) <= target->target.limit &&
                                                cell_at(target, pair)->value <=
-                                                   world_truth(target, pair, &(uint32_t){0}, NULL)
+                                                   world_truth(target, pair, &(uint32_t){}, NULL)
                                          : world_drift(target, pair) == 0,
                     "%s: %u -> %u is wrong after the watch", target->target.name, pair.owner,
                     pair.member);
@@ -351,7 +351,7 @@ static void play_undo(void)
     world.evictions = 0;
     int64_t run = run_full(BY_FORCE).run, first;
     end_faults();
-    bool changed[RELATIONS][MOST_USERS][MOST_USERS] = {0};
+    bool changed[RELATIONS][MOST_USERS][MOST_USERS] = {};
     for (uint32_t count = below(2) * below(20); count > 0; count--) {
         Pair pair = {below(world.users), below(world.users)};
         unsigned relation = chance() >= world.relations[0].share;
@@ -434,7 +434,7 @@ static void play_hold(void)
     SimTarget *flushed = &world.targets[0];
     for (User owner = 0; flushed->kind == KIND_MIRROR && owner < world.users; owner++)
         world_evict(flushed, owner);
-    uint64_t missing[MOST_TARGETS] = {0};
+    uint64_t missing[MOST_TARGETS] = {};
     EACH_TARGET (target)
         EACH_ENTRY (target, pair)
             missing[target->target.index] += world_drift(target, pair) < 0;
@@ -448,7 +448,7 @@ static void play_hold(void)
 }
 
 /* A crashed process commits nothing more. */
-static int refuse_after_crash(void *data G_GNUC_UNUSED)
+static int refuse_after_crash(void *)
 {
     return world.crashed;
 }

@@ -109,7 +109,7 @@ uint32_t world_score(const SimTarget *target, Pair pair)
 
 int64_t world_wanted(const SimTarget *target, Pair pair)
 {
-    int64_t truth = world_truth(target, pair, &(uint32_t){0}, NULL);
+    int64_t truth = world_truth(target, pair, &(uint32_t){}, NULL);
     if (!truth || !target->target.limit)
         return truth;
     uint32_t score = world_score(target, pair), newer = 0;
@@ -125,7 +125,7 @@ typedef struct {
 
 static Newest newest_of(const SimTarget *target, User owner)
 {
-    Newest set = {0};
+    Newest set = {};
     for (User member = 0; member < world.users; member++)
         set.scores[member] = target->cells[owner][member].remark;
     return set;

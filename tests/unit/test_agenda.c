@@ -37,7 +37,7 @@ static int runs_between(Agenda *agenda, int64_t from, int64_t until, bool succee
     return runs;
 }
 
-static void a_step_across_the_slot_either_way_gives_one_run(void **state G_GNUC_UNUSED)
+static void a_step_across_the_slot_either_way_gives_one_run(void **)
 {
     g_auto(Agenda) agenda = start("0 2 * * *", 4 * HOUR, NULL, TWO - HOUR);
     assert_int_equal(runs_between(&agenda, TWO - HOUR, TWO - 600, true), 0);
@@ -46,13 +46,13 @@ static void a_step_across_the_slot_either_way_gives_one_run(void **state G_GNUC_
     assert_int_equal(runs_between(&agenda, TWO - HOUR, TWO + HOUR, true), 0);
 }
 
-static void a_clock_that_was_years_ahead_does_not_silence_the_schedule(void **state G_GNUC_UNUSED)
+static void a_clock_that_was_years_ahead_does_not_silence_the_schedule(void **)
 {
     g_auto(Agenda) agenda = start("0 2 * * *", 4 * HOUR, NULL, TWO + 3000 * DAY);
     assert_int_equal(runs_between(&agenda, TWO - 60, TWO + 60, true), 1);
 }
 
-static void a_missed_slot_is_made_up_only_within_catch_up(void **state G_GNUC_UNUSED)
+static void a_missed_slot_is_made_up_only_within_catch_up(void **)
 {
     g_auto(Agenda) before = start("0 2 * * *", 4 * HOUR, NULL, TWO - 3 * DAY);
     g_autofree char *saved = agenda_save(&before);
@@ -63,7 +63,7 @@ static void a_missed_slot_is_made_up_only_within_catch_up(void **state G_GNUC_UN
     assert_int_equal(runs_between(&late, TWO + 4 * HOUR + 1, TWO + 5 * HOUR, true), 0);
 }
 
-static void a_new_or_changed_schedule_owes_nothing(void **state G_GNUC_UNUSED)
+static void a_new_or_changed_schedule_owes_nothing(void **)
 {
     g_auto(Agenda) fresh = start("0 2 * * *", 4 * HOUR, NULL, TWO + 60);
     assert_true(agenda_owed(&fresh, TWO + 60) == CRON_NEVER);
@@ -72,7 +72,7 @@ static void a_new_or_changed_schedule_owes_nothing(void **state G_GNUC_UNUSED)
     assert_true(agenda_owed(&changed, TWO + 10 * HOUR) == CRON_NEVER);
 }
 
-static void failures_are_retried_ever_more_slowly_until_catch_up_ends(void **state G_GNUC_UNUSED)
+static void failures_are_retried_ever_more_slowly_until_catch_up_ends(void **)
 {
     g_auto(Agenda) agenda = start("0 2 * * *", 4 * HOUR, NULL, TWO - 60);
     assert_int_equal(runs_between(&agenda, TWO, TWO + 60, false), 4);
@@ -81,7 +81,7 @@ static void failures_are_retried_ever_more_slowly_until_catch_up_ends(void **sta
     assert_int_equal(runs_between(&agenda, TWO + DAY, TWO + DAY + 60, false), 4);
 }
 
-static void without_catch_up_a_slot_gets_one_try(void **state G_GNUC_UNUSED)
+static void without_catch_up_a_slot_gets_one_try(void **)
 {
     g_auto(Agenda) agenda = start("0 2 * * *", 0, NULL, TWO - 60);
     assert_int_equal(runs_between(&agenda, TWO + 3, TWO + HOUR, false), 1);

@@ -51,10 +51,10 @@ static void assert_key(KeyFormat format, const char *value, Bytes key)
 static bool decodes(MemberFormat format, Bytes member)
 {
     g_autoptr(GString) scratch = g_string_new(NULL);
-    return member_decode(&format, member, scratch, &(Id){0});
+    return member_decode(&format, member, scratch, &(Id){});
 }
 
-static void jdk_members_and_keys_are_what_java_writes(G_GNUC_UNUSED void **state)
+static void jdk_members_and_keys_are_what_java_writes(void **)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(JDK_SAMPLES); i++) {
         JavaClass class = JDK_SAMPLES[i].java_class;
@@ -100,7 +100,7 @@ static MemberFormat format_of(const Spelling *spelling)
     return (MemberFormat){spelling->format, JAVA_LONG, spelling->kind};
 }
 
-static void members_are_spelled_as_each_serialiser_does(G_GNUC_UNUSED void **state)
+static void members_are_spelled_as_each_serialiser_does(void **)
 {
     static const Spelling cases[] = {
         {FORMAT_PLAIN, ID_INTEGER, "18446744073709551615", "18446744073709551615"},
@@ -119,7 +119,7 @@ static void members_are_spelled_as_each_serialiser_does(G_GNUC_UNUSED void **sta
         assert_member(format_of(each), each->value, bytes_of(each->member));
 }
 
-static void another_spelling_of_an_id_is_no_member(G_GNUC_UNUSED void **state)
+static void another_spelling_of_an_id_is_no_member(void **)
 {
     static const Spelling cases[] = {
         {FORMAT_PLAIN, ID_INTEGER, .member = "042"},
@@ -139,7 +139,7 @@ static void another_spelling_of_an_id_is_no_member(G_GNUC_UNUSED void **state)
         assert_false(decodes(format_of(each), bytes_of(each->member)));
 }
 
-static void an_id_that_a_format_cannot_hold_is_never_clipped(G_GNUC_UNUSED void **state)
+static void an_id_that_a_format_cannot_hold_is_never_clipped(void **)
 {
     static const struct {
         MemberFormat format;
@@ -160,7 +160,7 @@ static void an_id_that_a_format_cannot_hold_is_never_clipped(G_GNUC_UNUSED void 
     assert_int_equal(out->len, 0);
 }
 
-static void the_most_particular_format_is_recognised(G_GNUC_UNUSED void **state)
+static void the_most_particular_format_is_recognised(void **)
 {
     static const Spelling cases[] = {
         {FORMAT_PLAIN, ID_INTEGER, .member = "42"},
@@ -179,7 +179,7 @@ static void the_most_particular_format_is_recognised(G_GNUC_UNUSED void **state)
     assert_false(member_recognise(ID_INTEGER, bytes_of("ann"), &found));
 }
 
-static void the_id_may_stand_anywhere_in_a_key(G_GNUC_UNUSED void **state)
+static void the_id_may_stand_anywhere_in_a_key(void **)
 {
     assert_key((KeyFormat){.pattern = "{id}", .format = FORMAT_PLAIN, .kind = ID_INTEGER}, "7",
                bytes_of("7"));
@@ -193,10 +193,10 @@ static void the_id_may_stand_anywhere_in_a_key(G_GNUC_UNUSED void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
         assert_false(key_decode(
             &(KeyFormat){.pattern = "f:{id}:f", .format = FORMAT_PLAIN, .kind = ID_INTEGER},
-            bytes_of(others[i]), scratch, &(Id){0}));
+            bytes_of(others[i]), scratch, &(Id){}));
 }
 
-static void a_key_names_a_pair_only_if_it_splits_in_one_way(G_GNUC_UNUSED void **state)
+static void a_key_names_a_pair_only_if_it_splits_in_one_way(void **)
 {
     static const struct PairKey {
         const char *pattern;
@@ -242,7 +242,7 @@ static void a_key_names_a_pair_only_if_it_splits_in_one_way(G_GNUC_UNUSED void *
     }
 }
 
-static void a_glob_takes_the_patterns_own_text_literally(G_GNUC_UNUSED void **state)
+static void a_glob_takes_the_patterns_own_text_literally(void **)
 {
     g_autoptr(GString) glob = g_string_new(NULL);
     key_glob(&(KeyFormat){.pattern = "[a]*\\{id}?", .format = FORMAT_PLAIN, .kind = ID_INTEGER},

@@ -36,7 +36,7 @@ static void integers_have_one_spelling_and_65_bits(void **state)
         assert_true(i == 0 || id_compare(ids_get(ids, i - 1), id) < 0);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
-        assert_false(id_from_bytes(ID_INTEGER, bytes_of(bad[i]), &(Id){0}));
+        assert_false(id_from_bytes(ID_INTEGER, bytes_of(bad[i]), &(Id){}));
 }
 
 static void the_users_tables_spelling_is_canonical(void **state)
@@ -94,7 +94,7 @@ static void lists_match_the_edges_in_memory_and_on_disk(void **state)
             assert_true(adjacency_build(
                 &lists, &(EdgeView){spool, direction, NULL, NULL, NULL, NULL}, first, end, NULL));
             for (User user = first; user < end; user++) {
-                uint32_t counts[1000] = {0};
+                uint32_t counts[1000] = {};
                 Neighbours list = adjacency_of(&lists, user);
                 for (size_t i = 0; i < list.count; i++)
                     counts[list.users[i]]++;

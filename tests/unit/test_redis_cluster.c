@@ -12,7 +12,7 @@ static unsigned slot_of(const char *key)
     return cluster_slot_of(bytes_of(key));
 }
 
-static void slots_are_those_of_cluster_keyslot(G_GNUC_UNUSED void **state)
+static void slots_are_those_of_cluster_keyslot(void **)
 {
     assert_int_equal(slot_of("123456789"), 0x31c3);
     assert_int_equal(slot_of("foo"), 12182);
@@ -23,7 +23,7 @@ static void slots_are_those_of_cluster_keyslot(G_GNUC_UNUSED void **state)
     assert_int_not_equal(slot_of("{}{foo}"), slot_of(""));
 }
 
-static void nodes_are_read_with_their_names_and_moving_slots(G_GNUC_UNUSED void **state)
+static void nodes_are_read_with_their_names_and_moving_slots(void **)
 {
     g_autoptr(GPtrArray) members = cluster_members_parse(
         "a ::1:7000@17000,one.example,shard-id=x myself,master - 0 0 1 connected 0-9 12 [3->-b] "
@@ -50,7 +50,7 @@ static void nodes_are_read_with_their_names_and_moving_slots(G_GNUC_UNUSED void 
     assert_null(cluster_members_parse("OK"));
 }
 
-static void slots_that_would_be_lost_make_the_list_unreadable(G_GNUC_UNUSED void **state)
+static void slots_that_would_be_lost_make_the_list_unreadable(void **)
 {
     static const char *const lines[] = {
         "b 10.0.0.2:7001 master - 0 0 1 connected 9-5",
@@ -66,7 +66,7 @@ static void slots_that_would_be_lost_make_the_list_unreadable(G_GNUC_UNUSED void
     }
 }
 
-static void only_whole_redirections_are_followed(G_GNUC_UNUSED void **state)
+static void only_whole_redirections_are_followed(void **)
 {
     Redirection to;
     assert_true(cluster_redirection_parse(bytes_of("ASK 16383 fe80::1:7000"), &to));

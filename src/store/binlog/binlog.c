@@ -18,7 +18,7 @@ struct Binlog {
 
 #ifdef HAVE_BINLOG
 
-bool binlog_is_supported(GError **error G_GNUC_UNUSED)
+bool binlog_is_supported(GError **)
 {
     return true;
 }
@@ -51,13 +51,12 @@ bool binlog_is_supported(GError **error)
                 "binary logs; build it with MariaDB Connector/C, or set enabled = no");
 }
 
-static bool request_stream(Db *db G_GNUC_UNUSED, unsigned server_id G_GNUC_UNUSED,
-                           const BinlogPosition *from G_GNUC_UNUSED, GError **error)
+static bool request_stream(Db *, unsigned, const BinlogPosition *, GError **error)
 {
     return binlog_is_supported(error);
 }
 
-static Bytes read_packet(Db *db G_GNUC_UNUSED)
+static Bytes read_packet(Db *)
 {
     return bytes_of("");
 }

@@ -6,7 +6,7 @@
 static inline Bytes take_bytes(Bytes *in, uint64_t length)
 {
     if (!in->data || length > in->length)
-        return *in = (Bytes){0};
+        return *in = (Bytes){};
     Bytes taken = {in->data, length};
     *in = (Bytes){in->data + length, in->length - length};
     return taken;
@@ -27,6 +27,6 @@ static inline uint64_t take_count(Bytes *in)
 {
     uint64_t first = take_number(in, 1);
     if (first == 251 || first == 255)
-        *in = (Bytes){0};
+        *in = (Bytes){};
     return first < 252 ? first : take_number(in, first == 254 ? 8 : first - 250);
 }

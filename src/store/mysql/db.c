@@ -78,7 +78,7 @@ static void rows_fill(Rows *rows, MYSQL_RES *result, const char *const *names)
     for (MYSQL_ROW row; (row = mysql_fetch_row(result)); rows->count++) {
         const unsigned long *lengths = mysql_fetch_lengths(result);
         for (size_t i = 0; i < rows->columns; i++) {
-            Bytes cell = {0};
+            Bytes cell = {};
             if (places[i] >= 0 && row[places[i]]) {
                 cell.length = lengths[places[i]];
                 cell.data =

@@ -32,7 +32,7 @@ static const ErrorKind ERROR_KINDS[] = {
 
 static const ErrorKind *kind_of_number(unsigned number)
 {
-    static const ErrorKind lost = {ERROR_CONNECTION, "", {0}};
+    static const ErrorKind lost = {ERROR_CONNECTION, "", {}};
     for (size_t kind = 0; kind < G_N_ELEMENTS(ERROR_KINDS); kind++)
         for (const unsigned *each = ERROR_KINDS[kind].numbers; *each; each++)
             if (*each == number)

@@ -42,7 +42,7 @@ static bool library_shares_our_openssl(void)
 }
 
 /* Runs after the handshake, before the account's name or password is sent. */
-static int verify_certificate(const LibraryTls *tls, unsigned flags G_GNUC_UNUSED)
+static int verify_certificate(const LibraryTls *tls, unsigned)
 {
     MYSQL *mysql = tls->pvio->mysql;
     const char *problem = library_shares_our_openssl()
@@ -69,7 +69,7 @@ static bool set_mode(MYSQL *mysql, const char *host, bool wanted)
 
 #else
 
-static bool set_mode(MYSQL *mysql, const char *host G_GNUC_UNUSED, bool wanted)
+static bool set_mode(MYSQL *mysql, const char *, bool wanted)
 {
     unsigned mode = wanted ? SSL_MODE_VERIFY_IDENTITY : SSL_MODE_DISABLED;
     return mysql_options(mysql, MYSQL_OPT_SSL_MODE, &mode) == 0 &&

@@ -9,11 +9,11 @@
 #include "store/mysql/status.h"
 
 /* Far longer than a write takes that waits for nothing. */
-#define POLL_SECONDS 0.005
+constexpr double POLL_SECONDS = 0.005;
 
 /* The lock may be held for long, and each try is another moment in which we wait. */
-#define FIRST_REST 0.1
-#define LONGEST_REST 1.0
+constexpr double FIRST_REST = 0.1;
+constexpr double LONGEST_REST = 1.0;
 
 struct WaitKiller {
     const Server *server;

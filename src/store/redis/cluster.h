@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 
-#define CLUSTER_SLOTS 16384
+constexpr int CLUSTER_SLOTS = 16384;
 
 unsigned cluster_slot_of(Bytes key);
 

@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 
-#define READ_SIZE 65536
+constexpr int READ_SIZE = 65536;
 
 /* The reader moves all its unread input after every kilobyte of replies, so it is fed little. */
-#define FEED_SIZE 8192
+constexpr int FEED_SIZE = 8192;
 
 struct RedisLink {
     RedisSocket *socket;
@@ -164,14 +164,13 @@ static void *on_string(const redisReadTask *task, char *string, size_t length)
 typedef size_t ArrayLength;
 
 /* These belong to a protocol that was not asked for. Without a callback they would be skipped. */
-static void *on_bool(const redisReadTask *task, G_GNUC_UNUSED int value)
+static void *on_bool(const redisReadTask *task, int)
 {
     link_note_trouble(task->privdata, NULL);
     return task->privdata;
 }
 
-static void *on_double(const redisReadTask *task, G_GNUC_UNUSED double value,
-                       G_GNUC_UNUSED char *text, G_GNUC_UNUSED size_t length)
+static void *on_double(const redisReadTask *task, double, char *, size_t)
 {
     return on_bool(task, 0);
 }
@@ -245,7 +244,7 @@ void redis_link_free(RedisLink *link)
     g_free(link);
 }
 
-#define HEADER_MAX_SIZE 23 /* a mark, 20 digits, CR and LF */
+constexpr int HEADER_MAX_SIZE = 23; /* a mark, 20 digits, CR and LF */
 
 static char *put_line_end(char *at)
 {
@@ -346,7 +345,7 @@ static void answer_collect(const RedisValue *value, void *data)
 
 static bool link_run(RedisLink *link, RedisReceipt receipt, va_list arguments, GError **error)
 {
-    Bytes words[4] = {0};
+    Bytes words[4] = {};
     size_t count = 0;
     for (const char *word; (word = va_arg(arguments, const char *));) {
         g_assert(count < G_N_ELEMENTS(words));

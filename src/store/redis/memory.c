@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "store/redis/info.h"
 
-#define RECENT_SECONDS 0.1
+constexpr double RECENT_SECONDS = 0.1;
 
 enum {
     SHARES = 256,            /* the most workers there can be take a quarter of the room */

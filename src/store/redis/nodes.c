@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-#define SENTINEL_PORT 26379
+constexpr int SENTINEL_PORT = 26379;
 
 typedef struct {
     bool master, cluster, sentinel, has_no_touch, fields_expire;
@@ -20,7 +20,7 @@ static void node_disconnect(RedisNode *node)
     g_clear_pointer(&node->link, redis_link_free);
     g_clear_pointer(&node->replica, redis_node_free);
     g_clear_error(&node->no_replica);
-    node->memory = (RedisMemory){0};
+    node->memory = (RedisMemory){};
 }
 
 void redis_node_free(RedisNode *node)
@@ -113,7 +113,7 @@ static const char *hello_field(char **fields, const char *name)
 static bool link_greet(RedisLink *link, Greeting *greeting, GError **error)
 {
     g_auto(GStrv) fields = redis_link_ask(link, error, "HELLO", "2", NULL);
-    *greeting = (Greeting){0};
+    *greeting = (Greeting){};
     if (!fields)
         return false;
     const char *role = hello_field(fields, "role"), *mode = hello_field(fields, "mode");

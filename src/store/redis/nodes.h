@@ -5,7 +5,7 @@
 #include "store/redis/cluster.h"
 #include "store/redis/memory.h"
 
-#define REDIS_PORT 6379
+constexpr int REDIS_PORT = 6379;
 
 typedef struct RedisNode {
     RedisAddress address;

@@ -1,8 +1,8 @@
 #include "store/redis/pipeline.h"
 
 /* What one server is sent before its replies are read. */
-#define PIECE_COMMANDS 2048
-#define PIECE_BYTES (256 * 1024)
+constexpr int PIECE_COMMANDS = 2048;
+constexpr int PIECE_BYTES = 256 * 1024;
 
 #define ASKING "*1\r\n$6\r\nASKING\r\n"
 
@@ -10,8 +10,8 @@
 enum { SCORE_SIZE = 32, SHORT_REPLY_SIZE = 80 };
 
 /* How often a command is redirected. Nodes disagree for a moment when a slot changes hands. */
-#define MAX_ROUNDS 16
-#define ROUND_PAUSE_MICROSECONDS 10000
+constexpr int MAX_ROUNDS = 16;
+constexpr int ROUND_PAUSE_MICROSECONDS = 10000;
 
 /* The commands for one server in one round. */
 typedef struct {

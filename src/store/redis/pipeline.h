@@ -5,7 +5,7 @@
 #include "store/redis/nodes.h"
 
 /* The protocol's own bytes around a value. */
-#define REDIS_VALUE_OVERHEAD 10
+constexpr int REDIS_VALUE_OVERHEAD = 10;
 
 typedef struct {
     size_t start, length;   /* in the queue's text */

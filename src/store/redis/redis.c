@@ -6,7 +6,7 @@
 #include "store/redis/replica.h"
 
 /* Members are taken for the longest ids until some have been seen. */
-#define FIRST_MEMBER_SIZE 1024
+constexpr int FIRST_MEMBER_SIZE = 1024;
 
 Redis *redis_new(const Server *server, unsigned db, SocketCanceller *canceller)
 {

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "store/redis/info.h"
 
-#define MOST_LAG_SECONDS 5.0
-#define SEARCH_PAUSE_SECONDS 10.0
-#define POLL_MICROSECONDS 1000
+constexpr double MOST_LAG_SECONDS = 5.0;
+constexpr double SEARCH_PAUSE_SECONDS = 10.0;
+constexpr int POLL_MICROSECONDS = 1000;
 
 /* A place in a master's stream of changes. */
 typedef struct {

@@ -136,7 +136,7 @@ static bool tls_start(RedisSocket *socket, const Server *server, const char *hos
 
 static bool socket_connect(RedisSocket *socket, RedisAddress address, GError **error)
 {
-    if (!address.port && strlen(address.host) >= sizeof((struct sockaddr_un){0}).sun_path)
+    if (!address.port && strlen(address.host) >= sizeof((struct sockaddr_un){}).sun_path)
         return fail(error, ERROR_FAILED, "the path is too long for a Unix socket");
     socket->context = address.port ? redisConnectNonBlock(address.host, (int)address.port)
                                    : redisConnectUnixNonBlock(address.host);

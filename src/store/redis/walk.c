@@ -11,9 +11,9 @@
 #include "store/redis/nodes.h"
 #include "store/redis/redis.h"
 
-#define MAX_PASSES 10
-#define LEAST_PAGE 10
-#define KEY_OVERHEAD 48 /* in a reply: an id, and the protocol's own bytes */
+constexpr int MAX_PASSES = 10;
+constexpr int LEAST_PAGE = 10;
+constexpr int KEY_OVERHEAD = 48; /* in a reply: an id, and the protocol's own bytes */
 
 /* Node numbers plus one, or one of these. */
 enum { NOBODY = 0, SEVERAL = UINT16_MAX };

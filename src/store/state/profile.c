@@ -25,7 +25,7 @@ static void take_profile(sqlite3_stmt *row, void *data)
 bool profile_read(State *state, const char *target, int64_t now, Profile *profile, GString *layout,
                   GError **error)
 {
-    *profile = (Profile){0};
+    *profile = (Profile){};
     return state_run(state, error, take_profile, &(ProfileRow){profile, layout},
                      "SELECT vetted, size, follows, users, lag * (lag_until > ?), behind_until, "
                      "layout, others FROM profile WHERE target = ?",

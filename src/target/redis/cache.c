@@ -28,7 +28,7 @@ Bytes cache_key(const Cache *cache, const Batch *batch, Pair pair)
     Ids *ids = cache->target.schema->ids;
     g_autoptr(GString) key = g_string_new(NULL);
     key_encode_pair(&cache->key_format, ids_get(ids, pair.owner),
-                    cache->key_format.pairs ? ids_get(ids, pair.member) : (Id){0}, key);
+                    cache->key_format.pairs ? ids_get(ids, pair.member) : (Id){}, key);
     return batch_keep(batch, bytes_in(key));
 }
 

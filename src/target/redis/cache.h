@@ -6,10 +6,10 @@
 #include "target/target.h"
 
 /* No command handles more members than this, so none holds Redis up. */
-#define CACHE_PIECE 1000
+constexpr int CACHE_PIECE = 1000;
 
 /* Where Redis has little room, pieces shrink to this. */
-#define CACHE_LEAST_PIECE 100
+constexpr int CACHE_LEAST_PIECE = 100;
 
 typedef struct {
     Target target;

@@ -120,7 +120,7 @@ static bool read_page(Read *read, GError **error)
     const MemberVisitor *visitor = read->visitor;
     bool sorted = read->cache->sorted;
     if ((visitor->between && !visitor->between(visitor->data, error)) ||
-        !read_measure(read, &(size_t){0}, error))
+        !read_measure(read, &(size_t){}, error))
         return false;
     g_autofree char *count = g_strdup_printf("%u", read->most);
     const Bytes words[] = {bytes_of(sorted ? "ZSCAN" : "SSCAN"), read_key(read, read->key),

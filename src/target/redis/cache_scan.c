@@ -145,7 +145,7 @@ static bool step_try(ScanStep *step, Redis *redis, GError **error)
 {
     g_autoptr(GString) found = g_string_new(NULL);
     g_autoptr(GError) cause = NULL;
-    Backoff backoff = {0};
+    Backoff backoff = {};
     double patience = redis_patience(step->cache->target.schema->config);
     while (!redis_walk_step(step->walk, redis, KEYS_A_STEP, found, &cause))
         if (!read_may_retry(step->reading->context, &cause, &backoff, patience, error))

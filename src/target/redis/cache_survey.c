@@ -62,8 +62,7 @@ static bool sample_keys(const Cache *cache, Connections *connections, const KeyF
             bool repeated = false;
             for (size_t i = 0; i < keys->len; i++)
                 repeated |= bytes_equal(key, g_array_index(keys, Bytes, i));
-            if (repeated ||
-                !cache_read_key(format, key, (GString *[]){scratch, second}, (Id[2]){0}))
+            if (repeated || !cache_read_key(format, key, (GString *[]){scratch, second}, (Id[2]){}))
                 continue;
             key.data = g_string_chunk_insert_len(storage, key.data, (gssize)key.length);
             g_array_append_val(keys, key);
@@ -105,7 +104,7 @@ static bool check_format(Cache *cache, const KeySample *sample, GError **error)
 {
     MemberFormat *format = &cache->member_format;
     g_autoptr(GString) scratch = g_string_new(NULL);
-    size_t formats[FORMAT_JACKSON + 1] = {0}, classes[JAVA_CLASSES] = {0}, unknown = 0;
+    size_t formats[FORMAT_JACKSON + 1] = {}, classes[JAVA_CLASSES] = {}, unknown = 0;
     GHashTableIter members;
     void *key, *value;
     for (g_hash_table_iter_init(&members, sample->tally);
@@ -114,7 +113,7 @@ static bool check_format(Cache *cache, const KeySample *sample, GError **error)
         MemberFormat seen;
         if (cache_is_marker(cache, member))
             continue;
-        bool readable = member_decode(format, member, scratch, &(Id){0});
+        bool readable = member_decode(format, member, scratch, &(Id){});
         if (!member_recognise(format->kind, member, &seen)) {
             *(readable ? &formats[format->format] : &unknown) += 1;
             continue;
@@ -241,7 +240,7 @@ static bool check_key_format(const Cache *cache, Connections *connections, GStri
     KeyFormat other = cache->key_format;
     other.format = other.format == FORMAT_PLAIN ? FORMAT_JDK : FORMAT_PLAIN;
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(Bytes));
-    return sample_keys(cache, connections, &other, true, storage, keys, &(bool){0}, error) &&
+    return sample_keys(cache, connections, &other, true, storage, keys, &(bool){}, error) &&
            (keys->len == 0 ||
             fail(error, ERROR_CONFIG, "%s: its keys are %s; set `key_format = %s`",
                  cache->target.section->title, FORMAT_NAMES[other.format],

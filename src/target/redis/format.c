@@ -1,16 +1,12 @@
 #include "target/redis/format.h"
 
-#define LITERAL(text)                                                                              \
-    {                                                                                              \
-        text, sizeof(text) - 1                                                                     \
-    }
+#define LITERAL(text) {text, sizeof(text) - 1}
 
 /* Java's serialisation stream: a header, then a string or the description of a boxed number. */
 #define JDK_HEADER "\254\355\0\5"
 #define JDK_NUMBER(class, serial, field)                                                           \
-    JDK_HEADER "sr\0" class serial                                                                 \
-        "\2\0\1" field "\0\5value"                                                                 \
-        "xr\0\20java.lang.Number\x86\xac\x95\x1d\x0b\x94\xe0\x8b\2\0\0xp"
+    JDK_HEADER "sr\0" class serial "\2\0\1" field "\0\5value"                                      \
+               "xr\0\20java.lang.Number\x86\xac\x95\x1d\x0b\x94\xe0\x8b\2\0\0xp"
 
 static const Bytes JDK_STRING = LITERAL(JDK_HEADER "t");
 static const struct {

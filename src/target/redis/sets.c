@@ -48,7 +48,7 @@ static void inquiry_visit(const RedisValue *value, void *data)
             asked->entry->have = 1;
             asked->entry->spelt.member = asked->spelling;
             image_add(inquiry, asked->entry, question->key, asked->bytes,
-                      value->type == REDIS_TEXT ? value->text : (Bytes){0});
+                      value->type == REDIS_TEXT ? value->text : (Bytes){});
         }
         return;
     }

@@ -2,6 +2,7 @@
  *
  * An entry's image is a packed list of key and value, one for each spelling that is present. */
 #include <inttypes.h>
+#include <stdckdint.h>
 
 #include "target/kinds.h"
 #include "target/redis/changes.h"
@@ -93,7 +94,7 @@ static bool names_one_pair(const Cache *cache, Bytes key)
 {
     g_autoptr(GString) owner = g_string_new(NULL);
     g_autoptr(GString) member = g_string_new(NULL);
-    return cache_read_key(&cache->key_format, key, (GString *[]){owner, member}, (Id[2]){0});
+    return cache_read_key(&cache->key_format, key, (GString *[]){owner, member}, (Id[2]){});
 }
 
 static void inquiry_ask(const Inquiry *inquiry, Redis *redis, Entry *entry, Pair spelling)
@@ -148,8 +149,7 @@ static GString *marked(Bytes value)
     return word;
 }
 
-static void call_queue(const Cache *cache, Redis *redis, const KeyChange *change,
-                       size_t count G_GNUC_UNUSED)
+static void call_queue(const Cache *cache, Redis *redis, const KeyChange *change, size_t)
 {
     const Entry *entry = change->entry;
     g_autoptr(GString) before = marked(change->before);
@@ -158,9 +158,9 @@ static void call_queue(const Cache *cache, Redis *redis, const KeyChange *change
     g_snprintf(life, sizeof life, "%" PRId64, entry->new_lifetime);
     g_snprintf(slack, sizeof slack, "%" PRId64, entry->slack);
     int64_t difference;
-    if (cache->target.accumulates && id_from_bytes(ID_INTEGER, change->before, &(Id){0}) &&
-        id_from_bytes(ID_INTEGER, change->after, &(Id){0}) &&
-        !__builtin_sub_overflow(entry->want, entry->have, &difference))
+    if (cache->target.accumulates && id_from_bytes(ID_INTEGER, change->before, &(Id){}) &&
+        id_from_bytes(ID_INTEGER, change->after, &(Id){}) &&
+        !ckd_sub(&difference, entry->want, entry->have))
         g_snprintf(step, sizeof step, "%" PRId64, difference);
     const Bytes words[] = {bytes_of("EVAL"), {SCRIPT, sizeof SCRIPT - 1},
                            bytes_of("1"),    change->key,
@@ -179,7 +179,7 @@ static Bytes value_in(Bytes image, Bytes key)
         if (found)
             return value;
     }
-    return (Bytes){0};
+    return (Bytes){};
 }
 
 /* Adds a change for each key in which the entry's image differs from `wanted`. */
@@ -209,7 +209,7 @@ static Bytes image_wanted(const Cache *cache, const Batch *batch, Entry *entry)
     MemberFormat format = cache->member_format;
     Id content = counts ? id_of_signed(entry->want) : cache->value;
     if (counts && now.data)
-        count_decode(now, &(int64_t){0}, &format);
+        count_decode(now, &(int64_t){}, &format);
     if (!member_encode(&format, content, value))
         entry->problem = "the value does not fit member_format";
     g_autoptr(GString) image = g_string_new(NULL);

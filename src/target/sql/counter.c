@@ -1,5 +1,6 @@
 /* A column that counts what each owner has in a relation. NULL and empty text count as 0. */
 #include <inttypes.h>
+#include <stdckdint.h>
 
 #include "store/mysql/sql.h"
 #include "target/sql/table.h"
@@ -184,13 +185,12 @@ static void plan_addition(Edit *edit, const RowTarget *rows, const Entry *entry)
     for (Row row; image_next(&image, &row);) {
         int64_t now, moved;
         if ((row.state & ROW_LIVE) && counter_value(counter, &row, &now) &&
-            !__builtin_sub_overflow(now, entry->have, &moved) && moved <= entry->slack &&
-            moved >= -entry->slack)
+            !ckd_sub(&moved, now, entry->have) && moved <= entry->slack && moved >= -entry->slack)
             plan_value(edit, counter, &row, entry->want + moved);
     }
 }
 
-static bool has_row(const RowTarget *rows G_GNUC_UNUSED, const Entry *entry)
+static bool has_row(const RowTarget *, const Entry *entry)
 {
     return !entry->absent;
 }

@@ -113,7 +113,7 @@ static bool flag_survey(Target *target, Connections *connections, bool thorough,
 {
     const PairTable *follow = target_relation(target)->rows;
     const Section *section = target->section;
-    Reciprocity set = {0}, unset = {0};
+    Reciprocity set = {}, unset = {};
     if (thorough && !reciprocity_sample(follow, connections, target->source->live, &set, error))
         return false;
     if (reciprocity_is_rare(set) &&

@@ -124,7 +124,7 @@ static void plan_insert(GString *sql, RowTarget *rows, Entry *entry)
     const TableTarget *table = (TableTarget *)rows;
     const PairTable *source = rows->target.source;
     if (rows->target.shape == SHAPE_PAIRS && pair_table_is_unique(source) &&
-        entry_newest_retired_row(entry, &(Row){0})) {
+        entry_newest_retired_row(entry, &(Row){})) {
         entry->problem = "its retired row is in the way; set `revive`";
         return;
     }

@@ -90,8 +90,7 @@ void rows_close(Target *target)
         locks_free(rows->locks);
 }
 
-bool rows_prepare(Target *target, Connections *connections, Intent intent G_GNUC_UNUSED,
-                  GError **error)
+bool rows_prepare(Target *target, Connections *connections, Intent, GError **error)
 {
     RowTarget *rows = (RowTarget *)target;
     Db *db = connections_db(connections, error);
@@ -163,7 +162,7 @@ static Bytes value_at(Bytes values, unsigned place)
 Bytes row_value(const RowTarget *rows, Bytes values, const Column *column)
 {
     unsigned place;
-    return g_ptr_array_find(rows->columns, column, &place) ? value_at(values, place) : (Bytes){0};
+    return g_ptr_array_find(rows->columns, column, &place) ? value_at(values, place) : (Bytes){};
 }
 
 /* Longer digits are a greater number, and times have one length. Ties keep the server's order. */

@@ -108,7 +108,7 @@ static bool lacks_copies(const RowTarget *rows, const Entry *entry)
 static bool needs_insert(const RowTarget *rows, const Entry *entry)
 {
     return entry->want > entry->have && !lacks_copies(rows, entry) &&
-           !(((const TableTarget *)rows)->revive && entry_newest_retired_row(entry, &(Row){0}));
+           !(((const TableTarget *)rows)->revive && entry_newest_retired_row(entry, &(Row){}));
 }
 
 static bool needs_edit(const RowTarget *rows, const Entry *entry)

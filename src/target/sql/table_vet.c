@@ -5,7 +5,7 @@
 #include "truth/reciprocity.h"
 
 /* A foreign key or a trigger can be added at any time. Among many tables, asking is slow. */
-#define CASCADES_FRESH_SECONDS 1.0
+constexpr double CASCADES_FRESH_SECONDS = 1.0;
 enum { RESTS_PER_ASKING = 20 };
 
 const char *assigned_value(const GArray *assignments, const Column *column)
@@ -50,7 +50,7 @@ static char *imagined_row(const TableTarget *table, const GArray *assignments, c
         if (!value || g_ascii_strcasecmp(value, "DEFAULT") == 0)
             value = from && !value ? column->quoted : column->default_sql;
         bool given = value && !table_fills(table, column) && !column->auto_increment;
-        g_autofree char *filled = copied_fill(&table->copied, given ? value : "'1'", (Bytes){0});
+        g_autofree char *filled = copied_fill(&table->copied, given ? value : "'1'", (Bytes){});
         g_string_append(sql, i ? ", (" : " (");
         sql_append_filled(sql, filled, "'1'", "'1'");
         /* As a string, a BIT's value would compare as 0. */
