@@ -141,7 +141,9 @@ static Objection objection_to(const Undo *undo, const Reversal *reversal)
     if (is_as_before(reversal))
         return becomes_right || undo->resumed || change->fate != FATE_MADE ? UNCHANGED
                                                                            : CHANGED_SINCE;
-    return as_left && (same_truth || becomes_right) ? UNCHANGED : CHANGED_SINCE;
+    /* A counter may need the undo of several runs before it is right again. */
+    bool is_wrong = entry->target->accumulates && entry->have != entry->want;
+    return as_left && (same_truth || becomes_right || is_wrong) ? UNCHANGED : CHANGED_SINCE;
 }
 
 static Objection objection_to_pair(const Undo *undo, const Entry *entry)

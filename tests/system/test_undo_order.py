@@ -6,6 +6,7 @@ import re
 import pytest
 
 from application import both_ways, counts
+from queued import count_fans
 
 ADDED, REMOVED, BYSTANDERS = (1, 2), (3, 4), (6, 7)
 
@@ -112,3 +113,21 @@ def test_runs_undone_in_any_order_end_as_before_the_first(app, order):
         undo_as_told(run)
     rows, members = before
     assert app.snapshot() == ([row for row in rows if row[1:3] != pairs[3]], members)
+
+
+@pytest.mark.parametrize("nights", [(7, 4), (7, 4, 10), (4, 7, 10)], ids=str)
+def test_a_counter_is_right_again_once_the_runs_around_a_restore_are_undone(app, nights):
+    def keep(fans):
+        app.sql("DELETE FROM follow")
+        app.sql("INSERT INTO follow SELECT * FROM whole WHERE my_user_id < 100 + %s", fans)
+
+    app.add_follows((fan, 1) for fan in range(100, 110))
+    app.sql("CREATE TABLE whole SELECT * FROM follow")
+    count_fans(app)
+    for fans in nights:
+        keep(fans)
+        app.repair()
+    keep(10)
+    for run in range(len(nights), 0, -1):
+        app.undo(run)
+    assert app.sql("SELECT fans FROM user") == [(10,)]
