@@ -55,6 +55,17 @@ def test_odd_answers_about_sets_and_the_server_fail_a_check(app, rewriter):
         "PTTL": ["nil", "{}", "'-1'", "-3"]})
 
 
+def test_an_odd_count_of_keys_fails_a_check_of_a_redis_with_a_limit(app, rewriter):
+    app.befriend((1, 2))
+    app.redis.config_set("maxmemory", "1gb")
+    try:
+        app.check(outcome="clean")
+        assert_each_fails(app, rewriter, {"INFO KEYSPACE": [
+            f"'db0:{line}'" for line in ("", "keys=many,expires=0", "keys=2", "keys=2,expires=-1")]})
+    finally:
+        app.redis.config_set("maxmemory", 0)
+
+
 def test_odd_answers_about_sorted_sets_fail_a_check(app, rewriter):
     app.configure({"cache friends": {"type": "zset", "score": "id"}})
     app.befriend((1, 2))

@@ -24,10 +24,11 @@ static bool memory_read_policy(RedisMemory *memory, const RedisInfo *info, GErro
     return true;
 }
 
-static int64_t number_after(const char *text, const char *name)
+/* From a part of a line, such as "keys=3". */
+static bool number_after(const char *part, const char *name, int64_t *number)
 {
-    const char *at = text ? strstr(text, name) : NULL;
-    return at ? CLAMP(g_ascii_strtoll(at + strlen(name), NULL, 10), 0, INT64_MAX / 64) : 0;
+    return part && g_str_has_prefix(part, name) &&
+           g_ascii_string_to_signed(part + strlen(name), 10, 0, INT64_MAX / 64, number, NULL);
 }
 
 /* A database without keys has no line. */
@@ -38,9 +39,11 @@ static bool memory_read_keys(RedisMemory *memory, RedisLink *link, unsigned db, 
         return false;
     g_autofree char *name = g_strdup_printf("db%u", db);
     const char *line = g_hash_table_lookup(info->fields, name);
-    memory->keys = number_after(line, "keys=");
-    memory->expiring = number_after(line, "expires=");
-    return true;
+    g_auto(GStrv) parts = line ? g_strsplit(line, ",", 3) : NULL;
+    return !line ||
+           (number_after(parts[0], "keys=", &memory->keys) &&
+            number_after(parts[1], "expires=", &memory->expiring)) ||
+           redis_info_reject(info, name, error);
 }
 
 static bool memory_read(RedisMemory *memory, RedisLink *link, unsigned db, GError **error)
