@@ -9,7 +9,9 @@
 #include "run/lease.h"
 #include "run/report.h"
 
-enum { DEFAULT_RUNS = 40, PLOT_NIGHTS = 30, PLOT_WIDTH = 40 };
+constexpr int DEFAULT_RUNS = 40;
+constexpr int PLOT_NIGHTS = 30;
+constexpr int PLOT_WIDTH = 40;
 
 static char *time_as(int64_t seconds, const char *format)
 {

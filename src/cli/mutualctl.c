@@ -90,11 +90,13 @@ static FILE *send_request(const char *path, const char *line, GError **error)
         return NULL;
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    FILE *answers = NULL;
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-        dprintf(fd, "%s", line) > 0 && (answers = fdopen(fd, "r")))
+    bool sent = fd >= 0 &&
+                setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+                setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+                connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+                dprintf(fd, "%s", line) > 0;
+    FILE *answers = sent ? fdopen(fd, "r") : NULL;
+    if (answers)
         return answers;
     fail(error, ERROR_CONNECTION, "cannot reach the daemon at %s: %s; %s", path, g_strerror(errno),
          errno == EACCES ? "run this as root or as the daemon's user" : "is mutuald running?");

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-enum { BAR_WIDTH = 24 };
+constexpr int BAR_WIDTH = 24;
 
 void progress_draw(const Progress *progress)
 {

@@ -168,7 +168,8 @@ static bool remove_stale_socket(const struct sockaddr_un *address, GError **erro
                     "%s exists and is not a socket; move it, or set another socket in [daemon]",
                     path);
     int probe = new_socket();
-    int answer = connect(probe, (const struct sockaddr *)address, sizeof *address) ? errno : 0;
+    int answer =
+        probe < 0 || connect(probe, (const struct sockaddr *)address, sizeof *address) ? errno : 0;
     close(probe);
     if (answer == 0 || answer == EAGAIN)
         return fail(error, ERROR_REFUSED, "a daemon is already listening on %s; stop it first",
@@ -186,7 +187,7 @@ static int listen_at(const char *path, GError **error)
     g_autofree char *folder = g_path_get_dirname(path);
     int fd = new_socket();
     /* The file takes the socket's mode, so it is never open to others, even for a moment. */
-    if (fchmod(fd, 0600) == 0 && g_mkdir_with_parents(folder, 0700) == 0 &&
+    if (fd >= 0 && fchmod(fd, 0600) == 0 && g_mkdir_with_parents(folder, 0700) == 0 &&
         bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
     fail(error, ERROR_CONFIG, "cannot listen on %s: %s; see socket in [daemon]", path,

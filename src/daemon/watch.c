@@ -12,14 +12,13 @@
     "the budgets, but overrides no other refusal"
 constexpr double START_PATIENCE = 1.0;
 
-enum {
-    LONGEST_RECONNECT_WAIT = 8,
-    LONGEST_FAILURE_WAIT = 300,
-    STEADY_SECONDS = 10, /* a session that lasted so long was not failing again and again */
-    FIRST_COVER_WAIT = 2,
-    LONGEST_COVER_WAIT = 3600,
-    COVER_REST = 5, /* times the last full run's length */
-};
+constexpr double LONGEST_RECONNECT_WAIT = 8;
+constexpr double LONGEST_FAILURE_WAIT = 300;
+/* A session that lasted so long was not failing again and again. */
+constexpr double STEADY_SECONDS = 10;
+constexpr double FIRST_COVER_WAIT = 2;
+constexpr double LONGEST_COVER_WAIT = 3600;
+constexpr double COVER_REST = 5; /* times the last full run's length */
 
 struct Watch {
     Daemon *daemon;

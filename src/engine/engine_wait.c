@@ -11,9 +11,9 @@ constexpr double LEAST_COUNTER_WINDOW = 0.1;
 constexpr double ASK_SECONDS = 0.5;
 constexpr double POLL_SECONDS = 0.25;
 constexpr int CLOCK_SLACK = 3; /* the server tells whole seconds */
+constexpr int MOVING_SAMPLES = 16;
 
 enum {
-    MOVING_SAMPLES = 16,
     REMEMBER_EVERY_SECONDS = 30,
     MOST_TO_CONFIRM = 100000,
     MOST_TO_LOOK_AT_EARLY = 5000,

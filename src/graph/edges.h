@@ -20,7 +20,7 @@ typedef struct {
 
 static inline EdgeBlock edge_block_at(const void *data, size_t size)
 {
-    const uint16_t *runs = (const uint16_t *)data + size / sizeof *runs - 1;
+    const uint16_t *runs = (const uint16_t *)data + size / 2 - 1;
     const uint16_t *starts = runs - *runs - 1;
     return (EdgeBlock){data, (const User *)data + starts[*runs], starts, *runs};
 }

@@ -7,7 +7,8 @@
 #include "init/hint.h"
 #include "store/mysql/sql.h"
 
-enum { SAMPLE_ROWS = 1024, WINDOWS = 16, SHORT_READ = 20000, LONG_READ = 100000 };
+constexpr int WINDOWS = 16;
+enum { SAMPLE_ROWS = 1024, SHORT_READ = 20000, LONG_READ = 100000 };
 enum { LONGEST_TEXT = 255, LONGEST_CODE = 32, MOST_CODES = 8 };
 
 bool column_is_time(const Column *column)

@@ -112,9 +112,8 @@ bool workers_drain(Job *job, bool to_the_end, GError **error)
 {
     g_autoptr(GError) cause = NULL;
     uint64_t least = engine_status(job->engine).suspects, ended = await_task(job, 0, 0);
-    for (double delay;
-         control_wait(job->control, 0, &cause) && workers_dispatch(job, &delay, &cause);
-         ended = await_task(job, ended, delay)) {
+    double delay;
+    while (control_wait(job->control, 0, &cause) && workers_dispatch(job, &delay, &cause)) {
         EngineStatus status = engine_status(job->engine);
         control_advance(job->control, least - MIN(least, status.suspects));
         least = MIN(least, status.suspects);
@@ -124,6 +123,7 @@ bool workers_drain(Job *job, bool to_the_end, GError **error)
             return true;
         if (status.idle)
             break;
+        ended = await_task(job, ended, delay);
     }
     workers_wait(job);
     if (!cause && !job->failure)

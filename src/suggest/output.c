@@ -105,9 +105,11 @@ static OutputPart stream_cut(OutputStream *stream)
         stream->share = network->links.offsets[network->names.count] / parts;
         return stream_cut_user(stream);
     }
-    while (++stream->next < stream->end &&
-           (steps += user_steps(network, stream->next)) <= PART_STEPS)
-        continue;
+    for (stream->next++; stream->next < stream->end; stream->next++) {
+        steps += user_steps(network, stream->next);
+        if (steps > PART_STEPS)
+            break;
+    }
     return (OutputPart){first, stream->next, 0, network->names.count};
 }
 

@@ -7,7 +7,7 @@
 typedef struct Collation Collation;
 
 /* `*collation` stays NULL if the column compares bytes. */
-bool collation_open(const Column *column, Db *db, Collation **collation, GError **error);
+bool collation_open(const Column *column, Db *db, Collation **result, GError **error);
 void collation_free(Collation *collation);
 
 /* Whether spaces at the end of an id do not count. `collation` may be NULL. */

@@ -39,7 +39,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Found, found_free)
 /* Adds to `found`. `pairs` may be reordered. Locks are NOWAIT: ERROR_CONFLICT. Without an index,
  * this is one scan however many pairs there are. */
 bool lookup_rows(const PairTable *source, Connections *connections, const Lookup *lookup,
-                 GArray *pairs, Found *found, GError **error);
+                 GArray *list, Found *found, GError **error);
 
 /* Visits the live rows that have one of `users` (as owners) at that end, without holding them. Ids
  * are as spelt, and without an index other rows may be among them. */

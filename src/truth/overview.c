@@ -205,9 +205,10 @@ bool truth_find_user(Connections *connections, const Entity *entity, Id id, User
         asks &= (relation->from != entity && relation->to != entity) ||
                 relation_compares_alike(relation);
     }
-    g_autoptr(Rows) rows = NULL;
-    if (asks &&
-        !(connections_db(connections, error) && (rows = find_row(connections, entity, id, error))))
+    g_autoptr(Rows) rows = asks && connections_db(connections, error)
+                               ? find_row(connections, entity, id, error)
+                               : NULL;
+    if (asks && !rows)
         return false;
     Id stored;
     bool found =

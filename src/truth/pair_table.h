@@ -90,7 +90,7 @@ bool column_append_comparand(GString *sql, const Column *column, Id id);
 
 /* Whether looking for an id at `end` (optional) can miss a spelling that is the same to its entity.
  */
-bool pair_table_hides_spellings(const PairTable *source, const Column *end);
+bool pair_table_hides_spellings(const PairTable *source, const Column *column);
 
 /* Whether the server would take this for a whole number where it meets an integer. */
 bool id_resembles_integer(Bytes text);

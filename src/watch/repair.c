@@ -10,7 +10,8 @@
 #include "truth/overview.h"
 #include "watch/remote_reader.h"
 
-enum { RUN_SECONDS = 3600, MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
+constexpr int RUN_SECONDS = 3600;
+enum { MOST_IDS = 100000, MOST_FOLLOWS_KEPT = 100 };
 
 /* Nothing wakes the step when a task ends. */
 constexpr double TASK_POLL_SECONDS = 0.005;
@@ -143,7 +144,7 @@ static bool update_run(WatchRepair *repair, GError **error)
 
 static void end_run(WatchRepair *repair)
 {
-    if (!repair->report)
+    if (!repair->job || !repair->report)
         return;
     update_run(repair, NULL);
     g_autofree char *line = report_line(repair->report);

@@ -13,7 +13,8 @@
 
 #include "tool.h"
 
-enum { FOLLOWS_A_USER = 40, MEMBERS_A_COMMAND = 1000, ROWS_A_FAULT = 200, ID_SIZE = 20 };
+constexpr int FOLLOWS_A_USER = 40;
+enum { MEMBERS_A_COMMAND = 1000, ROWS_A_FAULT = 200, ID_SIZE = 20 };
 enum { UPWARD = 1, DOWNWARD = 2, MUTUAL = UPWARD | DOWNWARD };
 static const double RETURNED = 0.45;
 

@@ -97,10 +97,10 @@ uint32_t world_score(const SimTarget *target, Pair pair)
 {
     const SimRelation *relation = relation_of(target);
     Holds holds = target->target.meaning.holds;
-    uint32_t out = relation->follows[pair.owner][pair.member],
-             in = relation->follows[pair.member][pair.owner];
     if (!target->target.limit)
         return 0;
+    uint32_t out = relation->follows[pair.owner][pair.member],
+             in = relation->follows[pair.member][pair.owner];
     return holds == HOLDS_FOLLOWING   ? out
            : holds == HOLDS_FOLLOWERS ? in
            : out && in                ? MAX(out, in)

@@ -71,7 +71,7 @@ bool cache_read_keys(const Cache *cache, Redis *redis, const GArray *keys,
                      const MemberVisitor *visitor, GError **error);
 
 /* Adds the pairs that the sets of `owner` hold, in any of its spellings. */
-bool cache_read_owner(const Cache *cache, Connections *connections, User owner, PairVisit visit,
+bool cache_read_owner(const Cache *cache, Connections *connections, User user, PairVisit visit,
                       void *data, GError **error);
 
 /* How many entries from `first` on, up to a piece, have its owner. */

@@ -35,15 +35,15 @@ typedef void (*EditPlan)(Edit *edit, const RowTarget *rows, const Entry *entry);
 
 /* Locks the entries' rows, and carries out `plan` for each whose image still holds, or that has
  * slack. */
-bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *batch,
-                  Choice choice, EditPlan plan, GError **error);
+bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
+                  EditPlan plan, GError **error);
 
 /* Appends one or more "(value, ...)" for an entry, or sets its `problem`. */
 typedef void (*InsertPlan)(GString *sql, RowTarget *rows, Entry *entry);
 
 /* Inserts rows with the given `columns`. If they `must_be_live`, one that the table's `where`
  * leaves out is not committed, where the table has transactions: ERROR_REJECTED. */
-bool edit_insert(RowTarget *rows, Connections *connections, const Batch *batch, Choice choice,
+bool edit_insert(RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                  const char *columns, InsertPlan plan, bool must_be_live, GError **error);
 
 /* Appends a value from an image. A TIMESTAMP comes out right only in a session on UTC. */

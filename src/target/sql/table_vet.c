@@ -6,7 +6,7 @@
 
 /* A foreign key or a trigger can be added at any time. Among many tables, asking is slow. */
 constexpr double CASCADES_FRESH_SECONDS = 1.0;
-enum { RESTS_PER_ASKING = 20 };
+constexpr double RESTS_PER_ASKING = 20;
 
 const char *assigned_value(const GArray *assignments, const Column *column)
 {
