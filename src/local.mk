@@ -119,6 +119,7 @@ libmutuald_a_SOURCES = \
 	src/run/control.c src/run/control.h \
 	src/run/explain.c src/run/explain.h \
 	src/run/gather.c src/run/gather.h \
+	src/run/held.c src/run/held.h \
 	src/run/history.c src/run/history.h \
 	src/run/job.c src/run/job.h \
 	src/run/job_host.c \

@@ -76,17 +76,21 @@ void watched_announce(Watched *watched, const BinlogEvent *event)
                         logged_table_fits(watched->logged, watched->layout);
 }
 
+static bool column_changed(const BinlogValue *before, const BinlogValue *after, guint place)
+{
+    return after[place].logged &&
+           (!before[place].logged || !before[place].bytes.data != !after[place].bytes.data ||
+            !bytes_equal(before[place].bytes, after[place].bytes));
+}
+
 static bool update_matters(const Watched *watched, const BinlogValue *before,
                            const BinlogValue *after)
 {
     guint count = watched->all_matter ? watched->layout->len : watched->places->len;
-    for (guint i = 0; i < count; i++) {
-        guint place = watched->all_matter ? i : g_array_index(watched->places, guint, i);
-        if (after[place].logged &&
-            (!before[place].logged || !before[place].bytes.data != !after[place].bytes.data ||
-             !bytes_equal(before[place].bytes, after[place].bytes)))
+    for (guint i = 0; i < count; i++)
+        if (column_changed(before, after,
+                           watched->all_matter ? i : g_array_index(watched->places, guint, i)))
             return true;
-    }
     return false;
 }
 
@@ -149,7 +153,9 @@ const char *watched_visit_rows(Watched *watched, const BinlogEvent *event, KeyVi
         if (event->updates && !update_matters(watched, before, after))
             continue;
         problem = visit_image(watched, before, before, visit, data);
-        if (!problem && event->updates)
+        if (!problem && event->updates &&
+            (column_changed(before, after, watched->ends[0]) ||
+             column_changed(before, after, watched->ends[watched_ends(watched) - 1])))
             problem = visit_image(watched, before, after, visit, data);
     }
     return problem;

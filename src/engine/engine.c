@@ -66,6 +66,19 @@ bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **
     return true;
 }
 
+bool engine_awaits_witnesses(Engine *engine, const Target *target)
+{
+    WITH_LOCK(&engine->mutex);
+    return engine->host->schema->config->settle == CONFIG_AUTO && !target->scans &&
+           queue_length(engine->queue, target->index) > 0;
+}
+
+void engine_set_held(Engine *engine, const Target *target, PairFilter *held)
+{
+    WITH_LOCK(&engine->mutex);
+    pace_set_held(&engine->lanes[target->index].pace, held);
+}
+
 static bool gather_owners(Engine *engine, Connections *connections, GError **error)
 {
     Host *host = engine->host;
@@ -197,6 +210,7 @@ void engine_move(Engine *engine, Host *host, Renumber renumber, void *data)
         Witness *witness;
         for (uint64_t n = lane->pace.dropped; (witness = pace_witness(&lane->pace, n)); n++)
             witness->pair = renumber(host_target(host, i), witness->pair, data);
+        pace_set_held(&lane->pace, NULL);
         pair_map_free(lane->futile);
         lane->futile = pair_map_new(0);
         memset(engine->guard.targets[i].prepared, 0, sizeof engine->guard.targets[i].prepared);

@@ -24,6 +24,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Engine, engine_free)
 /* Keep each owner's together, additions first. Thread-safe. */
 bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **error);
 
+/* If a target's suspects wait for later follows, a scan tells what it saw there; see pace.h. */
+bool engine_awaits_witnesses(Engine *engine, const Target *target);
+void engine_set_held(Engine *engine, const Target *target, PairFilter *held);
+
 /* Call it once, when the first suspects are in. */
 bool engine_start(Engine *engine, GError **error);
 

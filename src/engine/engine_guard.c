@@ -120,9 +120,9 @@ bool engine_judge(Engine *engine, Connections *connections, GError **error)
         return true;
     bool ok = !reloads || guard_load(&engine->guard, &total, error);
     for (size_t i = 0; i < host_targets(host); i++)
-        for (Way way = 0; way < WAYS; way++)
-            total.amounts[i][way] = (reloads ? 0 : total.amounts[i][way]) +
-                                    (host->tallies[i].failed ? 0 : waiting.amounts[i][way]);
+        for (size_t part = 0; part < PLAN_PARTS; part++)
+            total.amounts[i][part] = (reloads ? 0 : total.amounts[i][part]) +
+                                     (host->tallies[i].failed ? 0 : waiting.amounts[i][part]);
     if (ok && host->writes)
         ok = host->ops->connect(connections, error) &&
              (host->endless ? judge_endless(engine, connections, &total, error)

@@ -15,6 +15,9 @@ static bool case_return(Engine *engine, const Slice *slice, const Case *each, do
         engine_return_witness(engine, each, now);
         return true;
     }
+    if (each->met_by_truth)
+        pair_filter_add(engine->lanes[slot->suspect.target].pace.held,
+                        held_key(slot->suspect.pair, each->seen.have));
     if (each->futile && engine->host->endless)
         *pair_map_at(engine->lanes[slot->suspect.target].futile, slot->suspect.pair) = 1;
     if (action == ACTION_FINISH) {
@@ -55,8 +58,8 @@ static bool slice_return(Engine *engine, Slice *slice, GError **error)
         ok &= case_return(engine, slice, &g_array_index(slice->cases, Case, i), now,
                           ok ? error : NULL);
     for (size_t i = 0; i < host_targets(host); i++) {
-        for (Way way = 0; way < WAYS; way++)
-            engine->written.amounts[i][way] += slice->written.amounts[i][way];
+        for (size_t part = 0; part < PLAN_PARTS; part++)
+            engine->written.amounts[i][part] += slice->written.amounts[i][part];
         /* Slow work gets a tenth of the time; half, rather than fall too far behind. */
         bool pressed = queue_length(engine->queue, i) > host->schema->config->watch_queue / 4;
         if (host->endless && (slice->lane >> i & 1) && host_target(host, i)->slow)

@@ -43,6 +43,7 @@ bool guard_load(Guard *guard, const Plan *written, GError **error)
             allowed->profile.size ? (uint64_t)allowed->profile.size : target->estimated_size;
         allowed->size = host->full ? seen : MAX(known, seen);
         allowed->removed += written->amounts[i][REMOVAL];
+        allowed->lowered += written->amounts[i][LOWERING];
         for (Way way = 0; way < WAYS; way++) {
             int64_t spent = 0, seconds = budget_seconds(host, way);
             if (seconds &&
@@ -80,15 +81,27 @@ static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Wa
         way == REMOVAL && amount > limit ? "repair with --force" : "start a repair by hand");
 }
 
+/* In multiples of what needs no look at the truth. A few counters can stand for most follows. */
+static double weigh_removals(const Allowed *allowed, const uint64_t *amounts)
+{
+    uint64_t follows = (uint64_t)allowed->profile.truth_sizes[PART_ROWS];
+    double removed = (double)(allowed->removed + amounts[REMOVAL]) /
+                     (double)limit_amount(REMOVALS_AFTER_SHRINKING, allowed->size);
+    double lowered = (double)(allowed->lowered + amounts[LOWERING]) /
+                     (double)limit_amount(REMOVALS_AFTER_SHRINKING, follows);
+    return MAX(removed, lowered);
+}
+
 /* Follows or users that are missing after a partial restore look just like ones that have left. */
 static bool check_shrinking(Guard *guard, Connections *connections, const Target *target,
                             const Plan *plan, GError **error)
 {
     Host *host = guard->host;
     Allowed *allowed = &guard->targets[target->index];
-    uint64_t amount = plan->amounts[target->index][REMOVAL], total = allowed->removed + amount;
-    if (host->force || amount == 0 ||
-        total <= allowed->counted_at + limit_amount(REMOVALS_AFTER_SHRINKING, allowed->size))
+    const uint64_t *amounts = plan->amounts[target->index];
+    uint64_t amount = MAX(amounts[REMOVAL], amounts[LOWERING]);
+    double weight = weigh_removals(allowed, amounts);
+    if (host->force || amount == 0 || weight <= allowed->counted_at + 1)
         return true;
     const Relation *relation = target_relation(target);
     for (RelationPart part = 0; part < PARTS; part++) {
@@ -107,7 +120,7 @@ static bool check_shrinking(Guard *guard, Connections *connections, const Target
                         text_count(rows).text, text_count(amount).text,
                         section_name(table->section));
     }
-    allowed->counted_at = total;
+    allowed->counted_at = weight;
     return true;
 }
 

@@ -8,9 +8,9 @@
 typedef struct {
     Profile profile;
     uint64_t size, limits[WAYS];
-    uint64_t spent[WAYS]; /* by earlier work, as of guard_load */
-    uint64_t removed;     /* by this work, before guard_load */
-    uint64_t counted_at;  /* how much was removed or planned when the truth was last counted */
+    uint64_t spent[WAYS];      /* by earlier work, as of guard_load */
+    uint64_t removed, lowered; /* by this work, before guard_load */
+    double counted_at;         /* the removals' weight when the truth was last counted */
     bool prepared[WAYS];
 } Allowed;
 

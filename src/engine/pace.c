@@ -17,6 +17,7 @@ enum {
     TAKEN = 20,
     TAKEN_WHILE_BEHIND = 2,
     MANY_PENDING = 40,
+    HELD_BITS = 1 << 18,
 };
 
 void pace_init(Pace *pace)
@@ -26,11 +27,19 @@ void pace_init(Pace *pace)
                    .witnesses = g_array_new(FALSE, FALSE, sizeof(Witness)),
                    .overtaken_until = -INFINITY,
                    .settled_until = -INFINITY};
+    pace_set_held(pace, NULL);
+}
+
+void pace_set_held(Pace *pace, PairFilter *held)
+{
+    g_free(pace->held);
+    pace->held = held ? held : pair_filter_new(HELD_BITS);
 }
 
 void pace_clear(Pace *pace)
 {
     g_array_unref(pace->witnesses);
+    g_free(pace->held);
 }
 
 static Witness *witness_at(const Pace *pace, size_t place)
@@ -47,6 +56,22 @@ Witness *pace_witness(const Pace *pace, uint64_t number)
 static bool shows_pace(const Witness *witness)
 {
     return witness->state != WITNESS_IRRELEVANT && !witness->earlier;
+}
+
+/* One that had arrived at its first look was never late. */
+static bool was_prompt(const Witness *witness)
+{
+    return witness->state == WITNESS_ARRIVED && !witness->version;
+}
+
+static void discount_held(const Pace *pace)
+{
+    for (size_t i = 0; i < pace->witnesses->len; i++) {
+        Witness *witness = witness_at(pace, i);
+        if (was_prompt(witness) && !witness->earlier &&
+            pair_filter_may_have(pace->held, held_key(witness->pair, witness->have)))
+            witness->state = WITNESS_IRRELEVANT;
+    }
 }
 
 static bool has_arrived(const Witness *witness, double now)
@@ -85,12 +110,10 @@ static bool is_behind(const Pace *pace, double seconds, double now)
     unsigned count = 0, arrived = 0, unclear = 0;
     for (size_t i = 0; i < pace->witnesses->len; i++) {
         const Witness *witness = witness_at(pace, i);
-        /* One that had arrived at its first look was never late. */
-        bool prompt = witness->state == WITNESS_ARRIVED && !witness->version;
         if (!shows_pace(witness) || witness->after > now - seconds)
             continue;
         count++;
-        arrived += prompt || has_arrived(witness, now);
+        arrived += was_prompt(witness) || has_arrived(witness, now);
         unclear += witness->state == WITNESS_UNCLEAR;
     }
     return (count - arrived - unclear) * 10 > count ||
@@ -121,6 +144,7 @@ void pace_update(Pace *pace, double now)
         pace->settled_until = now - pace->settle;
         return;
     }
+    discount_held(pace);
     find_overtaken(pace, now);
     double usual = fmax(PACE_USUAL_WAIT, pace->lag);
     bool seen_behind = !pace->empty && is_behind(pace, PACE_MARGIN, now);
@@ -175,6 +199,7 @@ void witness_observe(Witness *witness, bool relevant, int64_t have, int64_t want
     } else if (have == want) {
         witness->state = WITNESS_ARRIVED;
         witness->arrived = now;
+        witness->have = have;
     } else {
         witness->version = version;
         witness->have = have;

@@ -5,13 +5,17 @@
  * in the target. A difference has been overtaken once nine in ten of those just after it have
  * arrived, and five more seconds have passed. With too few witnesses it waits a minute, unless the
  * truth has been quiet for that long already and its newest follows have mostly arrived. If later
- * ones are not arriving, the target is behind, and it waits ten minutes. */
+ * ones are not arriving, the target is behind, and it waits ten minutes.
+ *
+ * A follow that only cancels an unfollow finds the target right, however far behind that is. So a
+ * witness shows nothing if the target is known to have held the same before. */
 #pragma once
 
 #include "graph/pairs.h"
 
 constexpr double PACE_MARGIN = 5.0;
-enum { PACE_USUAL_WAIT = 60, PACE_LONGEST_WAIT = 600 };
+constexpr int PACE_USUAL_WAIT = 60;
+constexpr int PACE_LONGEST_WAIT = 600;
 
 typedef enum {
     WITNESS_PENDING,
@@ -41,6 +45,7 @@ typedef struct {
     double quiet_from, quiet_until; /* the truth did not change between these */
     GArray *witnesses;              /* oldest first */
     uint64_t dropped;               /* from the front of those */
+    PairFilter *held;               /* before their follows, by held_key */
     double overtaken_until;
 
     /* From pace_update. */
@@ -50,10 +55,19 @@ typedef struct {
     bool far_behind; /* by more than the few seconds that many applications always are */
 } Pace;
 
+/* A counter's value stands for the member, as in a load's edges. */
+static inline Pair held_key(Pair pair, int64_t have)
+{
+    return (Pair){pair.owner, pair.member == NO_USER ? (User)have : pair.member};
+}
+
 /* Set the first five fields afterwards. */
 void pace_init(Pace *pace);
 void pace_clear(Pace *pace);
 void pace_update(Pace *pace, double now);
+
+/* Takes `held` over, in place of what it knew; NULL for an empty one. */
+void pace_set_held(Pace *pace, PairFilter *held);
 
 /* Takes some of `pairs`, whose follows were made after that time; NAN if nobody knows when. */
 void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double now);

@@ -9,13 +9,14 @@ typedef struct {
     size_t next_block;
     GArray *head, *tail; /* the block being read, and the one being filled */
     guint next;          /* in `head` */
-    uint64_t count, unconfirmed, planned[WAYS];
+    uint64_t count, unconfirmed;
 } Backlog;
 
 struct Queue {
     Host *host;
     Allowance allowance;
     Backlog backlogs[CONFIG_MAX_TARGETS];
+    Plan backlog_plan;
     size_t room[CONFIG_MAX_TARGETS], in_memory[CONFIG_MAX_TARGETS];
     GHashTable *slots;
     GPtrArray *lines[QUEUE_URGENT + 1];       /* binary heaps */
@@ -75,12 +76,11 @@ void queue_free(Queue *queue)
     g_free(queue);
 }
 
-static uint64_t planned_amount(const Queue *queue, const Suspect *suspect)
+static int64_t planned_change(const Suspect *suspect)
 {
     return suspect->state != SUSPECT_DIFFERS || suspect->charged
                ? 0
-               : change_amount(host_target(queue->host, suspect->target), suspect->have,
-                               suspect->want);
+               : (int64_t)suspect->want - suspect->have;
 }
 
 static void backlog_count(Queue *queue, const Suspect *suspect, uint64_t sign)
@@ -88,7 +88,8 @@ static void backlog_count(Queue *queue, const Suspect *suspect, uint64_t sign)
     Backlog *backlog = &queue->backlogs[suspect->target];
     backlog->count += sign;
     backlog->unconfirmed += sign * suspect->unconfirmed;
-    backlog->planned[way_of(suspect->have, suspect->want)] += sign * planned_amount(queue, suspect);
+    plan_count(&queue->backlog_plan, host_target(queue->host, suspect->target), 0,
+               planned_change(suspect), sign);
 }
 
 bool queue_add(Queue *queue, const Suspect *suspect, GError **error)
@@ -194,10 +195,12 @@ Slot *queue_take(Queue *queue, size_t index)
 static void slot_account(Queue *queue, Slot *slot)
 {
     const Suspect *suspect = &slot->suspect;
-    uint64_t amount = planned_amount(queue, suspect);
+    const Target *target = host_target(queue->host, suspect->target);
+    int64_t change = planned_change(suspect);
     Way way = way_of(suspect->have, suspect->want);
-    queue->plan_grew |= amount > (way == slot->planned_way ? slot->planned : 0);
-    slot->planned = amount;
+    queue->plan_grew |= change_amount(target, 0, change) >
+                        (way == slot->planned_way ? change_amount(target, 0, slot->planned) : 0);
+    slot->planned = change;
     slot->planned_way = way;
     slot->planned_since = slot->ready ? -INFINITY : suspect->since;
     queue->unconfirmed[suspect->target] += (uint64_t)suspect->unconfirmed - slot->unconfirmed;
@@ -229,7 +232,7 @@ static void admit(Queue *queue, const Suspect *suspect)
         bool wants_look = suspect->unconfirmed || suspect->state != SUSPECT_DIFFERS ||
                           host_target(queue->host, suspect->target)->accumulates;
         slot->look_at = wants_look ? -INFINITY : INFINITY;
-        slot->planned = planned_amount(queue, suspect); /* the backlog has counted it */
+        slot->planned = planned_change(suspect); /* the backlog has counted it */
         slot->planned_way = way_of(suspect->have, suspect->want);
         queue->in_memory[suspect->target]++;
         g_hash_table_add(queue->slots, slot);
@@ -242,8 +245,8 @@ static void admit(Queue *queue, const Suspect *suspect)
                              host_target(queue->host, suspect->target)->accumulates)) {
         slot->look_at = -INFINITY;
         slot->due = fmin(slot->due, suspect->since);
-        /* Its way orders it too, so only its amount is brought up to date. */
-        slot->planned = planned_amount(queue, &slot->suspect);
+        /* Its way orders it too, so only its change is brought up to date. */
+        slot->planned = planned_change(&slot->suspect);
         line_raise(line_of(queue, slot), slot, slot->place);
     }
 }
@@ -359,14 +362,13 @@ uint64_t queue_unconfirmed(const Queue *queue, size_t target)
 
 void queue_plan(const Queue *queue, const double *until, Plan *plan)
 {
-    for (size_t i = 0; i < host_targets(queue->host); i++)
-        memcpy(plan->amounts[i], queue->backlogs[i].planned, sizeof plan->amounts[i]);
+    *plan = queue->backlog_plan;
     GHashTableIter slots;
     g_hash_table_iter_init(&slots, queue->slots);
     for (void *key; g_hash_table_iter_next(&slots, &key, NULL);) {
         const Slot *slot = key;
         if (slot->planned_since <= until[slot->suspect.target])
-            plan->amounts[slot->suspect.target][slot->planned_way] += slot->planned;
+            plan_count(plan, host_target(queue->host, slot->suspect.target), 0, slot->planned, 1);
     }
 }
 

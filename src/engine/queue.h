@@ -9,14 +9,24 @@
 #include "engine/suspect.h"
 #include "store/state/profile.h"
 
-/* How much the differences would add to and remove from each target. */
+/* How much the differences would add to and remove from each target, and take out of its counts. */
+enum { LOWERING = WAYS, PLAN_PARTS };
+
 typedef struct {
-    uint64_t amounts[CONFIG_MAX_TARGETS][WAYS];
+    uint64_t amounts[CONFIG_MAX_TARGETS][PLAN_PARTS];
 } Plan;
 
 static inline Way way_of(int64_t have, int64_t want)
 {
     return want < have ? REMOVAL : ADDITION;
+}
+
+/* With `sign` 1 to add a change, and UINT64_MAX to take it away. */
+static inline void plan_count(Plan *plan, const Target *target, int64_t have, int64_t want,
+                              uint64_t sign)
+{
+    plan->amounts[target->index][way_of(have, want)] += sign * change_amount(target, have, want);
+    plan->amounts[target->index][LOWERING] += sign * change_lowering(target, have, want);
 }
 
 /* A suspect in memory. Whoever has taken it may change all but the queue's own part. */
@@ -32,7 +42,7 @@ typedef struct {
 
     /* The queue's own. */
     double due, planned_since;
-    uint64_t planned;
+    int64_t planned; /* the change, with its sign */
     Way planned_way;
     bool unconfirmed;
     guint place;      /* in its line */

@@ -171,6 +171,8 @@ static void case_step(const Slice *slice, Case *each)
         if (suspect->unchecked)
             host->tallies[suspect->target].checked += entry_size(entry);
         suspect->unchecked = false;
+        each->met_by_truth = suspect->have != suspect->want && entry->have == suspect->have &&
+                             entry->have == entry->want;
         case_compare_members(each);
         if (!case_has_owner(slice, each))
             return;
@@ -202,11 +204,6 @@ static void slice_observed(Slice *slice, const Batch *batch)
     for (size_t i = 0; i < host_targets(slice->host); i++)
         slice->rules[i].now = now;
     slice_track_keys(slice, batch, false);
-}
-
-static void plan_add(Plan *plan, const Target *target, int64_t have, int64_t want)
-{
-    plan->amounts[target->index][way_of(have, want)] += change_amount(target, have, want);
 }
 
 static void case_after_write(const Slice *slice, Case *each)
@@ -265,7 +262,7 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
         } else if (entry->problem) {
             case_leave(slice, case_of(entry), entry->problem);
         } else {
-            plan_add(&changes, entry->target, entry->have, entry->want);
+            plan_count(&changes, entry->target, entry->have, entry->want, 1);
             case_of(entry)->charged = case_of(entry)->slot->suspect.charged;
             entries[batch.count++] = entry;
         }
@@ -279,7 +276,7 @@ static bool slice_correct(Slice *slice, Connections *connections, GError **error
     for (size_t i = 0; i < batch.count; i++) {
         const Item *item = item_of(entries[i]);
         if ((item->entry.made || item->doubtful) && !case_of(entries[i])->charged)
-            plan_add(&slice->written, item->entry.target, item->write.have, item->write.want);
+            plan_count(&slice->written, item->entry.target, item->write.have, item->write.want, 1);
     }
     return guard_refund(host, &changes, &slice->written, ok ? error : NULL) && ok;
 }

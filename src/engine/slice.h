@@ -15,7 +15,8 @@ typedef struct {
     bool may_correct;  /* the guard has judged it, so it may be confirmed and written */
     bool charged;      /* as its suspect was before the write */
     bool key_was_seen;
-    bool futile; /* it was left because writing to it does no good */
+    bool met_by_truth; /* it agrees because the truth came back to it */
+    bool futile;       /* it was left because writing to it does no good */
 } Case;
 
 typedef struct {

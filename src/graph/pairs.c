@@ -67,11 +67,17 @@ void pair_map_free(PairMap *map)
     g_free(map);
 }
 
+/* Its high bits are the good ones. */
+static uint64_t pair_hash(Pair pair)
+{
+    uint64_t hash = pair_key(pair) * 0x9e3779b97f4a7c15;
+    return (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
+}
+
 static Slot *slot_find(const PairMap *map, Pair pair)
 {
     size_t mask = ((size_t)1 << map->bits) - 1;
-    uint64_t hash = pair_key(pair) * 0x9e3779b97f4a7c15;
-    size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> (64 - map->bits);
+    size_t at = pair_hash(pair) >> (64 - map->bits);
     while (map->slots[at].used && pair_key(map->slots[at].pair) != pair_key(pair))
         at = (at + 1) & mask;
     return &map->slots[at];
@@ -97,4 +103,35 @@ uint32_t *pair_map_at(PairMap *map, Pair pair)
     slot->used = true;
     slot->pair = pair;
     return &slot->value;
+}
+
+struct PairFilter {
+    uint32_t size;
+    uint64_t words[];
+};
+
+PairFilter *pair_filter_new(uint64_t bits)
+{
+    uint32_t size = (uint32_t)MIN(bits / 64 + 1, UINT32_MAX);
+    PairFilter *filter = g_malloc0(sizeof *filter + size * sizeof(uint64_t));
+    filter->size = size;
+    return filter;
+}
+
+static size_t filter_bit(const PairFilter *filter, Pair pair)
+{
+    uint64_t hash = pair_hash(pair);
+    return ((hash >> 32) * filter->size >> 32) * 64 + (hash >> 26 & 63);
+}
+
+void pair_filter_add(PairFilter *filter, Pair pair)
+{
+    size_t bit = filter_bit(filter, pair);
+    filter->words[bit / 64] |= UINT64_C(1) << bit % 64;
+}
+
+bool pair_filter_may_have(const PairFilter *filter, Pair pair)
+{
+    size_t bit = filter_bit(filter, pair);
+    return filter->words[bit / 64] >> bit % 64 & 1;
 }

@@ -50,3 +50,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PairMap, pair_map_free)
 /* An absent pair has the value 0. The pointer holds until the next call of pair_map_at. */
 uint32_t pair_map_get(const PairMap *map, Pair pair);
 uint32_t *pair_map_at(PairMap *map, Pair pair);
+
+/* A set of pairs in a fixed number of bits. It may claim a pair that was never added. */
+typedef struct PairFilter PairFilter;
+
+/* Free it with g_free. With four bits a pair, it claims about one in five of the others. */
+PairFilter *pair_filter_new(uint64_t bits);
+void pair_filter_add(PairFilter *filter, Pair pair);
+bool pair_filter_may_have(const PairFilter *filter, Pair pair);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "run/compare.h"
+#include "run/held.h"
 #include "run/memory.h"
 #include "run/swapped.h"
 
@@ -121,9 +122,10 @@ static void scan_add_views(Scan *scan, const Spool *nothing, const User *live,
     scan->first_target = scan->views->len;
     for (size_t i = 0; i < targets; i++) {
         const Target *target = job_target(scan->job, i);
-        if (scan_reading(scan, i))
+        const Reading *reading = scan_reading(scan, i);
+        if (reading)
             scan_add_view(scan,
-                          view_of(load->targets[i]->edges,
+                          view_of(reading->edges,
                                   target->shape == SHAPE_UNORDERED ? BY_EITHER : BY_OWNER,
                                   canonical, target->shape == SHAPE_COUNT ? NULL : canonical),
                           0, target);
@@ -246,6 +248,7 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, Connections *
 static bool pass_perform(const Pass *pass, Connections *connections, GError **error)
 {
     const Scan *scan = pass->scan;
+    g_assert(first_listed(scan) > 0 || scan->views->len >= FIRST_OBJECTION);
     g_autofree Adjacency *lists = g_new0(Adjacency, scan->views->len);
     bool ok = control_wait(scan->job->control, 0, error);
     for (size_t i = first_listed(scan); ok && i < scan->views->len; i++)
@@ -435,5 +438,5 @@ bool scan_perform(Job *job, Load *load, GError **error)
         if (load->relations[i] && !scan_relation(job, load, schema_relation_at(schema, i),
                                                  live ? live : canonical, canonical, error))
             return false;
-    return true;
+    return held_hand_over(job, load, canonical, error);
 }

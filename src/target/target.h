@@ -169,18 +169,28 @@ static inline bool target_takes_owner(const Target *target, User user)
 /* The entries of `target` that a follow from the owner to the member bears on; returns how many. */
 size_t target_entries_of(const Target *target, Pair follow, Pair entries[2]);
 
+static inline Pair target_orient(const Target *target, Pair pair)
+{
+    return target->shape == SHAPE_UNORDERED && pair.owner > pair.member ? pair_reversed(pair)
+                                                                        : pair;
+}
+
 /* The one form of a pair among the entries of `target`. */
 static inline Pair target_entry_key(const Target *target, Pair pair)
 {
-    pair = pair_canonical(target->schema->ids, pair);
-    return target->shape == SHAPE_UNORDERED && pair.owner > pair.member ? pair_reversed(pair)
-                                                                        : pair;
+    return target_orient(target, pair_canonical(target->schema->ids, pair));
 }
 
 /* How much a change counts for: rows or members, or one counter. */
 static inline uint64_t change_amount(const Target *target, int64_t have, int64_t want)
 {
     return target->shape == SHAPE_COUNT ? have != want : (uint64_t)ABS(have - want);
+}
+
+/* How many of the relation's rows a change takes out of a count. */
+static inline uint64_t change_lowering(const Target *target, int64_t have, int64_t want)
+{
+    return target->shape == SHAPE_COUNT && want < have ? (uint64_t)have - (uint64_t)want : 0;
 }
 
 static inline bool target_spares(const Target *target, Pair pair)

@@ -85,10 +85,14 @@ static void feed_add(Bytes packed, void *data)
     Feed *feed = data;
     ChangedKey *key = g_malloc(sizeof *key + packed.length);
     key->length = (uint32_t)packed.length;
+    key->repeated = false;
     memcpy(key->packed, packed.data, packed.length);
     WITH_LOCK(&feed->mutex);
     key->origin = clock_monotonic();
-    if (feed->end || g_hash_table_contains(feed->queued, key)) {
+    ChangedKey *waiting = g_hash_table_lookup(feed->queued, key);
+    if (waiting)
+        waiting->repeated = true;
+    if (feed->end || waiting) {
         g_free(key);
         return;
     }

@@ -55,6 +55,7 @@ typedef struct {
     KeyKind kind;
     unsigned index;
     Pair pair;
+    bool repeated;
 } NumberedKey;
 
 static bool suspect_key(const Gathering *gathering, const NumberedKey *key, GArray **follows,
@@ -71,7 +72,7 @@ static bool suspect_key(const Gathering *gathering, const NumberedKey *key, GArr
     const Relation *relation = schema_relation_at(schema, key->index);
     if (pair.owner == NO_USER || pair.member == NO_USER)
         return !relation->by_rows || gather_counters_of_follow(gathering, relation, pair, error);
-    if (key->kind == KEY_FOLLOW)
+    if (key->kind == KEY_FOLLOW && !key->repeated)
         pairs_add(follows[key->index], pair);
     if (!gather_pair(gathering, relation, pair, error))
         return false;
@@ -93,6 +94,7 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *use
     for (size_t i = 0; i < keys->len; i++) {
         const ChangedKey *key = keys->pdata[i];
         Bytes packed = {key->packed, key->length};
+        numbered[i].repeated = key->repeated;
         numbered[i].kind = (KeyKind)unpack_number(&packed);
         numbered[i].index = (unsigned)unpack_number(&packed);
         if (!take_user(job, &packed, &numbered[i].pair.owner, error) ||

@@ -7,12 +7,14 @@
 typedef struct {
     double origin; /* when it was read */
     uint32_t length;
+    bool repeated; /* it changed again while it waited, perhaps back */
     char packed[]; /* see KeyVisit */
 } ChangedKey;
 
-/* Gives the job's engine the suspects for `keys`, and adds the changed follows to `follows`, by
- * relation. `users` gets those who changed, as lone Pairs: what only a remote target has of them is
- * not suspect yet. ERROR_TOO_BIG if they are about more follows than [watch] queue. */
+/* Gives the job's engine the suspects for `keys`, and adds the follows that changed once to
+ * `follows`, by relation. `users` gets those who changed, as lone Pairs: what only a remote target
+ * has of them is not suspect yet. ERROR_TOO_BIG if they are about more follows than [watch] queue.
+ */
 bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *users, GError **error);
 
 /* Both are called on any thread. */

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "engine/engine.h"
+#include "engine/pace.h"
 #include "engine/stale.h"
 #include "engine/undo.h"
 #include "store/state/journal.h"
@@ -184,12 +185,15 @@ typedef struct {
 /* Additions first, as the real scan gives them. Notes the drift that the run cannot miss. */
 static void scan_target(Engine *engine, SimTarget *target, GArray *provable)
 {
+    PairFilter *held = pair_filter_new(1 << 18);
     for (int removals = 0; removals < 2; removals++) {
         EACH_ENTRY (target, pair) {
             Entry entry = {.target = &target->target, .pair = pair};
             sim_peek(&entry);
             cell_at(target, pair)->sampled = world.now;
             sim.host.tallies[target->target.index].checked += removals ? 0 : entry_size(&entry);
+            if (entry_size(&entry) > 0)
+                pair_filter_add(held, held_key(pair, entry.have));
             if (entry.have == entry.want || (entry.want < entry.have) != removals)
                 continue;
             Suspect suspect = suspect_new(0, pair, world.now);
@@ -201,6 +205,7 @@ static void scan_target(Engine *engine, SimTarget *target, GArray *provable)
             g_array_append_vals(provable, &(Drift){target, pair, world_drift(target, pair)}, 1);
         }
     }
+    engine_set_held(engine, &target->target, held);
 }
 
 static void check_success(const GArray *provable, double began, uint64_t found)

@@ -4,6 +4,7 @@ import pytest
 
 from application import both_ways, counts
 from daemons import Clock, await_last_run, drift, run, run_count, serve
+from queued import count_fans, counter_errors
 from relay import OBSERVATION, TABLE_WRITE
 from support import wait_until
 
@@ -51,6 +52,19 @@ def test_removals_wait_for_a_person_once_the_users_table_has_shrunk(app):
     assert "users table has shrunk" in app.repair(*(f"--user={user}" for user in range(1, 151)),
                                                   outcome="refused")["reason"]
     assert counts(app.repair("--force"), "friend") == (0, 300, 300, 0)
+
+
+@pytest.mark.parametrize("scope", [[], ["--user=1", "--user=2"]], ids=["full", "users"])
+def test_a_few_counters_that_stand_for_many_lost_follows_wait_for_a_person(app, scope):
+    app.add_follows((fan, star) for star in range(1, 11) for fan in range(100, 400))
+    app.configure({"table friend": None, "cache friends": None})
+    count_fans(app)
+    app.repair(outcome="clean")
+    app.sql("DELETE FROM follow WHERE my_user_id >= 200")
+    assert "follow table has shrunk" in app.repair(*scope, outcome="refused")["reason"]
+    assert app.sql("SELECT DISTINCT fans FROM user") == [(300,)]
+    app.repair("--force")
+    assert counter_errors(app) == {}
 
 
 def test_only_a_repair_that_was_carried_out_accepts_the_smaller_table(measured):

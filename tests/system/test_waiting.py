@@ -203,6 +203,27 @@ def test_rows_that_repeat_a_pair_say_nothing_of_the_applications_pace(app, appli
     assert application.errors == [] and app.sql("SELECT fans FROM user WHERE id IN %s", late) == [(1,), (1,)]
 
 
+@pytest.mark.parametrize("pause", [0, 0.4], ids=["at once", "after a look"])
+@pytest.mark.parametrize("watching", [False, pytest.param(True, marks=needs_binlog)], ids=["run", "watch"])
+def test_follows_that_only_cancel_an_unfollow_say_nothing_of_the_applications_pace(app, application, watching, pause):
+    app.repair(outcome="clean")
+    daemon = watch(app, {"repair": {"settle": None}}) if watching else serve(app)
+    known = itertools.cycle(range(10, 400))
+    sql = app.connect()
+
+    def follow_anew():
+        users = list(itertools.islice(known, 8 if pause else 1))
+        sql("DELETE FROM follow WHERE my_user_id IN %s AND follow_user_id = my_user_id + 1", users)
+        time.sleep(pause)
+        sql("INSERT INTO follow (my_user_id, follow_user_id) VALUES "
+            + ", ".join(f"({user}, {user + 1})" for user in users))
+
+    with application.consumer_stopped(), repeating(follow_anew, 0.05):
+        late = application.befriend()
+        assert await_age(daemon, start_waiting(daemon), 13)
+    assert application.errors == [] and app.sql("SELECT fans FROM user WHERE id IN %s", late) == [(1,), (1,)]
+
+
 def test_counters_that_were_flushed_may_have_increments_on_their_way(app, application):
     app.configure({"counter cached": {"holds": "followers", "key": "n:{id}", "mode": "mirror"}})
     app.redis.mset({f"n:{user}": fans for user, fans in app.sql("SELECT id, fans FROM user")})
