@@ -217,6 +217,8 @@ static void check_success(const GArray *provable, double began, uint64_t found)
         bool plain = cell->changed < began - world.lag ||
                      (is_counter(each->target) && world.lag < 0.1 && world.loss == 0 &&
                       world.races == 0 && sim.strict);
+        /* A write that is still on its way may trim a set of what we have added. */
+        plain &= !each->target->target.limit || cell->written < began;
         if (!plain || each->drift == 0 || world_drift(each->target, each->pair) != each->drift)
             continue;
         REQUIRE(!sim.host.writes && found > 0, "%s: success, though %u -> %u is off by %" PRId64,
