@@ -210,7 +210,7 @@ void engine_move(Engine *engine, Host *host, Renumber renumber, void *data)
         Witness *witness;
         for (uint64_t n = lane->pace.dropped; (witness = pace_witness(&lane->pace, n)); n++)
             witness->pair = renumber(host_target(host, i), witness->pair, data);
-        pace_set_held(&lane->pace, NULL);
+        pace_set_held(&lane->pace, pair_filter_new(0));
         pair_map_free(lane->futile);
         lane->futile = pair_map_new(0);
         memset(engine->guard.targets[i].prepared, 0, sizeof engine->guard.targets[i].prepared);

@@ -17,7 +17,6 @@ enum {
     TAKEN = 20,
     TAKEN_WHILE_BEHIND = 2,
     MANY_PENDING = 40,
-    HELD_BITS = 1 << 18,
 };
 
 void pace_init(Pace *pace)
@@ -25,15 +24,15 @@ void pace_init(Pace *pace)
     *pace = (Pace){.quiet_from = INFINITY,
                    .quiet_until = -INFINITY,
                    .witnesses = g_array_new(FALSE, FALSE, sizeof(Witness)),
+                   .held = pair_filter_new(0),
                    .overtaken_until = -INFINITY,
                    .settled_until = -INFINITY};
-    pace_set_held(pace, NULL);
 }
 
 void pace_set_held(Pace *pace, PairFilter *held)
 {
     g_free(pace->held);
-    pace->held = held ? held : pair_filter_new(HELD_BITS);
+    pace->held = held;
 }
 
 void pace_clear(Pace *pace)

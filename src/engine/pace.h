@@ -66,7 +66,7 @@ void pace_init(Pace *pace);
 void pace_clear(Pace *pace);
 void pace_update(Pace *pace, double now);
 
-/* Takes `held` over, in place of what it knew; NULL for an empty one. */
+/* Takes `held` over, in place of what it knew. */
 void pace_set_held(Pace *pace, PairFilter *held);
 
 /* Takes some of `pairs`, whose follows were made after that time; NAN if nobody knows when. */

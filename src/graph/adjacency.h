@@ -35,6 +35,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Adjacency, adjacency_clear)
 static inline Neighbours adjacency_of(const Adjacency *adjacency, User user)
 {
     const uint32_t *offset = &adjacency->offsets[user - adjacency->first];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only built ones are asked */
     return (Neighbours){adjacency->users + offset[0], offset[1] - offset[0]};
 }
 

@@ -105,6 +105,8 @@ uint32_t *pair_map_at(PairMap *map, Pair pair)
     return &slot->value;
 }
 
+enum { LEAST_FILTER_WORDS = 4096 };
+
 struct PairFilter {
     uint32_t size;
     uint64_t words[];
@@ -112,7 +114,7 @@ struct PairFilter {
 
 PairFilter *pair_filter_new(uint64_t bits)
 {
-    uint32_t size = (uint32_t)MIN(bits / 64 + 1, UINT32_MAX);
+    uint32_t size = (uint32_t)CLAMP(bits / 64, LEAST_FILTER_WORDS, UINT32_MAX);
     PairFilter *filter = g_malloc0(sizeof *filter + size * sizeof(uint64_t));
     filter->size = size;
     return filter;

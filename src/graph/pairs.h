@@ -54,7 +54,8 @@ uint32_t *pair_map_at(PairMap *map, Pair pair);
 /* A set of pairs in a fixed number of bits. It may claim a pair that was never added. */
 typedef struct PairFilter PairFilter;
 
-/* Free it with g_free. With four bits a pair, it claims about one in five of the others. */
+/* Free it with g_free. With four bits a pair, it claims about one in five of the others. The
+ * smallest has that for 65,536 pairs. */
 PairFilter *pair_filter_new(uint64_t bits);
 void pair_filter_add(PairFilter *filter, Pair pair);
 bool pair_filter_may_have(const PairFilter *filter, Pair pair);

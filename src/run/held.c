@@ -2,7 +2,7 @@
 
 #include "graph/edges.h"
 
-enum { BITS_AN_ENTRY = 4, LEAST_BITS = 1 << 18 };
+enum { BITS_AN_ENTRY = 4 };
 
 typedef struct {
     Job *job;
@@ -33,7 +33,7 @@ static bool target_task(void *data, unsigned, GError **error)
     uint64_t wanted = job->host.tallies[handover->target->index].checked * BITS_AN_ENTRY;
     /* Together, at most an eighth of the memory. */
     uint64_t bits = MIN(wanted, job->memory / host_targets(&job->host));
-    g_autofree PairFilter *held = pair_filter_new(MAX(bits, LEAST_BITS));
+    g_autofree PairFilter *held = pair_filter_new(bits);
     g_autoptr(GByteArray) scratch = g_byte_array_new();
     for (size_t i = 0; i < spool_blocks(handover->edges); i++) {
         size_t size;

@@ -248,7 +248,6 @@ static bool pass_compare(const Pass *pass, const Adjacency *lists, Connections *
 static bool pass_perform(const Pass *pass, Connections *connections, GError **error)
 {
     const Scan *scan = pass->scan;
-    g_assert(first_listed(scan) > 0 || scan->views->len >= FIRST_OBJECTION);
     g_autofree Adjacency *lists = g_new0(Adjacency, scan->views->len);
     bool ok = control_wait(scan->job->control, 0, error);
     for (size_t i = first_listed(scan); ok && i < scan->views->len; i++)

@@ -185,7 +185,7 @@ typedef struct {
 /* Additions first, as the real scan gives them. Notes the drift that the run cannot miss. */
 static void scan_target(Engine *engine, SimTarget *target, GArray *provable)
 {
-    PairFilter *held = pair_filter_new(1 << 18);
+    PairFilter *held = pair_filter_new(0);
     for (int removals = 0; removals < 2; removals++) {
         EACH_ENTRY (target, pair) {
             Entry entry = {.target = &target->target, .pair = pair};
