@@ -1,6 +1,7 @@
 #include "engine/undo.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "engine/apply.h"
 #include "engine/undo_batch.h"
@@ -24,7 +25,8 @@ struct Undo {
     Host *host;
     int64_t run;
     size_t size;
-    bool resumed; /* an earlier undo of it may have done more than it recorded */
+    bool resumed;      /* an earlier undo of it may have done more than it recorded */
+    bool later_undone; /* a later run has been undone */
     TargetUndo targets[CONFIG_MAX_TARGETS];
     PairMap *overwritten; /* by decision_key: a later run's change stands */
 };
@@ -86,6 +88,7 @@ Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **erro
     if (!later_runs_read(&later, host, run, error))
         return NULL;
     undo->resumed = later.resumed;
+    undo->later_undone = later.any_undone;
     g_autoptr(PairMap) pairs = later.any_changes ? pair_map_new(0) : NULL;
     return undo_vet(undo, connections, pairs, error) &&
                    later_runs_allow(&later, host, connections, pairs, undo->overwritten, error) &&
@@ -123,6 +126,15 @@ static bool has_expired(const Undo *undo, const Reversal *reversal)
            (reversal->change.hash_after || entry->target->mode == MODE_LAZY);
 }
 
+/* A counter may need the undo of several runs before it is right again. */
+static bool is_on_its_way_back(const Undo *undo, const Reversal *reversal)
+{
+    const Entry *entry = &reversal->item.entry;
+    double error = fabs((double)entry->have - (double)entry->want);
+    bool comes_nearer = fabs((double)reversal->change.have - (double)entry->want) < error;
+    return entry->target->accumulates && error > 0 && (comes_nearer || undo->later_undone);
+}
+
 static Objection objection_to(const Undo *undo, const Reversal *reversal)
 {
     const Entry *entry = &reversal->item.entry;
@@ -141,9 +153,9 @@ static Objection objection_to(const Undo *undo, const Reversal *reversal)
     if (is_as_before(reversal))
         return becomes_right || undo->resumed || change->fate != FATE_MADE ? UNCHANGED
                                                                            : CHANGED_SINCE;
-    /* A counter may need the undo of several runs before it is right again. */
-    bool is_wrong = entry->target->accumulates && entry->have != entry->want;
-    return as_left && (same_truth || becomes_right || is_wrong) ? UNCHANGED : CHANGED_SINCE;
+    return as_left && (same_truth || becomes_right || is_on_its_way_back(undo, reversal))
+               ? UNCHANGED
+               : CHANGED_SINCE;
 }
 
 static Objection objection_to_pair(const Undo *undo, const Entry *entry)

@@ -2,8 +2,8 @@
  *
  * It decides once for a pair, in both directions and all targets. A pair is skipped if any of its
  * rows has changed since the run. So is one whose follows have, unless the undo makes it agree with
- * them, or it is a counter that does not agree anyway: that is how rows and counts come back after
- * the follow table was restored. */
+ * them, or brings a wrong counter a step back towards them: that is how rows and counts come back
+ * after the follow table was restored. */
 #pragma once
 
 #include "engine/host.h"

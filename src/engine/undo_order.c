@@ -80,6 +80,7 @@ bool later_runs_read(LaterRuns *later, Host *host, int64_t run, GError **error)
     for (size_t i = 0; i < later->runs->len; i++) {
         const LaterRun *each = &g_array_index(later->runs, LaterRun, i);
         later->any_changes |= later_run_adds_changes(later, each);
+        later->any_undone |= each->undone;
         later->resumed |= each->undoes == run && each->id != host->run;
     }
     return true;

@@ -8,7 +8,8 @@ typedef struct {
     const char *database;
     GArray *runs;
     bool any_changes; /* one of them may have changes that stand */
-    bool resumed;     /* one was an undo of it, and may have done more than it recorded */
+    bool any_undone;
+    bool resumed; /* one was an undo of it, and may have done more than it recorded */
 } LaterRuns;
 
 bool later_runs_read(LaterRuns *later, Host *host, int64_t run, GError **error);

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Callable, Optional, Sequence
 
+import pymysql
 import redis
 
 from relay import Relay
@@ -311,7 +312,13 @@ class GaleraNode(MysqlServer):
 
     def _join(self) -> None:
         super().start()
-        wait_until(lambda: self.status("local_state_comment") == "Synced", "the node to join")
+        wait_until(self._is_synced, "the node to join")
+
+    def _is_synced(self) -> bool:
+        try:
+            return self.status("local_state_comment") == "Synced"
+        except pymysql.OperationalError:  # a joiner drops its clients as its state changes
+            return False
 
     def status(self, name: str) -> str:
         return str(self.sql(f"SHOW GLOBAL STATUS LIKE 'wsrep_{name}'")[0][1])
