@@ -5,7 +5,7 @@
 #include "base/thread.h"
 
 /* The bits of an owner's byte. Above them is how often it was gathered. */
-enum { SEEN = 1, REQUESTED = 2, GATHERED = 4, MOST_GATHERINGS = 3 };
+enum { SEEN = 1, REQUESTED = 2, PART_LEFT = 4, GATHERED = 8, MOST_GATHERINGS = 3 };
 
 struct Owners {
     pthread_mutex_t mutex;
@@ -45,6 +45,18 @@ bool owners_was_seen(Owners *owners, const Entry *entry)
     return *mark_of(owners, entry) & SEEN;
 }
 
+void owners_mark_part_left(Owners *owners, const Entry *entry)
+{
+    WITH_LOCK(&owners->mutex);
+    *mark_of(owners, entry) |= PART_LEFT;
+}
+
+bool owners_part_was_left(Owners *owners, const Entry *entry)
+{
+    WITH_LOCK(&owners->mutex);
+    return *mark_of(owners, entry) & PART_LEFT;
+}
+
 void owners_mark_healed(Owners *owners, const Entry *entry)
 {
     WITH_LOCK(&owners->mutex);
@@ -76,7 +88,7 @@ void owners_gathered(Owners *owners, const OwnerRequest *request)
 {
     WITH_LOCK(&owners->mutex);
     uint8_t *mark = user_mark(&owners->marks[request->target], request->owner);
-    *mark = (uint8_t)((*mark & ~(SEEN | REQUESTED)) + GATHERED);
+    *mark = (uint8_t)((*mark & ~(SEEN | REQUESTED | PART_LEFT)) + GATHERED);
     g_free(g_queue_pop_head(&owners->requests));
 }
 

@@ -14,6 +14,11 @@ void owners_free(Owners *owners);
 void owners_mark_seen(Owners *owners, const Entry *entry);
 bool owners_was_seen(Owners *owners, const Entry *entry);
 
+/* Once one of its pairs has been left, the others cannot make it whole until it is gathered anew.
+ */
+void owners_mark_part_left(Owners *owners, const Entry *entry);
+bool owners_part_was_left(Owners *owners, const Entry *entry);
+
 /* Asks for all of the owner's pairs to become suspects, as of `origin`. False if that has been done
  * too often of late. */
 bool owners_request(Owners *owners, const Entry *entry, double origin);

@@ -36,6 +36,8 @@ void suspect_leave(Host *host, const Suspect *suspect, const char *why)
 static void case_leave(const Slice *slice, Case *each, const char *why)
 {
     suspect_leave(slice->host, &each->slot->suspect, why);
+    if (each->slot->suspect.may_create)
+        owners_mark_part_left(slice->owners, &each->item.entry);
     each->decision.action = ACTION_FINISH;
 }
 
@@ -137,6 +139,8 @@ static bool case_has_owner(const Slice *slice, Case *each)
     Entry *entry = &each->item.entry;
     const Suspect *suspect = &each->slot->suspect;
     entry->may_create = entry->absent && suspect->may_create && !each->key_was_seen;
+    if (entry->needs_all && entry->may_create && owners_part_was_left(slice->owners, entry))
+        entry->problem = "other members of its key were left, and a key is not made in part";
     if (!entry->needs_all || entry->may_create || entry->have == entry->want || entry->problem ||
         !slice->host->writes)
         return true;

@@ -277,7 +277,12 @@ class Campaign:
 
     def _assert_no_harm(self, damage: Damage, fault: Fault) -> None:
         assert not self.writer.wrong_counters, f"the writer met wrong counters: {self.writer.wrong_counters[:5]}"
-        damage.assert_no_harm(fault.drops_keys, busy_counters=self.writer.kept_up)
+        damage.assert_no_harm(busy_counters=self.writer.kept_up)
+        if self._watching and fault.drops_keys:
+            # The watch may be between two of its writes to a key that it is making anew. A retry takes longer.
+            await_right(self.daemon, lambda: damage.assert_members_kept(keys_dropped=True), timeout=20)
+        else:
+            damage.assert_members_kept(fault.drops_keys)
 
     def _assert_no_drift(self, fault: Fault) -> None:
         def verify_busy_pairs() -> None:

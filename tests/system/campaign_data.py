@@ -122,15 +122,17 @@ class Damage:
             app.sql(f"UPDATE user SET {column} = {column} + %s WHERE id = %s", offset, user)
         app.sql("COMMIT")
 
-    def assert_no_harm(self, keys_dropped: bool, busy_counters: bool) -> None:
-        """Nothing right was lost or rewritten, and no counter is worse. The writer must be at rest."""
-        for table, rows in self._right_rows.items():
-            lost = rows - set(self._app.sql(f"SELECT * FROM {table}"))
-            assert not lost, f"right rows of {table} were lost or rewritten: {sorted(lost)[:10]}"
+    def assert_members_kept(self, keys_dropped: bool) -> None:
         members = self._app.members()
         present = {owner for owner, _ in members}
         gone = {pair for pair in self._right_members - members if pair[0] in present or not keys_dropped}
         assert not gone, f"right members were lost: {sorted(gone)[:10]}"
+
+    def assert_no_harm(self, busy_counters: bool) -> None:
+        """No right row was lost or rewritten, and no counter is worse. The writer must be at rest."""
+        for table, rows in self._right_rows.items():
+            lost = rows - set(self._app.sql(f"SELECT * FROM {table}"))
+            assert not lost, f"right rows of {table} were lost or rewritten: {sorted(lost)[:10]}"
         worse = {cell: f"off by {error}, damaged by {self.offsets[cell]}"
                  for cell, error in counter_errors(self._app).items()
                  if (busy_counters or cell[1] in STILL_USERS) and not is_no_worse(error, self.offsets[cell])}

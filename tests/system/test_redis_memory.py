@@ -1,11 +1,13 @@
 """On a Redis that is nearly full, neither our replies nor our writes push keys out."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from application import counts
-from relay import CACHE_WRITE
+from relay import CACHE_WRITE, OBSERVATION
 from topologies import RedisCluster, ask, members_in
 from watches import await_right, await_watch, needs_binlog, watch
 
@@ -155,6 +157,25 @@ def test_a_member_is_added_without_room_unless_that_could_evict_a_set_of_a_mirro
     limit(app.redis, 250 * KB, policy)
     app.repair(outcome="repaired" if added else "incomplete")
     assert app.members() == app.truth() - (set() if added else {(1, 2)})
+
+
+def test_a_key_whose_first_members_found_no_room_is_not_made_of_the_others(app, relay):
+    def lift_limit_after_a_batch():
+        with closing(sqlite3.connect(app.state_dir / "state.db")) as state:
+            if state.execute("SELECT 1 FROM outcome").fetchone():
+                app.redis.config_set("maxmemory", 0)
+            else:
+                relay.before(OBSERVATION, lift_limit_after_a_batch)
+
+    app.configure({"table friend": None, "cache friends": {"holds": "following"}, "repair": {"workers": 1}})
+    app.add_numbered_follows(4000, "1", "n + 2")
+    limit(app.redis, 200 * KB)
+    relay.before(OBSERVATION, lift_limit_after_a_batch)
+    report = app.repair(outcome="incomplete")
+    assert app.redis.config_get("maxmemory") == {"maxmemory": "0"}
+    assert (counts(report, "friends"), app.redis.scard("friend:1")) == ((4000, 0, 0, 4000), 0)
+    app.repair()
+    assert app.redis.scard("friend:1") == 4000
 
 
 def test_a_repair_whose_write_evicts_after_all_is_incomplete(app, redis_relay):

@@ -9,7 +9,7 @@ from application import App, Sections
 from daemons import run_count, serve
 from programs import BUILD, Daemon
 from servers import MysqlServer, is_mariadb
-from support import wait_until
+from support import PATIENCE, wait_until
 
 needs_binlog = pytest.mark.skipif("-DHAVE_BINLOG" not in (BUILD / "Makefile").read_text(),
                                   reason="this build's client library cannot read binary logs")
@@ -50,7 +50,7 @@ def watch(app: App, settings: Optional[Sections] = None, **options: Any) -> Daem
     return daemon
 
 
-def await_right(daemon: Daemon, verify: Callable[[], object]) -> None:
+def await_right(daemon: Daemon, verify: Callable[[], object], timeout: float = PATIENCE) -> None:
     """Return once `verify` passes."""
     def passes() -> bool:
         assert daemon.running(), daemon.wait()
@@ -61,7 +61,7 @@ def await_right(daemon: Daemon, verify: Callable[[], object]) -> None:
         return True
 
     try:
-        wait_until(passes, "the watch to heal")
+        wait_until(passes, "the watch to heal", timeout)
     except AssertionError as error:
         error.add_note(f"{watch_status(daemon)}\n{daemon.err[-2000:]}")
         verify()
