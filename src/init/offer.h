@@ -69,6 +69,10 @@ void offer_key_place(DraftSection *part, const Family *family,
 void offer_key(const Offer *offer, DraftSection *part, const Family *family);
 void offer_ttl(DraftSection *part, const Family *family);
 
+/* Sets `member_format`; for sets, `keep` too. */
+void offer_format(DraftSection *part, Format format);
+void offer_members(DraftSection *part, const Family *family);
+
 /* Says how many of the panel have a key, and returns whether that makes it a mirror. */
 bool offer_presence(const Offer *offer, DraftSection *part, const Family *family,
                     const bool *has_key, Holds holds);

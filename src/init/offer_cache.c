@@ -63,6 +63,24 @@ void offer_ttl(DraftSection *part, const Family *family)
         part_set(part, "ttl", ttl);
 }
 
+void offer_format(DraftSection *part, Format format)
+{
+    if (format != FORMAT_PLAIN)
+        part_set(part, "member_format", FORMAT_NAMES[format]);
+}
+
+void offer_members(DraftSection *part, const Family *family)
+{
+    offer_format(part, family->member_format);
+    if (family->markers->len == 0)
+        return;
+    g_autoptr(GString) keep = g_string_new(NULL);
+    for (size_t i = 0; i < family->markers->len; i++)
+        g_string_append_printf(keep, "%s%s", i ? "," : "", (char *)family->markers->pdata[i]);
+    part_say(part, "These members are not ids: %s.", keep->str);
+    part_set(part, "keep", keep->str);
+}
+
 bool offer_presence(const Offer *offer, DraftSection *part, const Family *family,
                     const bool *has_key, Holds holds)
 {
@@ -191,14 +209,7 @@ static void offer_cache(const Offer *offer, Family *family, const Fit *fit, unsi
         part_set(part, "newest", length);
     else if (cap || fit->right * 10 < fit->wanted * 9)
         part_set(part, "mode", "partial");
-    if (family->member_format != FORMAT_PLAIN)
-        part_set(part, "member_format", FORMAT_NAMES[family->member_format]);
-    if (family->markers->len) {
-        g_ptr_array_add(family->markers, NULL);
-        g_autofree char *keep = g_strjoinv(",", (char **)family->markers->pdata);
-        part_say(part, "These members are not users: %s.", keep);
-        part_set(part, "keep", keep);
-    }
+    offer_members(part, family);
     if (!cap && fit_verdict(fit) != VERDICT_YES)
         part_doubt(part, "Are these sets derived from the follows alone, or do users choose what "
                          "is in them?");

@@ -45,8 +45,7 @@ static void offer_in_redis(const Offer *offer, const SampleCounts *tally, const 
                  !(hash && family->has_text);
     part_set(part, "mode", whole ? "mirror" : "lazy");
     offer_ttl(part, family);
-    if (tally->format != FORMAT_PLAIN)
-        part_set(part, "member_format", FORMAT_NAMES[tally->format]);
+    offer_format(part, tally->format);
     if (hint_in(tally->name, HINT_BADGE) || hint_in(stem, HINT_BADGE) ||
         hint_in(tally->name, HINT_EVENTS) || hint_in(stem, HINT_EVENTS))
         doubt_badge(part);

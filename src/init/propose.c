@@ -280,15 +280,10 @@ static void propose_keys(DraftSection *part, const CountMatch *match)
         part_set(part, "type", "zset");
         part_set(part, "mode", "partial");
     }
-    bool sets = family_has_sets(family);
-    Format format = sets ? family->member_format : count_match_tally(match)->format;
-    if (format != FORMAT_PLAIN)
-        part_set(part, "member_format", FORMAT_NAMES[format]);
-    g_autoptr(GString) keep = g_string_new(NULL);
-    for (size_t i = 0; sets && i < family->markers->len; i++)
-        g_string_append_printf(keep, "%s%s", i ? "," : "", (char *)family->markers->pdata[i]);
-    if (keep->len)
-        part_set(part, "keep", keep->str);
+    if (family_has_sets(family))
+        offer_members(part, family);
+    else
+        offer_format(part, count_match_tally(match)->format);
 }
 
 static DraftSection *add_target(Draft *draft, const CountMatch *match)

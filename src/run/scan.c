@@ -335,18 +335,8 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
                   text_count(evidence->absent_owners).text,
                   target_relation(target)->section->kind == SECTION_FOLLOW ? "users" : "ids",
                   target->source->table->name, section->where ? " that `where` selects" : "");
-    if (evidence->with_opposite >= 5 && evidence->with_opposite > evidence->with_us * 4 &&
-        evidence->with_opposite * 2 >= evidence->one_way) {
-        const char *opposite = section_holds_word(
-            section, section->holds == HOLDS_FOLLOWING ? HOLDS_FOLLOWERS : HOLDS_FOLLOWING);
-        return fail(
-            error, ERROR_MISFIT,
-            "%s fits the opposite direction: where the two differ, %s entries are %s and %s "
-            "are %s. Set `holds = %s`, or swap `from` and `to` in %s",
-            section->title, text_count(evidence->with_opposite).text, opposite,
-            text_count(evidence->with_us).text, section_holds_word(section, section->holds),
-            opposite, target_relation(target)->section->title);
-    }
+    if (!swapped_check(&job->lead, target, evidence, error))
+        return false;
     /* Whoever sets both `ttl` and --force means the keys to be there and to expire. */
     bool insisted = section->ttl > 0 && job->request->force;
     if (target->expires && target->mode == MODE_MIRROR && !insisted &&
@@ -356,7 +346,7 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
                     "`mode = lazy`",
                     section->title, text_count(evidence->absent_owners).text,
                     text_count(evidence->owners).text);
-    return swapped_check(&job->lead, target, evidence, error);
+    return true;
 }
 
 static bool weigh_repeats(const Scan *scan, GError **error)

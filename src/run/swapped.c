@@ -1,5 +1,6 @@
 #include "run/swapped.h"
 
+#include "base/text.h"
 #include "truth/lookup.h"
 
 enum { LEAST_SAMPLES = 10 };
@@ -64,8 +65,30 @@ static bool can_ask(const Target *target)
     return indexed && relation->from != relation->to && relation->from->kind == relation->to->kind;
 }
 
-bool swapped_check(Connections *connections, const Target *target, const Evidence *evidence,
-                   GError **error)
+static bool refuse(const Target *target, const char *finding, GError **error)
+{
+    return fail(
+        error, ERROR_MISFIT,
+        "%s fits the opposite direction: %s. Set `holds = %s`, or swap `from` and `to` in %s",
+        target->section->title, finding, section_holds_word(target->section, opposite_of(target)),
+        target_relation(target)->section->title);
+}
+
+static bool check_within_entity(const Target *target, const Evidence *evidence, GError **error)
+{
+    if (evidence->with_opposite < 5 || evidence->with_opposite <= evidence->with_us * 4 ||
+        evidence->with_opposite * 2 < evidence->one_way)
+        return true;
+    const Section *section = target->section;
+    g_autofree char *finding = g_strdup_printf(
+        "where the two differ, %s entries are %s and %s are %s",
+        text_count(evidence->with_opposite).text, section_holds_word(section, opposite_of(target)),
+        text_count(evidence->with_us).text, section_holds_word(section, section->holds));
+    return refuse(target, finding, error);
+}
+
+static bool check_between_entities(Connections *connections, const Target *target,
+                                   const Evidence *evidence, GError **error)
 {
     unsigned samples = (unsigned)MIN(evidence->wrong, EVIDENCE_SAMPLES), fitting = 0;
     if (samples < LEAST_SAMPLES || evidence->wrong <= evidence->right || !can_ask(target))
@@ -77,11 +100,14 @@ bool swapped_check(Connections *connections, const Target *target, const Evidenc
             return false;
         fitting += fits;
     }
-    const Section *section = target->section;
-    return fitting * 4 < samples * 3 ||
-           fail(error, ERROR_MISFIT,
-                "%s fits the opposite direction: %u of %u sampled entries that differ are right "
-                "that way. Set `holds = %s`, or swap `from` and `to` in %s",
-                section->title, fitting, samples, section_holds_word(section, opposite_of(target)),
-                target_relation(target)->section->title);
+    g_autofree char *finding = g_strdup_printf(
+        "%u of %u sampled entries that differ are right that way", fitting, samples);
+    return fitting * 4 < samples * 3 || refuse(target, finding, error);
+}
+
+bool swapped_check(Connections *connections, const Target *target, const Evidence *evidence,
+                   GError **error)
+{
+    return check_within_entity(target, evidence, error) &&
+           check_between_entities(connections, target, evidence, error);
 }

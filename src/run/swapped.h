@@ -1,5 +1,6 @@
-/* Between two entities, a target that was configured the wrong way round takes the ids of users for
- * those of posts. Its entries are then mostly wrong, and right if their ids change sides. */
+/* Finds a target that was configured the wrong way round. Within one entity, the comparison has
+ * seen both directions. Between two, such a target takes the ids of users for those of posts: its
+ * entries are mostly wrong, and right if their ids change sides. */
 #pragma once
 
 #include "run/compare.h"
