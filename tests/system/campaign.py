@@ -279,8 +279,9 @@ class Campaign:
         assert not self.writer.wrong_counters, f"the writer met wrong counters: {self.writer.wrong_counters[:5]}"
         damage.assert_no_harm(busy_counters=self.writer.kept_up)
         if self._watching and fault.drops_keys:
-            # The watch may be between two of its writes to a key that it is making anew. A retry takes longer.
-            await_right(self.daemon, lambda: damage.assert_members_kept(keys_dropped=True), timeout=20)
+            # The watch may be between two of its writes to a key that it is making anew.
+            # The wait ends before a retry could fill a key that was left in part.
+            await_right(self.daemon, lambda: damage.assert_members_kept(keys_dropped=True), timeout=4)
         else:
             damage.assert_members_kept(fault.drops_keys)
 
