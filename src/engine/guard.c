@@ -81,15 +81,10 @@ static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Wa
         way == REMOVAL && amount > limit ? "repair with --force" : "start a repair by hand");
 }
 
-/* In multiples of what needs no look at the truth. A few counters can stand for most follows. */
-static double weigh_removals(const Allowed *allowed, const uint64_t *amounts)
+/* In multiples of what needs no look at the truth. */
+static double weigh(uint64_t amount, uint64_t size)
 {
-    uint64_t follows = (uint64_t)allowed->profile.truth_sizes[PART_ROWS];
-    double removed = (double)(allowed->removed + amounts[REMOVAL]) /
-                     (double)limit_amount(REMOVALS_AFTER_SHRINKING, allowed->size);
-    double lowered = (double)(allowed->lowered + amounts[LOWERING]) /
-                     (double)limit_amount(REMOVALS_AFTER_SHRINKING, follows);
-    return MAX(removed, lowered);
+    return (double)amount / (double)limit_amount(REMOVALS_AFTER_SHRINKING, size);
 }
 
 /* Follows or users that are missing after a partial restore look just like ones that have left. */
@@ -100,7 +95,10 @@ static bool check_shrinking(Guard *guard, Connections *connections, const Target
     Allowed *allowed = &guard->targets[target->index];
     const uint64_t *amounts = plan->amounts[target->index];
     uint64_t amount = MAX(amounts[REMOVAL], amounts[LOWERING]);
-    double weight = weigh_removals(allowed, amounts);
+    double removals = weigh(allowed->removed + amounts[REMOVAL], allowed->size);
+    /* A few counters can stand for most follows. */
+    double weight = MAX(removals, weigh(allowed->lowered + amounts[LOWERING],
+                                        (uint64_t)allowed->profile.truth_sizes[PART_ROWS]));
     if (host->force || amount == 0 || weight <= allowed->counted_at + 1)
         return true;
     const Relation *relation = target_relation(target);
@@ -108,7 +106,11 @@ static bool check_shrinking(Guard *guard, Connections *connections, const Target
         const PairTable *table = relation_table(relation, part);
         uint64_t before = (uint64_t)allowed->profile.truth_sizes[part],
                  rows = host->truth_sizes[relation->index][part];
-        uint64_t enough = table ? before - (uint64_t)((double)before * MOST_SHRINKING) : 0;
+        uint64_t spare = (uint64_t)((double)before * MOST_SHRINKING);
+        /* Each lost follow explains only one of what a count is too high. */
+        if (part == PART_ROWS && removals <= 1)
+            spare = MAX(spare, LEAST_ALLOWED_BY_SHARE);
+        uint64_t enough = table ? before - MIN(spare, before) : 0;
         if (table && !host->full &&
             !host->ops->count_live(connections, relation, part, enough, &rows, error))
             return false;

@@ -67,6 +67,16 @@ def test_a_few_counters_that_stand_for_many_lost_follows_wait_for_a_person(app, 
     assert counter_errors(app) == {}
 
 
+def test_a_few_lost_follows_do_not_hold_a_counter_that_is_far_too_high(app):
+    app.add_follows((fan, 1) for fan in range(100, 400))
+    count_fans(app)
+    app.repair(outcome="clean")
+    app.sql("DELETE FROM follow LIMIT 10")
+    app.sql("UPDATE user SET fans = 800")
+    app.repair()
+    assert counter_errors(app) == {}
+
+
 def test_only_a_repair_that_was_carried_out_accepts_the_smaller_table(measured):
     app = measured
     lose_follows(app, 150)
