@@ -4,7 +4,9 @@ import itertools
 import random
 import shlex
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Iterable, Mapping, Optional
 
@@ -84,6 +86,11 @@ class App:
             session.close()
         self.redis.connection_pool.disconnect()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def state_sql(self, query: str, *values: object) -> list[Row]:
+        """Run one statement on mutuald's state database."""
+        with closing(sqlite3.connect(self.state_dir / "state.db", timeout=60)) as db, db:
+            return db.execute(query, values).fetchall()
 
     def create_tables(self, follow_id: str = "BIGINT NOT NULL", friend_id: str = "BIGINT NOT NULL",
                       index: str = "UNIQUE KEY") -> None:

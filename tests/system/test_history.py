@@ -2,8 +2,6 @@
 
 import json
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -56,8 +54,7 @@ def test_the_plot_has_a_bar_a_night_in_proportion_to_its_drift(app):
     for drift in (20, 10, 0, 1):
         app.damage(drift, 0, cache=False)
         app.repair(outcome="repaired" if drift else "clean")
-    with closing(sqlite3.connect(app.state_dir / "state.db")) as db, db:
-        db.execute("UPDATE run SET report = json_set(report, '$.started', 1700000000 + 86400 * min(id, 3))")
+    app.state_sql("UPDATE run SET report = json_set(report, '$.started', 1700000000 + 86400 * min(id, 3))")
     plot = app.run("history", env={"TZ": "UTC"}).expect(0).out.split("Drift by night\n")[1]
     assert [line.split() for line in plot.splitlines()] == [
         ["2023-11-15", "20", "#" * 40], ["2023-11-16", "10", "#" * 20], ["2023-11-17", "1", "##"]]
@@ -65,9 +62,8 @@ def test_the_plot_has_a_bar_a_night_in_proportion_to_its_drift(app):
 
 def test_a_long_history_is_cut_short_unless_all_is_asked_for(app):
     app.repair(outcome="clean")
-    with closing(sqlite3.connect(app.state_dir / "state.db")) as db, db:
-        for _ in range(6):
-            db.execute("INSERT INTO run (started, open, report) SELECT started, open, report FROM run")
+    for _ in range(6):
+        app.state_sql("INSERT INTO run (started, open, report) SELECT started, open, report FROM run")
     assert out(app, "history").count("clean") == 40 and "24 earlier runs" in out(app, "history")
     assert out(app, "history", "--all").count("clean") == 64
 

@@ -19,11 +19,6 @@ from support import wait_until
 FORMAT_1 = Path(__file__).with_name("state-format-1.sql")
 
 
-def state(app, query, *values):
-    with closing(sqlite3.connect(app.state_dir / "state.db", timeout=60)) as db, db:
-        return db.execute(query, values).fetchall()
-
-
 def runs(app):
     return {run["run"]: run["outcome"] for run in app.run("history", "--json").expect(0).json}
 
@@ -90,7 +85,7 @@ def test_once_the_disk_is_full_nothing_is_written_that_undo_would_miss(app, dama
 def test_a_newer_format_is_refused_and_left_alone(app, command):
     app.repair(outcome="clean")
     app.add_follows(both_ways([(1, 2)]))
-    state(app, "PRAGMA user_version = 99")
+    app.state_sql("PRAGMA user_version = 99")
     before = (app.state_dir / "state.db").read_bytes()
     result = app.run(*command).expect(2)
     assert "format 99" in result.err and "Upgrade" in result.err
@@ -102,31 +97,31 @@ def test_runs_expire_after_keep_and_their_numbers_are_not_used_again(app, damage
     app.repair()
     app.damage()
     app.repair()
-    state(app, "UPDATE run SET started = started - 86400 * CASE id WHEN 1 THEN 11 ELSE 9 END")
+    app.state_sql("UPDATE run SET started = started - 86400 * CASE id WHEN 1 THEN 11 ELSE 9 END")
     app.repair(outcome="clean")
     assert runs(app) == {2: "repaired", 3: "clean"}
-    assert state(app, "SELECT DISTINCT run FROM batch") == [(2,)]
+    assert app.state_sql("SELECT DISTINCT run FROM batch") == [(2,)]
     assert "expired" in app.run("undo", 1).expect(2).err
-    state(app, "UPDATE run SET started = 0")
+    app.state_sql("UPDATE run SET started = 0")
     assert [app.repair(outcome="clean")["run"]] == list(runs(app)) and min(runs(app)) > 3
 
 
 def test_undo_pauses_unattended_runs(app, damaged):
     app.repair()
     paused = "SELECT value FROM setting WHERE name = 'paused'"
-    assert state(app, paused) == []
+    assert app.state_sql(paused) == []
     assert "mutualctl resume" in app.run("undo", 1).expect(0).out
-    assert state(app, paused) == [("run 1 was undone",)]
+    assert app.state_sql(paused) == [("run 1 was undone",)]
 
 
 def test_after_kill_9_the_next_repair_fails_that_run_and_finishes_its_work(app, damaged, redis_relay):
     start_held(app, redis_relay, CACHE_WRITE, lambda it: it.signal(signal.SIGKILL)).wait().expect(-signal.SIGKILL)
     app.repair("--user", 9999, outcome="clean")
     assert runs(app) == {1: "failed", 2: "clean"}
-    assert state(app, "SELECT COUNT(*) FROM retry WHERE target = 'friends'")[0][0] > 0
+    assert app.state_sql("SELECT COUNT(*) FROM retry WHERE target = 'friends'")[0][0] > 0
     report_of(app.run("repair", "--json"), "repaired", "clean")
     app.assert_right()
-    assert state(app, "SELECT COUNT(*) FROM retry") == [(0,)]
+    assert app.state_sql("SELECT COUNT(*) FROM retry") == [(0,)]
 
 
 def test_history_does_not_call_a_killed_run_running(app, damaged, relay):
@@ -168,7 +163,7 @@ def before_format_1(app):
     app.state_dir.mkdir()
     with closing(sqlite3.connect(app.state_dir / "state.db")) as db:
         db.executescript(FORMAT_1.read_text())
-    state(app, "UPDATE run SET database = ?", app.database)
+    app.state_sql("UPDATE run SET database = ?", app.database)
     return before
 
 
@@ -187,8 +182,8 @@ def test_an_undo_of_format_1_skips_a_pair_whose_follows_no_longer_call_for_the_c
 
 def test_the_migration_keeps_what_the_guard_and_undo_go_by(app, before_format_1):
     budget = '{"time": 7200, "spent": {"friend": [3.0, 5.5]}}'
-    state(app, "REPLACE INTO setting VALUES ('watch_budget', ?), ('last_success', (SELECT report FROM run))", budget)
-    state(app, """INSERT INTO run VALUES (2, 0, 0, 0, '{"kind": "undo", "undoes": 1, "exit": 4}', NULL, NULL),
+    app.state_sql("REPLACE INTO setting VALUES ('watch_budget', ?), ('last_success', (SELECT report FROM run))", budget)
+    app.state_sql("""INSERT INTO run VALUES (2, 0, 0, 0, '{"kind": "undo", "undoes": 1, "exit": 4}', NULL, NULL),
         (3, 0, 1, 0, 'damaged', NULL, NULL)""")
     assert len(app.run("history", "--json").expect(0).json) == 3
     with closing(sqlite3.connect(app.state_dir / "state.db")) as db:

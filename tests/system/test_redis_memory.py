@@ -1,8 +1,6 @@
 """On a Redis that is nearly full, neither our replies nor our writes push keys out."""
 
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -161,11 +159,10 @@ def test_a_member_is_added_without_room_unless_that_could_evict_a_set_of_a_mirro
 
 def test_a_key_whose_first_members_found_no_room_is_not_made_of_the_others(app, relay):
     def lift_limit_after_a_batch():
-        with closing(sqlite3.connect(app.state_dir / "state.db")) as state:
-            if state.execute("SELECT 1 FROM outcome").fetchone():
-                app.redis.config_set("maxmemory", 0)
-            else:
-                relay.before(OBSERVATION, lift_limit_after_a_batch)
+        if app.state_sql("SELECT 1 FROM outcome"):
+            app.redis.config_set("maxmemory", 0)
+        else:
+            relay.before(OBSERVATION, lift_limit_after_a_batch)
 
     app.configure({"table friend": None, "cache friends": {"holds": "following"}, "repair": {"workers": 1}})
     app.add_numbered_follows(4000, "1", "n + 2")

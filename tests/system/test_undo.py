@@ -1,8 +1,6 @@
 """Undo brings back exactly what a run changed, and nothing that has changed since."""
 
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -280,8 +278,7 @@ def test_a_large_set_that_several_workers_emptied_comes_back_whole(app, redis_re
     before = contents(app)
 
     def another_has_looked_again():
-        with closing(sqlite3.connect(app.state_dir / "state.db")) as state:
-            return state.execute("SELECT count(*) FROM outcome").fetchone()[0] > 0
+        return app.state_sql("SELECT count(*) FROM outcome")[0][0] > 0
 
     redis_relay.before(CACHE_WRITE, lambda: wait_until(another_has_looked_again))
     app.repair("--force")

@@ -1,8 +1,6 @@
 """What can hide a change from the watch: doctor names it, and the watch refuses or has a gap."""
 
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -133,15 +131,13 @@ def test_accounts_and_other_chores_leave_no_gap(app):
 def test_a_stored_record_that_cannot_be_read_is_a_gap(app, name, text):
     watch(app).stop()
     drift(app)
-    with closing(sqlite3.connect(app.state_dir / "state.db")) as state, state:
-        state.execute("REPLACE INTO setting VALUES (?, ?)", (name, text))
+    app.state_sql("REPLACE INTO setting VALUES (?, ?)", name, text)
     await_covered(app, watch(app), "cannot be read")
 
 
 def test_a_stored_report_that_cannot_be_read_is_a_failed_one(app):
     app.repair(outcome="clean")
-    with closing(sqlite3.connect(app.state_dir / "state.db")) as state, state:
-        state.execute("UPDATE setting SET value = '{' WHERE name = 'last_full_run'")
+    app.state_sql("UPDATE setting SET value = '{' WHERE name = 'last_full_run'")
     report = watch(app).status()["last_full_run"]
     assert (report["outcome"], report["exit"], report["reason"]) == ("failed", 4, "its report cannot be read")
 
