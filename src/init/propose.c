@@ -7,6 +7,9 @@
 /* Owners that must agree, where no name says that a column counts those rows. */
 enum { LEAST_UNNAMED = 12 };
 
+/* A sample of keys is small, so it may have a few more wrong than their share. */
+enum { WRONG_BY_CHANCE = 3 };
+
 /* One end of a relation. */
 typedef struct {
     unsigned place;
@@ -249,7 +252,7 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
         part_doubt(part, "No name ties it to `%s`. Does it count those rows?", table);
     else if (!named && match->fit.right < LEAST_UNNAMED)
         part_doubt(part, "So few counts may agree by chance. Does it count those rows?");
-    else if (match->fit.right * 10 < match->fit.held * 9)
+    else if (match->fit.held - match->fit.right > match->fit.held / 10 + WRONG_BY_CHANCE)
         part_doubt(part, "Lost writes are rarer than that. Does anything else change it? If not, "
                          "switch it on.");
 }
