@@ -142,11 +142,15 @@ libmutuald_a_SOURCES = \
 	src/store/binlog/cursor.h \
 	src/store/binlog/event.c src/store/binlog/event.h \
 	src/store/binlog/row.c \
+	src/store/mysql/activity.c src/store/mysql/activity.h \
 	src/store/mysql/db.c src/store/mysql/db.h \
 	src/store/mysql/db_connect.c \
 	src/store/mysql/db_errors.c \
 	src/store/mysql/db_private.h \
 	src/store/mysql/db_tls.c src/store/mysql/db_tls.h \
+	src/store/mysql/replica.c src/store/mysql/replica.h \
+	src/store/mysql/replica_filters.c src/store/mysql/replica_filters.h \
+	src/store/mysql/spider.c src/store/mysql/spider.h \
 	src/store/mysql/sql.c src/store/mysql/sql.h \
 	src/store/mysql/status.c src/store/mysql/status.h \
 	src/store/mysql/table.c src/store/mysql/table.h \
@@ -200,6 +204,7 @@ libmutuald_a_SOURCES = \
 	src/target/sql/rows.c src/target/sql/rows.h \
 	src/target/sql/table.c src/target/sql/table.h \
 	src/target/sql/table_vet.c \
+	src/target/sql/writes.c src/target/sql/writes.h \
 	src/target/target.c src/target/target.h \
 	src/target/vet.c src/target/vet.h \
 	src/truth/collation.c src/truth/collation.h \

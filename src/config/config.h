@@ -43,3 +43,8 @@ bool server_needs_tls(const Server *server, const char *host);
 
 /* Splits "host", "host:port" or "[::1]:port". `*port` is left alone if there is none. */
 char *server_split_address(const char *address, unsigned *port);
+
+/* A server that is reached as `primary` is, but at a host, host:port or socket of its own. It
+ * borrows all else. */
+Server server_of_replica(const Server *primary, const char *address);
+void server_clear_replica(Server *replica);

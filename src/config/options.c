@@ -42,6 +42,7 @@ const Option OPTIONS[] = {
     {SERVER(IN(MYSQL), defaults_file, TEXT)},
     {SERVER(IN(MYSQL), database, TEXT)},
     {SERVER(IN(MYSQL), primary_check, SQL)},
+    {SERVER(IN(MYSQL), read_from, TEXT)},
     {SERVER(IN(REDIS), sentinels, TEXT)},
     {SERVER(IN(REDIS), master, TEXT)},
     {SERVER(IN(REDIS), sentinel_password, SECRET)},

@@ -33,6 +33,21 @@ char *server_split_address(const char *address, unsigned *port)
     return g_strndup(address, length);
 }
 
+Server server_of_replica(const Server *primary, const char *address)
+{
+    Server replica = *primary;
+    replica.is_replica = true;
+    replica.socket = *address == '/' ? g_strdup(address) : NULL;
+    replica.host = replica.socket ? NULL : server_split_address(address, &replica.port);
+    return replica;
+}
+
+void server_clear_replica(Server *replica)
+{
+    g_free(replica->socket);
+    g_free(replica->host);
+}
+
 char *config_secret_path(const Config *config, const char *name)
 {
     if (g_path_is_absolute(name))

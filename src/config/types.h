@@ -18,8 +18,9 @@ typedef struct {
     double timeout;
     TlsMode tls;
     char *tls_ca, *tls_cert, *tls_key;
-    char *defaults_file, *database, *primary_check;                        /* MySQL only */
-    GHashTable *defaults;                                                  /* see defaults.h */
+    char *defaults_file, *database, *primary_check, *read_from; /* MySQL only */
+    bool is_replica;                                            /* see server_of_replica */
+    GHashTable *defaults;                                       /* see defaults.h */
     char *sentinels, *master, *sentinel_password, *sentinel_password_file; /* Redis only */
     char *replicas;                                                        /* Redis only */
     bool touch_keys;                                                       /* Redis only */

@@ -23,6 +23,11 @@ static bool server_validate(const Server *server, const char *title, GError **er
         problem = "needs tls_cert and tls_key together";
     else if (server->socket && server->tls == TLS_YES)
         problem = "asks for TLS on a socket; give host instead, or remove tls";
+    else if (server->read_from && *server->read_from != '/' &&
+             !g_regex_match_simple("^([^\\s,/:\\[]+|\\[[^\\s,]+\\])(:\\d{1,5})?$|^[\\da-f:]+$",
+                                   server->read_from, G_REGEX_CASELESS, 0))
+        problem = "has a read_from that is not one replica; give a host, host:port or the full "
+                  "path of a socket";
     return !problem || fail(error, ERROR_CONFIG, "%s %s", title, problem);
 }
 

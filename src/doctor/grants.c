@@ -350,18 +350,20 @@ static void audit_globals(const Audit *audit, bool may_cascade)
         audit_global(audit, "REFERENCES",
                      "to see whether deletes would cascade to tables in any database",
                      level_of_foreign_keys(audit));
-    if (!config->mysql.primary_check || config->replicas) {
+    if (!config->mysql.primary_check || config->replicas || config->mysql.read_from) {
         g_autoptr(Rows) status = db_query(db, "SHOW REPLICA STATUS", NULL);
         audit_global(audit, db_is_mariadb(db) ? "SLAVE MONITOR" : "REPLICATION CLIENT",
                      "to tell a primary from a replica, and to see lag",
                      !status && doctor_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
     }
+    if (config->watch || config->mysql.read_from) {
+        g_autoptr(Rows) logs = db_query(db, "SHOW BINARY LOGS", NULL);
+        audit_global(audit, db_is_mariadb(db) ? "BINLOG MONITOR" : "REPLICATION CLIENT",
+                     "to find where the binary log ends",
+                     !logs && doctor_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
+    }
     if (!config->watch)
         return;
-    g_autoptr(Rows) logs = db_query(db, "SHOW BINARY LOGS", NULL);
-    audit_global(audit, db_is_mariadb(db) ? "BINLOG MONITOR" : "REPLICATION CLIENT",
-                 "to find the watch's place in the binary log",
-                 !logs && doctor_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
     audit_global(audit, "REPLICATION SLAVE", "to read the binary log",
                  is_granted(audit, "REPLICATION SLAVE,", "*.*") ||
                          is_granted(audit, "REPLICATION SLAVE ", "*.*")

@@ -10,7 +10,7 @@ void doctor_grants(Findings *findings, const Config *config, Db *db);
 /* The truth and each target against the schema and, with `redis_works`, against the keys. */
 void doctor_tables(Findings *findings, Config *config, Db *db, bool redis_works);
 
-/* The server's role, the throttle's replicas, and the binary log for the watch. */
+/* The server's role, its replicas, and the binary log for the watch. */
 void doctor_replication(Findings *findings, const Config *config, Db *db);
 
 /* The connection and the least ACL. Returns whether the caches can be read. */

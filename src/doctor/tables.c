@@ -59,6 +59,11 @@ static void advise_indexes(const Round *round, const PairTable *source)
 static void advise_engine(const Round *round, const PairTable *source)
 {
     const Table *table = source->table;
+    if (table->sharded && source->section->kind == SECTION_TABLE)
+        findings_add(round->findings, LEVEL_WARNING, source->section->title, NULL,
+                     "`%s` is a Spider table, so mutuald cannot see the foreign keys and triggers "
+                     "of its shards; make sure that deleting a row there changes no other table",
+                     table->name);
     if (table->row_locks)
         return;
     g_autofree char *fix = g_strdup_printf("ALTER TABLE %s ENGINE = InnoDB;", table->quoted);

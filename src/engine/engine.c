@@ -48,6 +48,12 @@ void engine_free(Engine *engine)
     g_free(engine);
 }
 
+void engine_set_most_writes(Engine *engine, size_t most)
+{
+    WITH_LOCK(&engine->mutex);
+    engine->limits.most_writes = most;
+}
+
 bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **error)
 {
     WITH_LOCK(&engine->mutex);

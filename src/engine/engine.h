@@ -21,6 +21,9 @@ Engine *engine_new(Host *host, EngineLimits limits);
 void engine_free(Engine *engine);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Engine, engine_free)
 
+/* Changes `most_writes` of its limits. */
+void engine_set_most_writes(Engine *engine, size_t most);
+
 /* Keep each owner's together, additions first. Thread-safe. */
 bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **error);
 

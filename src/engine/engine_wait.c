@@ -28,7 +28,7 @@ static double settle_of(const Engine *engine, const Target *target)
 
 static bool may_lead(const Target *target)
 {
-    return target->remote && target->accumulates;
+    return (target->remote || target->sharded) && target->accumulates;
 }
 
 bool engine_start(Engine *engine, GError **error)

@@ -38,6 +38,7 @@ void job_free(Job *job)
     }
     job_drop_lease(job);
     connections_clear(&job->lead);
+    replica_close(job->replica);
     schema_close(job->host.schema);
     state_close(job->host.state);
     for (size_t i = 0; i < CONFIG_MAX_TARGETS; i++)

@@ -21,6 +21,7 @@ typedef struct {
     Connections lead; /* the run's own thread's; the throttle borrows it during the load */
     ReadContext context;
     Throttle *throttle;
+    Replica *replica;                     /* where a full run reads in bulk; NULL for the primary */
     uint64_t memory;                      /* what the run may use for its data */
     Engine *engine;                       /* borrowed */
     Audit *audit;                         /* NULL unless it is a full run beside a watch */

@@ -1,7 +1,6 @@
 #include "run/primary.h"
 
 #include "store/mysql/status.h"
-#include "store/mysql/table.h"
 
 #define ONE_WRITER_ADVICE                                                                          \
     ", where a repair would overlook, and could abort, the application's transactions on other "   \
@@ -62,7 +61,7 @@ static bool verify_writable(Db *db, GError **error)
 
 static bool verify_no_source(Db *db, GError **error)
 {
-    g_autoptr(Rows) sources = status_of_replication(db, NULL, error);
+    g_autoptr(Rows) sources = status_of_replication(db, error);
     return sources &&
            (sources->count == 0 ||
             fail(error, ERROR_REFUSED,
@@ -70,32 +69,29 @@ static bool verify_no_source(Db *db, GError **error)
                  "promoted, run RESET REPLICA ALL, or set primary_check"));
 }
 
-/* With several primaries, a group has Galera's hazards. It can change its mode while it runs. */
-static bool verify_single_primary(Db *db, GError **error)
+/* With several primaries, a group has Galera's hazards. It can change its mode while it runs. A
+ * primary that is cut off stays writable while the others replace it. */
+static bool verify_group(Db *db, GError **error)
 {
-    static const char mode[] = "group_replication_single_primary_mode";
-    if (db_is_mariadb(db))
-        return true;
-    g_autoptr(Rows) variables = db_queryf(
-        db, error,
-        "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('group_replication_group_name', '%s')",
-        mode);
-    if (!variables)
+    g_autofree char *group = NULL;
+    bool single, in_majority;
+    if (!status_read_group(db, &group, &single, error) ||
+        (group && !status_is_in_majority(db, &in_majority, error)))
         return false;
-    const char *group = status_find(variables, "group_replication_group_name");
-    bool single = true;
-    if (group && *group && !status_switch(mode, status_find(variables, mode), &single, error))
-        return false;
-    return single || fail(error, ERROR_REFUSED,
-                          "this is a node of multi-primary Group Replication" ONE_WRITER_ADVICE);
+    if (group && !in_majority)
+        return fail(error, ERROR_REFUSED,
+                    "this server has left its Group Replication group, or cannot reach most of it, "
+                    "so it is not the primary; if it now stands alone, set primary_check");
+    return !group || single ||
+           fail(error, ERROR_REFUSED,
+                "this is a node of multi-primary Group Replication" ONE_WRITER_ADVICE);
 }
 
 bool primary_confirm(const Config *config, Db *db, GError **error)
 {
     if (config->mysql.primary_check)
         return verify_by_query(config->mysql.primary_check, db, error);
-    return verify_writable(db, error) && verify_no_source(db, error) &&
-           verify_single_primary(db, error);
+    return verify_writable(db, error) && verify_no_source(db, error) && verify_group(db, error);
 }
 
 /* Turning wsrep_on off on a running node does not take it out of its cluster. */
@@ -136,44 +132,14 @@ static bool galera_admit(const Config *config, const Rows *variables, Db *db, GE
                  "from its cluster; turn that off"));
 }
 
-static bool spider_admit_table(const Section *section, Db *db, GError **error)
-{
-    if (!section->table)
-        return true;
-    g_autoptr(Table) table = table_read(db, section->table, error);
-    if (!table) {
-        g_prefix_error(error, "%s: ", section->title);
-        return false;
-    }
-    return g_strcmp0(table->engine, "SPIDER") != 0 ||
-           fail(error, ERROR_REFUSED,
-                "%s is a Spider table, and Spider does not pass NOWAIT to its shards, so a repair "
-                "could deadlock with the application; if the application retries failed "
-                "statements, set primary_check to SQL that is true on one Spider node alone",
-                section->title);
-}
-
-static bool spider_admit(const Config *config, const Rows *variables, Db *db, GError **error)
-{
-    if (config->mysql.primary_check || !status_find(variables, "spider_support_xa"))
-        return true;
-    g_autoptr(GPtrArray) sections = config_truth_sections(config);
-    g_ptr_array_extend(sections, config->targets, NULL, NULL);
-    for (size_t i = 0; i < sections->len; i++)
-        if (!spider_admit_table(sections->pdata[i], db, error))
-            return false;
-    return true;
-}
-
 bool primary_verify(const Config *config, Db *db, GError **error)
 {
-    g_autoptr(Rows) variables =
-        db_query(db,
-                 "SHOW GLOBAL VARIABLES WHERE Variable_name IN "
-                 "('wsrep_on', 'wsrep_provider', 'wsrep_dirty_reads', 'spider_support_xa')",
-                 error);
+    g_autoptr(Rows) variables = db_query(db,
+                                         "SHOW GLOBAL VARIABLES WHERE Variable_name IN "
+                                         "('wsrep_on', 'wsrep_provider', 'wsrep_dirty_reads')",
+                                         error);
     return variables && galera_admit(config, variables, db, error) &&
-           spider_admit(config, variables, db, error) && primary_confirm(config, db, error);
+           primary_confirm(config, db, error);
 }
 
 bool primary_probe(const Config *config, SocketCanceller *canceller, GError **error)

@@ -10,6 +10,7 @@
 #include "run/summary.h"
 #include "run/undo.h"
 #include "run/workers.h"
+#include "target/kinds.h"
 #include "truth/overview.h"
 
 enum { FURTHER_LOOKS = 2, RECENT_FOLLOWS = 20 };
@@ -48,11 +49,59 @@ static bool gather_recent_counters(Job *job, void *relation, GError **error)
     return ok;
 }
 
+static bool wait_for_replica(void *data, const GError *why, double seconds, GError **error)
+{
+    Job *job = data;
+    control_set_throttled(job->control, why->message);
+    bool ok = control_wait(job->control, seconds, error);
+    control_set_throttled(job->control, "");
+    return ok;
+}
+
+static bool open_replica(Job *job, void *, GError **error)
+{
+    g_autoptr(GPtrArray) tables = schema_tables(job->host.schema);
+    g_clear_pointer(&job->replica, replica_close);
+    return replica_open(job->config, job->lead.db, tables, control_canceller(job->control),
+                        &job->replica, error) &&
+           (!job->replica ||
+            replica_await(job->replica, job->lead.db, wait_for_replica, job, error));
+}
+
+/* It may have been given another source while it was being read. */
+static bool confirm_replica(Job *job, void *, GError **error)
+{
+    g_autoptr(Db) db = replica_connect(job->replica, error);
+    return db != NULL;
+}
+
+static void workers_use_replica(Job *job, const Replica *replica)
+{
+    for (unsigned i = 0; i < pool_size(job->context.pool); i++)
+        connections_use_replica(&job->context.workers[i], replica);
+}
+
+/* All that a full run reads in bulk. */
+static bool compare_everyone(Job *job, GError **error)
+{
+    if (!job_insist(job, open_replica, NULL, error))
+        return false;
+    connections_use_replica(&job->lead, job->replica);
+    bool surveyed = job_survey(job, error);
+    connections_use_replica(&job->lead, NULL);
+    if (!surveyed || !connections_db(&job->lead, error))
+        return false;
+    job->audit = audit_begin(&job->host, &job->lead);
+    workers_use_replica(job, job->replica);
+    g_autoptr(Load) load = load_perform(job, error);
+    bool ok = load && workers_new_engine(job) && scan_perform(job, load, error);
+    workers_use_replica(job, NULL);
+    return ok && (!job->replica || job_insist(job, confirm_replica, NULL, error));
+}
+
 static bool suspect_everyone(Job *job, GError **error)
 {
-    job->audit = audit_begin(&job->host, &job->lead);
-    g_autoptr(Load) load = load_perform(job, error);
-    if (!load || !workers_new_engine(job) || !scan_perform(job, load, error))
+    if (!compare_everyone(job, error))
         return false;
     audit_end_scan(job->audit, &job->lead);
     const GPtrArray *relations = job->host.schema->relations;
@@ -87,6 +136,8 @@ static bool gather_some(Job *job, void *, GError **error)
 
 static bool suspect_some(Job *job, GError **error)
 {
+    if (!job_survey(job, error))
+        return false;
     control_begin_phase(job->control, PHASE_SCAN, 0);
     return job_insist(job, gather_some, NULL, error);
 }
@@ -105,7 +156,7 @@ static bool recheck_touched_counters(Job *job, GError **error)
 static bool run_steps(Job *job, GError **error)
 {
     if (!job_connect(job, error) || (job->host.writes && !summary_open(job, &job->lead, error)) ||
-        !job_survey(job, error) || !(job->host.full ? suspect_everyone : suspect_some)(job, error))
+        !(job->host.full ? suspect_everyone : suspect_some)(job, error))
         return false;
     uint64_t suspects = engine_status(job->engine).suspects;
     if (suspects > 0)
@@ -119,7 +170,7 @@ static bool run_steps(Job *job, GError **error)
 
 bool run_preview(Job *job, SuspectVisit visit, void *data, GError **error)
 {
-    bool ok = job_connect(job, error) && job_survey(job, error) && suspect_everyone(job, error) &&
+    bool ok = job_connect(job, error) && suspect_everyone(job, error) &&
               engine_drain(job->engine, visit, data, error);
     g_clear_pointer(&job->engine, engine_free);
     return ok;

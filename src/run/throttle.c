@@ -1,21 +1,16 @@
 #include "run/throttle.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "store/mysql/status.h"
 
 constexpr double POLL_SECONDS = 0.2;
-constexpr double BUSY_SECONDS = 3.0;
 
-/* Allows for monitoring and replication heartbeats. */
-enum { QUIET_STATEMENTS_A_POLL = 12 };
-
-struct Replica {
+struct LagMeter {
     char *address;
-    Server server; /* owns socket and host; borrows the rest */
+    Server server;
     double max_lag;
     Db *db;
 };
@@ -26,76 +21,55 @@ struct Throttle {
     Control *control;
     GPtrArray *replicas;
     double next_poll, next_write;
-    int64_t others_statements; /* the most that any poll has shown */
-    bool polled;
-    double quiet_from;
     bool holding;
 };
 
-static void replica_free(void *data)
+static void lag_meter_free(void *data)
 {
-    Replica *replica = data;
-    db_close(replica->db);
-    g_free(replica->server.socket);
-    g_free(replica->server.host);
-    g_free(replica->address);
-    g_free(replica);
+    LagMeter *meter = data;
+    db_close(meter->db);
+    server_clear_replica(&meter->server);
+    g_free(meter->address);
+    g_free(meter);
 }
 
-GPtrArray *replicas_new(const Config *config)
+GPtrArray *lag_meters_new(const Config *config)
 {
-    GPtrArray *replicas = g_ptr_array_new_with_free_func(replica_free);
+    GPtrArray *meters = g_ptr_array_new_with_free_func(lag_meter_free);
     g_auto(GStrv) addresses = g_strsplit(config->replicas ? config->replicas : "", ",", -1);
     for (char **address = addresses; *address; address++) {
         if (!*g_strstrip(*address))
             continue;
-        Replica *replica = g_new(Replica, 1);
-        *replica = (Replica){g_strdup(*address), config->mysql, config->max_lag, NULL};
-        Server *server = &replica->server;
-        server->database = NULL;
-        server->socket = **address == '/' ? g_strdup(*address) : NULL;
-        server->host = server->socket ? NULL : server_split_address(*address, &server->port);
-        g_ptr_array_add(replicas, replica);
+        LagMeter *meter = g_new(LagMeter, 1);
+        *meter = (LagMeter){g_strdup(*address), server_of_replica(&config->mysql, *address),
+                            config->max_lag, NULL};
+        meter->server.database = NULL;
+        g_ptr_array_add(meters, meter);
     }
-    return replicas;
+    return meters;
 }
 
-/* MySQL and MariaDB name the columns differently, so each is asked for twice. */
-static const char *either(const Rows *rows, size_t row, size_t column)
+char *lag_objection(LagMeter *meter, SocketCanceller *canceller)
 {
-    const char *text = rows_text(rows, row, column * 2);
-    return text ? text : rows_text(rows, row, column * 2 + 1);
-}
-
-char *replica_objection(Replica *replica, SocketCanceller *canceller)
-{
-    static const char *const columns[] = {"Replica_IO_Running",
-                                          "Slave_IO_Running",
-                                          "Replica_SQL_Running",
-                                          "Slave_SQL_Running",
-                                          "Seconds_Behind_Source",
-                                          "Seconds_Behind_Master",
-                                          NULL};
     g_autoptr(GError) error = NULL;
-    if (!replica->db)
-        replica->db = db_connect(&replica->server, canceller, &error);
-    g_autoptr(Rows) rows = replica->db ? status_of_replication(replica->db, columns, &error) : NULL;
+    if (!meter->db)
+        meter->db = db_connect(&meter->server, canceller, &error);
+    g_autoptr(Rows) rows = meter->db ? status_of_replication(meter->db, &error) : NULL;
     if (!rows) {
-        g_clear_pointer(&replica->db, db_close);
-        return g_strdup_printf("replica %s gives no lag: %s", replica->address, error->message);
+        g_clear_pointer(&meter->db, db_close);
+        return g_strdup_printf("replica %s gives no lag: %s", meter->address, error->message);
     }
     if (rows->count == 0)
-        return g_strdup_printf("replica %s does not replicate", replica->address);
+        return g_strdup_printf("replica %s does not replicate", meter->address);
     for (size_t i = 0; i < rows->count; i++) {
         /* A stalled replica reports no lag, or none at all. */
-        if (g_strcmp0(either(rows, i, 0), "Yes") != 0 ||
-            g_strcmp0(either(rows, i, 1), "Yes") != 0 || !either(rows, i, 2))
-            return g_strdup_printf("replica %s has stopped replicating", replica->address);
+        if (!status_is_replicating(rows, i) || !rows_text(rows, i, SOURCE_LAG))
+            return g_strdup_printf("replica %s has stopped replicating", meter->address);
         int64_t lag;
-        if (!db_read_integer("its lag", either(rows, i, 2), &lag, &error))
-            return g_strdup_printf("replica %s gives no lag: %s", replica->address, error->message);
-        if ((double)lag > replica->max_lag)
-            return g_strdup_printf("replica %s lags by %" PRId64 " s", replica->address, lag);
+        if (!db_read_integer("its lag", rows_text(rows, i, SOURCE_LAG), &lag, &error))
+            return g_strdup_printf("replica %s gives no lag: %s", meter->address, error->message);
+        if ((double)lag > meter->max_lag)
+            return g_strdup_printf("replica %s lags by %" PRId64 " s", meter->address, lag);
     }
     return NULL;
 }
@@ -106,8 +80,7 @@ Throttle *throttle_new(const Config *config, Control *control, bool writes)
     pthread_mutex_init(&throttle->mutex, NULL);
     throttle->config = config;
     throttle->control = control;
-    throttle->quiet_from = INFINITY;
-    throttle->replicas = writes ? replicas_new(config) : g_ptr_array_new();
+    throttle->replicas = writes ? lag_meters_new(config) : g_ptr_array_new();
     return throttle;
 }
 
@@ -115,31 +88,6 @@ void throttle_free(Throttle *throttle)
 {
     g_ptr_array_unref(throttle->replicas);
     g_free(throttle);
-}
-
-static void throttle_note_statements(Throttle *throttle, int64_t questions)
-{
-    int64_t others = questions - (int64_t)db_statements_run();
-    if (throttle->polled && others - throttle->others_statements > QUIET_STATEMENTS_A_POLL)
-        throttle->quiet_from = clock_monotonic() + BUSY_SECONDS;
-    else if (throttle->polled && isinf(throttle->quiet_from))
-        throttle->quiet_from = 0;
-    throttle->others_statements =
-        throttle->polled ? MAX(others, throttle->others_statements) : others;
-    throttle->polled = true;
-}
-
-static bool read_load(Throttle *throttle, Db *db, int64_t *running, GError **error)
-{
-    g_autoptr(Rows) status = db_query(
-        db, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Questions', 'Threads_running')", error);
-    int64_t questions;
-    if (!status ||
-        !db_read_integer("Questions", status_find(status, "Questions"), &questions, error))
-        return false;
-    throttle_note_statements(throttle, questions);
-    return db_read_integer("Threads_running", status_find(status, "Threads_running"), running,
-                           error);
 }
 
 /* A server that cannot be reached holds nobody back: the run will meet that failure itself. */
@@ -150,7 +98,7 @@ static bool server_objection(Throttle *throttle, Connections *connections, char 
     Db *db = connections_db(connections, NULL);
     g_autoptr(GError) cause = NULL;
     int64_t running = 0;
-    if (db && read_load(throttle, db, &running, &cause)) {
+    if (db && activity_poll(connections->schema->activity, db, &running, &cause)) {
         if (limit && running - 1 > limit)
             *objection =
                 g_strdup_printf("Threads_running is %" PRId64 ", over %u", running - 1, limit);
@@ -167,12 +115,6 @@ static bool server_objection(Throttle *throttle, Connections *connections, char 
     return true;
 }
 
-bool throttle_server_is_quiet(Throttle *throttle)
-{
-    WITH_LOCK(&throttle->mutex);
-    return clock_monotonic() >= throttle->quiet_from;
-}
-
 static bool throttle_poll(Throttle *throttle, Connections *connections, bool *holds, GError **error)
 {
     WITH_LOCK(&throttle->mutex);
@@ -184,7 +126,7 @@ static bool throttle_poll(Throttle *throttle, Connections *connections, bool *ho
         return false;
     for (size_t i = 0; !objection && i < throttle->replicas->len; i++)
         objection =
-            replica_objection(throttle->replicas->pdata[i], control_canceller(throttle->control));
+            lag_objection(throttle->replicas->pdata[i], control_canceller(throttle->control));
     if (objection || throttle->holding)
         control_set_throttled(throttle->control, objection ? objection : "");
     throttle->next_poll = clock_monotonic() + POLL_SECONDS;

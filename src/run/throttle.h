@@ -15,13 +15,10 @@ void throttle_free(Throttle *throttle);
  */
 bool throttle_wait(Throttle *throttle, Connections *connections, size_t writes, GError **error);
 
-/* Whether the server has been seen to run hardly any statement but ours, of late. */
-bool throttle_server_is_quiet(Throttle *throttle);
+typedef struct LagMeter LagMeter;
 
-typedef struct Replica Replica;
+/* One for each of the replicas in [throttle]. */
+GPtrArray *lag_meters_new(const Config *config);
 
-/* The replicas that the configuration names. */
-GPtrArray *replicas_new(const Config *config);
-
-/* Why the replica holds a run back, or NULL. One that cannot be asked does. */
-char *replica_objection(Replica *replica, SocketCanceller *canceller);
+/* Why its replica holds a run back, or NULL. One that cannot be asked does. */
+char *lag_objection(LagMeter *meter, SocketCanceller *canceller);

@@ -7,15 +7,29 @@
  */
 enum { MOST_SINGLE_WRITES = 250 };
 
+static bool any_is_sharded(const Job *job)
+{
+    bool any = false;
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        any |= job_target(job, i)->sharded;
+    return any;
+}
+
+static size_t most_writes(const Job *job)
+{
+    bool together = job->lead.db && db_is_mariadb(job->lead.db)
+                        ? !any_is_sharded(job)
+                        : activity_is_only_ours(job->host.schema->activity);
+    unsigned rate = job->config->write_rate;
+    return MIN(together ? SIZE_MAX : MOST_SINGLE_WRITES, rate ? rate / 10 + 1 : SIZE_MAX);
+}
+
 Engine *workers_new_engine(Job *job)
 {
     uint64_t ids = ids_memory(job->host.schema->ids);
-    EngineLimits limits = {
-        .workers = pool_size(job->context.pool),
-        .memory = job->memory - MIN(ids, job->memory * 7 / 8),
-        .most_writes = job->lead.db && db_is_mariadb(job->lead.db) ? SIZE_MAX : MOST_SINGLE_WRITES};
-    if (job->config->write_rate)
-        limits.most_writes = MIN(limits.most_writes, job->config->write_rate / 10 + 1);
+    EngineLimits limits = {.workers = pool_size(job->context.pool),
+                           .memory = job->memory - MIN(ids, job->memory * 7 / 8),
+                           .most_writes = most_writes(job)};
     for (size_t i = 0; i < host_targets(&job->host); i++) {
         const Target *target = job_target(job, i);
         if (target->section->kind == SECTION_TABLE)
@@ -60,13 +74,12 @@ static bool perform_slice(Job *job, void *slice, Connections *connections, GErro
 
 /* Unlike a bulk read, lookups and writes keep a server thread on its processor throughout. So while
  * anyone else uses the server, they get half of the processors: a quarter of the default workers.
- * The watch paces itself. */
+ * Who uses a shard cannot be seen. The watch paces itself. */
 static unsigned tasks_at_a_time(const Job *job)
 {
     unsigned workers = pool_size(job->context.pool);
-    return job->config->workers || job->host.endless || throttle_server_is_quiet(job->throttle)
-               ? workers
-               : MAX(workers / 4, 1);
+    bool quiet = activity_is_low(job->host.schema->activity) && !any_is_sharded(job);
+    return job->config->workers || job->host.endless || quiet ? workers : MAX(workers / 4, 1);
 }
 
 static bool has_room(Job *job, GError **error, bool *room)
@@ -81,6 +94,7 @@ static bool has_room(Job *job, GError **error, bool *room)
 
 bool workers_dispatch(Job *job, double *delay, GError **error)
 {
+    engine_set_most_writes(job->engine, most_writes(job));
     for (bool room; has_room(job, error, &room);) {
         Slice *slice = NULL;
         *delay = 0.25;

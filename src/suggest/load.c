@@ -1,5 +1,6 @@
 #include "suggest/load.h"
 
+#include "target/kinds.h"
 #include "truth/lookup.h"
 #include "truth/reading.h"
 
@@ -28,7 +29,7 @@ static bool load_everything(Follows *follows, Connections *lead, const Question 
     Schema *schema = lead->schema;
     g_autofree Connections *workers = g_new0(Connections, question->workers);
     for (unsigned i = 0; i < question->workers; i++)
-        workers[i].schema = schema;
+        workers[i] = (Connections){.schema = schema, .replica = lead->replica};
     workers[0].db = g_steal_pointer(&lead->db);
     g_autoptr(Pool) pool = pool_new(question->workers);
     ReadContext context = {pool, workers, NULL, read_wait, read_check};
@@ -228,9 +229,16 @@ Follows *load_follows(Config *config, const Question *question, GError **error)
     g_autoptr(Schema) schema = db ? schema_open(config, true, db, NULL, error) : NULL;
     if (!schema)
         return NULL;
+    g_autoptr(GPtrArray) tables = schema_tables(schema);
+    g_autoptr(Replica) replica = NULL;
+    if (!replica_open(config, db, tables, NULL, &replica, error) ||
+        (replica && !replica_await(replica, db, NULL, NULL, error)))
+        return NULL;
     g_auto(Connections) connections = {.schema = schema, .db = g_steal_pointer(&db)};
+    connections_use_replica(&connections, replica);
     g_autoptr(Follows) follows = follows_new();
-    if (!(question->typed_count ? load_vicinity : load_everything)(follows, &connections, question,
+    if (!connections_db(&connections, error) ||
+        !(question->typed_count ? load_vicinity : load_everything)(follows, &connections, question,
                                                                    error))
         return NULL;
     follows->required = schema->follow->from->rows ? SEEN_IN_USERS : 0;

@@ -75,7 +75,22 @@ Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *cancel
             truth_needs_scans(schema, target->meaning, counts) || (source && !source->pair_index);
         target->slow = target->scans || counts || target->limit || spellings_take_scans(source) ||
                        truth_hides_spellings(schema, target->meaning);
+        target->sharded =
+            relation_is_sharded(target_relation(target)) || (source && source->table->sharded);
         target->estimated_size = source && !source->state ? source->table->estimated_rows : 0;
     }
     return g_steal_pointer(&schema);
+}
+
+GPtrArray *schema_tables(const Schema *schema)
+{
+    GPtrArray *tables = schema_truth_tables(schema);
+    for (size_t i = 0; i < tables->len; i++)
+        tables->pdata[i] = ((PairTable *)tables->pdata[i])->table;
+    for (size_t i = 0; i < schema->targets->len; i++) {
+        const Target *target = schema->targets->pdata[i];
+        if (target->source)
+            g_ptr_array_add(tables, target->source->table);
+    }
+    return tables;
 }

@@ -12,3 +12,6 @@ Target *target_open(Schema *schema, const Section *section, Db *db, GError **err
 /* schema_open, and target_open for each target. Does not touch Redis. */
 Schema *schema_open_with_targets(Config *config, Db *db, SocketCanceller *canceller,
                                  GError **error);
+
+/* The Table of each relation, entity, exclusion and target. */
+GPtrArray *schema_tables(const Schema *schema);

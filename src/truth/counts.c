@@ -235,8 +235,9 @@ bool truth_of_counts(Connections *connections, TruthQuery *queries, size_t count
     }
     Counting counting = {connections, queries, owners, places, NULL, NULL};
 
-    return queries->meaning.holds == HOLDS_FRIENDS ||
-                   !relation_compares_alike(queries->meaning.relation)
+    const Relation *relation = queries->meaning.relation;
+    return queries->meaning.holds == HOLDS_FRIENDS || !relation_compares_alike(relation) ||
+                   relation_is_sharded(relation)
                ? count_pairs(&counting, error)
                : count_follows(&counting, error) && list_follows(&counting, count, error);
 }

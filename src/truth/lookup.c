@@ -339,6 +339,35 @@ static bool learn_spellings(const PairTable *source, Connections *connections, L
             spellings_learn(connections, source, source->member, list, true, error));
 }
 
+/* Not by their order, which shards need not keep. */
+static uint64_t rows_digest(const GArray *rows, size_t first)
+{
+    uint64_t sum = 0;
+    for (size_t i = first; i < rows->len; i++) {
+        const Row *row = &g_array_index(rows, Row, i);
+        const uint32_t words[] = {row->pair.owner, row->pair.member, row->state, row->id};
+        sum += bytes_hash((Bytes){(const char *)words, sizeof words});
+    }
+    return sum;
+}
+
+/* Through Spider a lock would be waited for. A change that has begun shows without one: the rows
+ * differ between a read that includes it and a later one that does not. */
+static bool lookup_without_lock(const PairTable *source, Connections *connections, Lookup lookup,
+                                GArray *list, Found *found, GError **error)
+{
+    Db *db = connections->db;
+    g_autoptr(Found) begun = found_new();
+    size_t first = found->rows->len;
+    lookup.lock = LOCK_NONE;
+    bool ok = spider_read_uncommitted(db, true, error) &&
+              lookup_rows(source, connections, &lookup, list, begun, error);
+    return spider_read_uncommitted(db, false, ok ? error : NULL) && ok &&
+           lookup_rows(source, connections, &lookup, list, found, error) &&
+           (rows_digest(begun->rows, 0) == rows_digest(found->rows, first) ||
+            fail(error, ERROR_CONFLICT, "rows of `%s` are being changed", source->table->name));
+}
+
 bool lookup_rows(const PairTable *source, Connections *connections, const Lookup *lookup,
                  GArray *list, Found *found, GError **error)
 {
@@ -358,6 +387,8 @@ bool lookup_rows(const PairTable *source, Connections *connections, const Lookup
     if (!index)
         return list->len == 0 ||
                lookup_by_scan(source, connections, lookup, pairs, list->len, found, error);
+    if (lookup->lock == LOCK_SHARE && source->table->sharded && list->len > 0)
+        return lookup_without_lock(source, connections, *lookup, list, found, error);
     g_autoptr(GString) condition = g_string_new(NULL);
     /* MariaDB finds tuples of integers through the index, and sooner than an OR; MySQL later. */
     bool tuples = !by_user && db_is_mariadb(connections->db) &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/ids.h"
+#include "store/mysql/spider.h"
 #include "truth/entity.h"
 
 /* What a row means, as bits. */
@@ -67,7 +68,8 @@ bool pair_table_is_covered(const PairTable *source, const Index *index);
 static inline bool pair_table_begin_read(const PairTable *source, Db *db, bool locking,
                                          GError **error)
 {
-    return (source->table->row_locks && !locking) || db_limit_stalls(db, error);
+    return (!source->table->sharded || spider_prepare(db, error)) &&
+           ((source->table->row_locks && !locking) || db_limit_stalls(db, error));
 }
 
 static inline const Entity *pair_table_entity(const PairTable *source, const Column *end)

@@ -125,6 +125,7 @@ static Schema *schema_new(Config *config, SocketCanceller *canceller)
     schema->config = config_ref(config);
     schema->canceller = canceller;
     schema->wait_killer = wait_killer_new(&config->mysql, canceller);
+    schema->activity = activity_new();
     schema->entities = g_ptr_array_new_with_free_func(entity_free);
     schema->relations = g_ptr_array_new_with_free_func(relation_free);
     schema->excludes = g_ptr_array_new_with_free_func((GDestroyNotify)pair_table_free);
@@ -146,6 +147,7 @@ void schema_close(Schema *schema)
     if (!schema)
         return;
     wait_killer_free(schema->wait_killer);
+    activity_free(schema->activity);
     g_ptr_array_unref(schema->targets);
     g_ptr_array_unref(schema->excludes);
     g_ptr_array_unref(schema->relations);
@@ -172,6 +174,14 @@ bool relation_compares_alike(const Relation *relation)
         if (relation_table(relation, part) && !relation_table(relation, part)->compares_alike)
             return false;
     return true;
+}
+
+bool relation_is_sharded(const Relation *relation)
+{
+    for (RelationPart part = 0; part < PARTS; part++)
+        if (relation_table(relation, part) && relation_table(relation, part)->table->sharded)
+            return true;
+    return false;
 }
 
 GPtrArray *schema_truth_tables(const Schema *schema)
@@ -203,10 +213,19 @@ Db *connections_db(Connections *connections, GError **error)
 {
     if (connections->db && db_is_broken(connections->db))
         g_clear_pointer(&connections->db, db_close);
+    const Schema *schema = connections->schema;
     if (!connections->db)
-        connections->db =
-            db_connect(&connections->schema->config->mysql, connections->schema->canceller, error);
+        connections->db = connections->replica
+                              ? replica_connect(connections->replica, error)
+                              : db_connect(&schema->config->mysql, schema->canceller, error);
     return connections->db;
+}
+
+void connections_use_replica(Connections *connections, const Replica *replica)
+{
+    if (connections->replica != replica)
+        g_clear_pointer(&connections->db, db_close);
+    connections->replica = replica;
 }
 
 Redis *connections_redis(Connections *connections, unsigned target, unsigned db)

@@ -3,6 +3,8 @@
 
 #include "base/notes.h"
 #include "graph/pairs.h"
+#include "store/mysql/activity.h"
+#include "store/mysql/replica.h"
 #include "store/mysql/wait_killer.h"
 #include "store/redis/redis.h"
 #include "truth/collation.h"
@@ -13,6 +15,7 @@ typedef struct {
     Config *config;
     SocketCanceller *canceller;
     WaitKiller *wait_killer;
+    Activity *activity;
     Ids *ids;    /* for looking numbers up; new ones come from an entity's */
     bool loaded; /* every table has been read whole, so all spellings are known */
     GPtrArray *entities, *relations; /* those in use */
@@ -49,6 +52,9 @@ const Entity *schema_entity_of(const Schema *schema, User user);
  * relation and its entities. */
 bool relation_compares_alike(const Relation *relation);
 
+/* Whether Spider keeps a table of the relation or of its entities. */
+bool relation_is_sharded(const Relation *relation);
+
 /* The PairTable of each relation, entity and exclusion. */
 GPtrArray *schema_truth_tables(const Schema *schema);
 
@@ -58,6 +64,7 @@ Ids *schema_renew_ids(Schema *schema);
 /* One thread's connections. */
 typedef struct {
     Schema *schema;
+    const Replica *replica; /* optional: `db` is there, and only for reading */
     Db *db;
     Redis *redis[CONFIG_MAX_TARGETS + 1]; /* for each target, and one for any other use */
     unsigned redis_db[CONFIG_MAX_TARGETS + 1];
@@ -65,6 +72,10 @@ typedef struct {
 
 /* Connects on first use, and again after a connection broke. */
 Db *connections_db(Connections *connections, GError **error);
+
+/* From now on `db` is on `replica` or, without one, on the primary. */
+void connections_use_replica(Connections *connections, const Replica *replica);
+
 Redis *connections_redis(Connections *connections, unsigned target, unsigned db);
 void connections_clear(Connections *connections);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Connections, connections_clear)

@@ -11,6 +11,17 @@ uint64_t db_statements_run(void)
     return statements_run;
 }
 
+void db_count_statements(const Db *db, int64_t count)
+{
+    statements_run += db->on_replica ? 0 : (uint64_t)count;
+}
+
+void db_roll_back(Db *db)
+{
+    db_count_statements(db, 1);
+    db->broken |= mysql_query(db->mysql, "ROLLBACK") != 0;
+}
+
 static bool fail_last(Db *db, GError **error)
 {
     return db_fail(db, mysql_errno(db->mysql), mysql_error(db->mysql), error);
@@ -20,10 +31,11 @@ static bool db_may_send(Db *db, const char *sql, GError **error)
 {
     if (db->broken)
         return fail(error, ERROR_CONNECTION, "MySQL: the connection was lost");
-    statements_run++;
-    if (strlen(sql) <= db->max_statement)
+    if (strlen(sql) <= db->max_statement) {
+        db_count_statements(db, 1);
         return true;
-    db->broken = mysql_query(db->mysql, "ROLLBACK") != 0;
+    }
+    db_roll_back(db);
     return fail(error, ERROR_TOO_BIG,
                 "a statement of %zu bytes exceeds the server's max_allowed_packet; raise that",
                 strlen(sql));
@@ -93,7 +105,7 @@ static void rows_fill(Rows *rows, MYSQL_RES *result, const char *const *names)
 static bool db_finish(Db *db, GArray *changed, GError **error)
 {
     for (int status; (status = mysql_next_result(db->mysql)) >= 0;) {
-        statements_run++;
+        db_count_statements(db, 1);
         db->answered_at = clock_monotonic();
         if (status > 0)
             return fail_last(db, error);
@@ -112,6 +124,7 @@ Rows *db_query_columns(Db *db, const char *sql, const char *const *names, GError
         return NULL;
     /* Statements that only prepare the ground may come first. */
     while (mysql_field_count(db->mysql) == 0 && mysql_more_results(db->mysql)) {
+        db_count_statements(db, 1);
         if (mysql_next_result(db->mysql) > 0) {
             fail_last(db, error);
             return NULL;
@@ -180,12 +193,12 @@ static bool db_execute_now(Db *db, const char *sql, GArray *changed, GError **er
 
 bool db_execute(Db *db, const char *sql, GArray *changed, GError **error)
 {
-    uint64_t under_way = 0;
+    int64_t under_way = 0;
     for (const char *at = sql; (at = strchr(at, ';')); at++)
         under_way++;
-    statements_run += under_way;
+    db_count_statements(db, under_way);
     bool ok = db_execute_now(db, sql, changed, error);
-    statements_run -= under_way;
+    db_count_statements(db, -under_way);
     return ok;
 }
 

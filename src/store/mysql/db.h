@@ -37,7 +37,7 @@ bool db_limit_silence(Db *db, bool on, GError **error);
  * without row locks. */
 bool db_limit_stalls(Db *db, GError **error);
 
-/* How many statements this process has run on any connection, as the server counts Questions. While
+/* How many statements this process has run on the primary, as the server counts Questions. While
  * some are under way it may be too high, but never too low. */
 uint64_t db_statements_run(void);
 

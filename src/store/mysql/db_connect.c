@@ -124,6 +124,7 @@ static bool db_prepare_session(Db *db, GError **error)
         !db_read_integer("binlog_format", rows_text(server, 0, 1), &logs_statements, error))
         return false;
     db->max_statement = (size_t)packet - PACKET_MARGIN;
+    db->isolation = logs_statements ? "REPEATABLE READ" : "READ COMMITTED";
     g_autofree char *sql = g_strdup_printf(
         "SET NAMES utf8mb4, autocommit = 1, completion_type = 0, "
         "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', "
@@ -134,7 +135,7 @@ static bool db_prepare_session(Db *db, GError **error)
                       "in_predicate_conversion_threshold = 0"
                     : "innodb_lock_wait_timeout = 1, max_execution_time = 0, "
                       "range_optimizer_max_mem_size = 0",
-        logs_statements ? "REPEATABLE READ" : "READ COMMITTED");
+        db->isolation);
     return db_execute(db, sql, NULL, error);
 }
 
@@ -165,7 +166,8 @@ Db *db_connect(const Server *server, SocketCanceller *canceller, GError **error)
     *db = (Db){.mysql = mysql_init(NULL),
                .canceller = canceller,
                .canceller_handle = -1,
-               .max_statement = 1024};
+               .max_statement = 1024,
+               .on_replica = server->is_replica};
     return db_open(db, server, error) && db_prepare_session(db, error) ? g_steal_pointer(&db)
                                                                        : NULL;
 }

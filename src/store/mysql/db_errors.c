@@ -18,8 +18,10 @@ typedef struct {
 static const ErrorKind ERROR_KINDS[] = {
     /* lock waits, deadlocks, snapshot conflicts, a table altered under us */
     {ERROR_CONFLICT, "", {1020, 1205, 1213, 1412, 1615, 1684, 3572}},
-    /* shutdown, KILL, network trouble, a cluster node that is not ready */
-    {ERROR_CONNECTION, "", {1047, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1317, 1927, 4031}},
+    /* shutdown, KILL, network trouble, a cluster node that is not ready, a shard that is gone */
+    {ERROR_CONNECTION,
+     "",
+     {1047, 1053, 1152, 1153, 1158, 1159, 1160, 1161, 1317, 1429, 1927, 4031, 12701}},
     {ERROR_REFUSED, "; the server has become read-only", {1290, 1792, 1836}},
     /* syntax, unknown names, an aggregate where one row is meant */
     {ERROR_CONFIG, "", {1052, 1054, 1064, 1111, 1146, 1305, 1630, 3593, 4015}},
@@ -55,10 +57,13 @@ bool db_fail(Db *db, unsigned number, const char *message, GError **error)
     ErrorCode code = rejected ? ERROR_REJECTED : kind ? kind->code : ERROR_FAILED;
     g_autofree char *text =
         g_strdup_printf("MySQL: %s (%u)%s", message, number, kind && !rejected ? kind->advice : "");
-    if (db_end_write(db) && number == ER_QUERY_INTERRUPTED)
+    if ((db_end_write(db) && number == ER_QUERY_INTERRUPTED) ||
+        (db->spider_waits_limited && number == ER_NET_READ_INTERRUPTED))
         code = ERROR_CONFLICT;
     db->error_number = number;
-    db->broken |= code == ERROR_CONNECTION || mysql_query(db->mysql, "ROLLBACK") != 0;
+    db->broken |= code == ERROR_CONNECTION;
+    if (!db->broken)
+        db_roll_back(db);
     /* Nothing more is read, and the server drops our locks at once. */
     if (db->broken && db->canceller_handle >= 0)
         shutdown(db->canceller_handle, SHUT_RDWR);

@@ -18,7 +18,10 @@ struct Db {
     bool mariadb, broken;
     unsigned error_number;
     size_t max_statement;
+    const char *isolation; /* the session's */
     bool stalls_limited;
+    bool on_replica; /* its statements do not count among db_statements_run */
+    bool spider_prepared, spider_waits_limited;
 
     /* For db_write. */
     bool writing, killed;
@@ -27,6 +30,12 @@ struct Db {
     double began_at;
     _Atomic double answered_at;
 };
+
+/* Adds to db_statements_run. */
+void db_count_statements(const Db *db, int64_t count);
+
+/* Ends any transaction. If that fails, the connection is broken. */
+void db_roll_back(Db *db);
 
 /* Turns the library's error into ours, rolls back, and returns false. */
 bool db_fail(Db *db, unsigned number, const char *message, GError **error);

@@ -48,8 +48,57 @@ bool status_check_conversions(Db *db, GError **error)
     return warnings != NULL;
 }
 
-Rows *status_of_replication(Db *db, const char *const *columns, GError **error)
+Rows *status_of_replication(Db *db, GError **error)
 {
+#define COLUMNS(replica, source)                                                                   \
+    {[SOURCE_IO_RUNNING] = replica "_IO_Running",                                                  \
+     [SOURCE_SQL_RUNNING] = replica "_SQL_Running",                                                \
+     [SOURCE_LAG] = "Seconds_Behind_" source,                                                      \
+     [SOURCE_SERVER_ID] = source "_Server_Id",                                                     \
+     [SOURCE_UUID] = source "_UUID",                                                               \
+     [SOURCE_APPLIED_FILE] = "Relay_" source "_Log_File",                                          \
+     [SOURCE_APPLIED_OFFSET] = "Exec_" source "_Log_Pos",                                          \
+     [SOURCE_DO_DB] = "Replicate_Do_DB",                                                           \
+     [SOURCE_IGNORE_DB] = "Replicate_Ignore_DB",                                                   \
+     [SOURCE_REWRITE_DB] = "Replicate_Rewrite_DB",                                                 \
+     [SOURCE_DO_TABLE] = "Replicate_Do_Table",                                                     \
+     [SOURCE_IGNORE_TABLE] = "Replicate_Ignore_Table",                                             \
+     [SOURCE_WILD_DO_TABLE] = "Replicate_Wild_Do_Table",                                           \
+     [SOURCE_WILD_IGNORE_TABLE] = "Replicate_Wild_Ignore_Table"}
+    static const char *const names[][SOURCE_COLUMNS + 1] = {COLUMNS("Replica", "Source"),
+                                                            COLUMNS("Slave", "Master")};
     return db_query_columns(db, db->mariadb ? "SHOW ALL REPLICAS STATUS" : "SHOW REPLICA STATUS",
-                            columns, error);
+                            names[db->mariadb], error);
+}
+
+bool status_is_replicating(const Rows *sources, size_t row)
+{
+    return g_strcmp0(rows_text(sources, row, SOURCE_IO_RUNNING), "Yes") == 0 &&
+           g_strcmp0(rows_text(sources, row, SOURCE_SQL_RUNNING), "Yes") == 0;
+}
+
+bool status_read_group(Db *db, char **name, bool *single_primary, GError **error)
+{
+    static const char mode[] = "group_replication_single_primary_mode";
+    *name = NULL;
+    if (db->mariadb)
+        return true;
+    g_autoptr(Rows) variables = db_queryf(
+        db, error,
+        "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('group_replication_group_name', '%s')",
+        mode);
+    const char *group = variables ? status_find(variables, "group_replication_group_name") : NULL;
+    if (!group || !*group)
+        return variables != NULL;
+    *name = g_strdup(group);
+    return status_switch(mode, status_find(variables, mode), single_primary, error);
+}
+
+bool status_is_in_majority(Db *db, bool *is, GError **error)
+{
+    /* Unlike performance_schema, this takes no right. It refuses to start on any other member. */
+    g_autoptr(GError) cause = NULL;
+    *is = db_execute(db, "SELECT group_replication_get_communication_protocol()", NULL, &cause);
+    return *is || (!db->broken && db->error_number == ER_CANT_INITIALIZE_UDF) ||
+           fail_with(error, &cause);
 }

@@ -125,6 +125,7 @@ static bool table_read_header(Table *table, Db *db, GError **error)
     static const char *const table_locking[] = {"MyISAM",     "Aria", "MEMORY",  "MRG_MyISAM",
                                                 "MRG_MYISAM", "CSV",  "ARCHIVE", NULL};
     table->row_locks = table->engine && !g_strv_contains(table_locking, table->engine);
+    table->sharded = g_strcmp0(table->engine, "SPIDER") == 0;
     return true;
 }
 

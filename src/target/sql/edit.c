@@ -386,10 +386,8 @@ static bool edit_transaction(const RowTarget *rows, Connections *connections, co
     }
     for (size_t i = 0; i < groups->len; i++)
         edit_append_group(&edit, &g_array_index(groups, Group, i));
-    g_string_append(g_string_prepend(sql, locking->str), "COMMIT");
-    /* A scan is slow without waiting for anything. */
-    WaitKiller *killer = takes_scans(rows) ? NULL : connections->schema->wait_killer;
-    bool ok = db_write(connections->db, killer, sql->str, NULL, error);
+    g_string_append(g_string_prepend(sql, locking->str), writes_ending(rows));
+    bool ok = writes_send(rows, connections->db, sql->str, takes_scans(rows), NULL, error);
     for (size_t i = 0; ok && i < batch->count; i++)
         batch->entries[i]->made = planned[i];
     g_free(images);
@@ -397,47 +395,30 @@ static bool edit_transaction(const RowTarget *rows, Connections *connections, co
     return ok;
 }
 
-Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows)
-{
-    Batch chosen = {g_new(Entry *, batch->count + 1), 0, batch->storage};
-    for (size_t i = 0; i < batch->count; i++)
-        if (entry_is_due(batch->entries[i]) && (!choice || choice(rows, batch->entries[i])))
-            chosen.entries[chosen.count++] = batch->entries[i];
-    return chosen;
-}
+typedef struct {
+    const RowTarget *rows;
+    EditPlan plan;
+} Editing;
 
-bool edit_begin(Connections *connections, GError **error)
+/* One transaction, with at least one entry. */
+static bool edit_step(const void *data, Connections *connections, Batch *rest, GError **error)
 {
-    return wait_killer_prepare(connections->schema->wait_killer, connections->db, error) &&
-           db_limit_silence(connections->db, true, error);
-}
-
-/* The entries from `first` on that have up to `most` rows between them, and at least one. */
-static Batch batch_of_few_rows(const Batch *batch, size_t first, size_t most)
-{
+    const Editing *editing = data;
+    const RowTarget *rows = editing->rows;
+    bool scans = takes_scans(rows);
+    bool may_wait = !scans && !(rows->locks && rows->locks->complete);
+    size_t most = !writes_may_share(rows, connections, may_wait) ? 1
+                  : scans                                        ? SIZE_MAX
+                                                                 : EDITS_A_TRANSACTION;
     size_t count = 0;
-    for (size_t rows = 0; rows < most && first + count < batch->count; count++) {
-        const Entry *entry = batch->entries[first + count];
-        rows += MAX(entry_size(entry), 1);
-    }
-    return batch_part(batch, first, count);
+    for (size_t size = 0; size < most && count < rest->count; count++)
+        size += MAX(entry_size(rest->entries[count]), 1);
+    rest->count = count;
+    return edit_transaction(rows, connections, rest, editing->plan, error);
 }
 
 bool edit_entries(const RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                   EditPlan plan, GError **error)
 {
-    Batch batch = batch_choose(all, choice, rows);
-    /* Where it may wait, it holds as little as it can: InnoDB fails the lighter side of a deadlock.
-     */
-    const Locks *locks = rows->locks;
-    bool may_wait = locks ? !locks->complete : !db_is_mariadb(connections->db);
-    size_t most = takes_scans(rows) ? SIZE_MAX : may_wait ? 1 : EDITS_A_TRANSACTION;
-    bool ok = batch.count == 0 || edit_begin(connections, error);
-    for (size_t first = 0; ok && first < batch.count;) {
-        Batch part = batch_of_few_rows(&batch, first, most);
-        first += part.count;
-        ok = edit_transaction(rows, connections, &part, plan, error);
-    }
-    g_free(batch.entries);
-    return (batch.count == 0 || db_limit_silence(connections->db, false, ok ? error : NULL)) && ok;
+    return writes_perform(rows, connections, all, choice, edit_step, &(Editing){rows, plan}, error);
 }

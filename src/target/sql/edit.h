@@ -1,8 +1,7 @@
-/* Changing the rows of a RowTarget. We never wait for a lock while holding one, so the application
- * cannot be chosen as a deadlock's victim on our account. */
+/* Changing, deleting and inserting the rows of a RowTarget. */
 #pragma once
 
-#include "target/sql/rows.h"
+#include "target/sql/writes.h"
 
 /* The statements of one short transaction. */
 typedef struct Edit Edit;
@@ -20,15 +19,6 @@ void edit_rows_in_state(Edit *edit, unsigned state, const char *condition, const
 
 /* Gives a row the packed values `wanted`. `only_row` says that no other of the entry's changes. */
 void edit_rewrite(Edit *edit, const Row *row, Bytes wanted, bool only_row);
-
-/* Picks the entries that a call is about; NULL picks all that are due. */
-typedef bool (*Choice)(const RowTarget *rows, const Entry *entry);
-
-/* The caller frees `entries`. */
-Batch batch_choose(const Batch *batch, Choice choice, const RowTarget *rows);
-
-/* Comes before the locks of any writes; db_limit_silence undoes it. */
-bool edit_begin(Connections *connections, GError **error);
 
 /* Says what to do for one entry. */
 typedef void (*EditPlan)(Edit *edit, const RowTarget *rows, const Entry *entry);

@@ -81,15 +81,16 @@ static void inserts_add_rows(Inserts *inserts, const Batch *batch)
         return;
     g_autofree char *locks = locking_sql(inserts, entries[0]);
     g_autofree char *check = inserts->must_be_live ? liveness_check(inserts, &planned) : NULL;
-    if (check || locks)
+    bool explicit = check || locks || inserts->rows->target.source->table->sharded;
+    if (explicit)
         inserts_add(inserts, "BEGIN", "");
     if (locks)
         inserts_add(inserts, locks, "");
     inserts_add(inserts, inserts->head, values->str);
     if (check)
         inserts_add(inserts, check, "");
-    if (check || locks)
-        inserts_add(inserts, "COMMIT", "");
+    if (explicit)
+        inserts_add(inserts, writes_ending(inserts->rows), "");
 }
 
 static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_statement,
@@ -105,11 +106,9 @@ static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_state
     }
     g_autoptr(GArray) done = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GError) cause = NULL;
-    const Target *target = &inserts.rows->target;
-    /* A scan is slow without waiting for anything. */
-    bool scans = inserts.must_be_live && !target->source->pair_index;
-    WaitKiller *killer = scans ? NULL : target->schema->wait_killer;
-    bool ok = inserts.statements == 0 || db_write(inserts.db, killer, sql->str, done, &cause);
+    bool scans = inserts.must_be_live && !inserts.rows->target.source->pair_index;
+    bool ok = inserts.statements == 0 ||
+              writes_send(inserts.rows, inserts.db, sql->str, scans, done, &cause);
     for (size_t i = 0; i < batch->count; i++)
         batch->entries[i]->made = !batch->entries[i]->problem && last_statement[i] <= done->len;
     if (inserts.must_be_live && error_is(cause, ERROR_REJECTED) &&
@@ -121,24 +120,24 @@ static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_state
     return ok || fail_with(error, &cause);
 }
 
+/* One round trip. A new row may meet a gap lock; and without transactions, a failed statement would
+ * leave some of its rows. */
+static bool insert_step(const void *data, Connections *connections, Batch *rest, GError **error)
+{
+    const Inserts *inserts = data;
+    const Table *table = inserts->rows->target.source->table;
+    bool together =
+        rest->count > 1 && table->row_locks && writes_may_share(inserts->rows, connections, true);
+    size_t most = together ? ROWS_AN_INSERT : table->sharded ? 1 : INSERTS_A_ROUND_TRIP;
+    rest->count = MIN(rest->count, most);
+    return insert_part(*inserts, rest, together ? most : 1, error);
+}
+
 bool edit_insert(RowTarget *rows, Connections *connections, const Batch *all, Choice choice,
                  const char *columns, InsertPlan plan, bool must_be_live, GError **error)
 {
-    Batch batch = batch_choose(all, choice, rows);
-    Db *db = connections->db;
-    const Table *table = rows->target.source->table;
-    g_autofree char *head = g_strdup_printf("INSERT INTO %s (%s) VALUES ", table->quoted, columns);
-    /* MySQL cannot be told not to wait, so a second row could wait on the application's gap lock
-     * while the application waits on our first. And without transactions, a failed statement leaves
-     * a part. */
-    bool together = db_is_mariadb(db) && table->row_locks;
-    size_t step = together ? ROWS_AN_INSERT : INSERTS_A_ROUND_TRIP;
-    bool ok = batch.count == 0 || edit_begin(connections, error);
-    for (size_t first = 0; ok && first < batch.count; first += step) {
-        Batch part = batch_part(&batch, first, step);
-        ok = insert_part((Inserts){rows, db, head, plan, must_be_live, NULL, 0}, &part,
-                         together ? step : 1, error);
-    }
-    g_free(batch.entries);
-    return (batch.count == 0 || db_limit_silence(db, false, ok ? error : NULL)) && ok;
+    g_autofree char *head =
+        g_strdup_printf("INSERT INTO %s (%s) VALUES ", rows->target.source->table->quoted, columns);
+    Inserts inserts = {rows, connections->db, head, plan, must_be_live, NULL, 0};
+    return writes_perform(rows, connections, all, choice, insert_step, &inserts, error);
 }
