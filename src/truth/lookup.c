@@ -390,10 +390,12 @@ bool lookup_rows(const PairTable *source, Connections *connections, const Lookup
     if (lookup->lock == LOCK_SHARE && source->table->sharded && list->len > 0)
         return lookup_without_lock(source, connections, *lookup, list, found, error);
     g_autoptr(GString) condition = g_string_new(NULL);
-    /* MariaDB finds tuples of integers through the index, and sooner than an OR; MySQL later. */
-    bool tuples = !by_user && db_is_mariadb(connections->db) &&
-                  source->owner->type == COLUMN_INTEGER && source->member->type == COLUMN_INTEGER;
-    size_t most = by_user || tuples ? ITEMS_A_LIST : PAIRS_AN_OR;
+    /* The servers find tuples of integers through the index, and sooner than an OR. MySQL may take
+     * far longer to plan a long list of them. */
+    bool tuples =
+        !by_user && source->owner->type == COLUMN_INTEGER && source->member->type == COLUMN_INTEGER;
+    size_t most =
+        by_user || (tuples && db_is_mariadb(connections->db)) ? ITEMS_A_LIST : PAIRS_AN_OR;
     for (size_t first = 0, count; first < list->len; first += count) {
         count = MIN(list->len - first, most);
         append_condition(g_string_truncate(condition, 0), source, connections->schema->ids,

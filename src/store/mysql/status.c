@@ -77,21 +77,28 @@ bool status_is_replicating(const Rows *sources, size_t row)
            g_strcmp0(rows_text(sources, row, SOURCE_SQL_RUNNING), "Yes") == 0;
 }
 
+/* For an error that is an answer. */
+static bool failed_as(const Db *db, GError **cause, unsigned number, GError **error)
+{
+    return (!db->broken && db->error_number == number) || fail_with(error, cause);
+}
+
 bool status_read_group(Db *db, char **name, bool *single_primary, GError **error)
 {
-    static const char mode[] = "group_replication_single_primary_mode";
     *name = NULL;
     if (db->mariadb)
         return true;
-    g_autoptr(Rows) variables = db_queryf(
-        db, error,
-        "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('group_replication_group_name', '%s')",
-        mode);
-    const char *group = variables ? status_find(variables, "group_replication_group_name") : NULL;
-    if (!group || !*group)
-        return variables != NULL;
-    *name = g_strdup(group);
-    return status_switch(mode, status_find(variables, mode), single_primary, error);
+    /* SHOW VARIABLES would take ten times as long, and this is asked before each write. */
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Rows) row = status_query_row(
+        db, "SELECT @@group_replication_group_name, @@group_replication_single_primary_mode",
+        &cause);
+    if (!row)
+        return failed_as(db, &cause, ER_UNKNOWN_SYSTEM_VARIABLE, error);
+    const char *group = rows_text(row, 0, 0);
+    *name = group && *group ? g_strdup(group) : NULL;
+    return status_switch("group_replication_single_primary_mode", rows_text(row, 0, 1),
+                         single_primary, error);
 }
 
 bool status_is_in_majority(Db *db, bool *is, GError **error)
@@ -99,6 +106,5 @@ bool status_is_in_majority(Db *db, bool *is, GError **error)
     /* Unlike performance_schema, this takes no right. It refuses to start on any other member. */
     g_autoptr(GError) cause = NULL;
     *is = db_execute(db, "SELECT group_replication_get_communication_protocol()", NULL, &cause);
-    return *is || (!db->broken && db->error_number == ER_CANT_INITIALIZE_UDF) ||
-           fail_with(error, &cause);
+    return *is || failed_as(db, &cause, ER_CANT_INITIALIZE_UDF, error);
 }
