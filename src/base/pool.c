@@ -14,7 +14,8 @@ struct Pool {
     pthread_cond_t submitted, advanced;
     GQueue jobs;
     pthread_t *threads;
-    unsigned size, started, busy;
+    unsigned size, busy;
+    bool *taken; /* by worker number */
     bool stopping;
     GError *error;
 };
@@ -23,7 +24,6 @@ static void *pool_work(void *data)
 {
     Pool *pool = data;
     WITH_LOCK(&pool->mutex);
-    unsigned worker = pool->started++;
     while (!pool->stopping) {
         QueuedTask *job = (QueuedTask *)g_queue_pop_head_link(&pool->jobs);
         if (!job) {
@@ -31,6 +31,10 @@ static void *pool_work(void *data)
             continue;
         }
         bool wanted = !pool->error;
+        unsigned worker = 0;
+        while (pool->taken[worker])
+            worker++;
+        pool->taken[worker] = true;
         pool->busy++;
         pthread_mutex_unlock(&pool->mutex);
         g_autoptr(GError) error = NULL;
@@ -40,6 +44,7 @@ static void *pool_work(void *data)
             job->release(job->data);
         g_free(job);
         pthread_mutex_lock(&pool->mutex);
+        pool->taken[worker] = false;
         pool->busy--;
         if (!pool->error)
             pool->error = g_steal_pointer(&error);
@@ -55,6 +60,7 @@ Pool *pool_new(unsigned workers)
     pthread_cond_init(&pool->submitted, NULL);
     pthread_cond_init(&pool->advanced, NULL);
     pool->size = workers;
+    pool->taken = g_new0(bool, workers);
     pool->threads = g_new(pthread_t, workers);
     for (unsigned i = 0; i < workers; i++)
         pool->threads[i] = thread_start(pool_work, pool);
@@ -71,6 +77,7 @@ void pool_free(Pool *pool)
     for (unsigned i = 0; i < pool->size; i++)
         pthread_join(pool->threads[i], NULL);
     g_free(pool->threads);
+    g_free(pool->taken);
     g_free(pool);
 }
 

@@ -5,7 +5,8 @@
 
 typedef struct Pool Pool;
 
-/* `worker` is below the pool's size, and no two running tasks share it. */
+/* `worker` is below the pool's size, and no two running tasks share it. It is the lowest that is
+ * free, so that a run with little to do opens few connections. */
 typedef bool (*Task)(void *data, unsigned worker, GError **error);
 
 Pool *pool_new(unsigned workers);

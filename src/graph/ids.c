@@ -305,10 +305,13 @@ static void ids_number_run(Ids *ids, const Id *batch, size_t count, unsigned see
         if (users[i])
             __builtin_prefetch(ids->all->entries[users[i] - 1].text);
     for (size_t i = 0; i < count; i++) {
-        uint32_t *slot = slot_find(ids, &batch[i], hashes[i], places[i]);
-        if (!*slot)
-            *slot = slot_of(ids, hashes[i], entry_add(ids, &batch[i]));
-        User user = users[i] = (*slot & mask) - 1;
+        if (!users[i] || !entry_matches(ids, users[i] - 1, &batch[i])) {
+            uint32_t *slot = slot_find(ids, &batch[i], hashes[i], places[i]);
+            if (!*slot)
+                *slot = slot_of(ids, hashes[i], entry_add(ids, &batch[i]));
+            users[i] = *slot & mask;
+        }
+        User user = --users[i];
         if ((ids->all->marks[user] & seen) == seen)
             continue;
         if (ids->unjoined && !(uint8_t)ids->all->marks[user])

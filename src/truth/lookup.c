@@ -6,6 +6,7 @@
 /* The server tests each row against the whole condition, so long ones cost more than they save. */
 enum {
     PAIRS_AN_OR = 100,
+    LEAST_PAIRS_TO_JOIN = 8,
     ITEMS_A_LIST = 500,
     MOST_PAIRS_BEFORE_STREAM = 2000,
     MOST_PAIRS_IN_SCAN = 20000
@@ -83,18 +84,17 @@ static void append_groups(GString *sql, const PairTable *source, Ids *ids, const
     }
 }
 
-/* The server searches a list of tuples by halves, but an OR from end to end. */
-static void append_tuples(GString *sql, const PairTable *source, Ids *ids, const Pair *pairs,
-                          size_t count)
+/* Appends "(owner,member),..." with `word` before each. False if no pair fits the columns. */
+static bool append_tuples(GString *sql, const PairTable *source, Ids *ids, const char *word,
+                          const Pair *pairs, size_t count)
 {
-    size_t empty = sql->len;
-    g_string_append_printf(sql, "(%s,%s) IN (", source->owner->quoted, source->member->quoted);
     size_t start = sql->len;
     for (size_t i = 0; i < count; i++) {
         for (User a = pairs[i].owner; a != NO_USER; a = ids_next_spelling(ids, a)) {
             for (User b = pairs[i].member; b != NO_USER; b = ids_next_spelling(ids, b)) {
                 size_t before = sql->len;
-                g_string_append(sql, before > start ? ",(" : "(");
+                sql_separate(sql, start, ",");
+                g_string_append_c(g_string_append(sql, word), '(');
                 bool fits = column_append_comparand(sql, source->owner, ids_get(ids, a));
                 g_string_append_c(sql, ',');
                 fits &= column_append_comparand(sql, source->member, ids_get(ids, b));
@@ -104,10 +104,36 @@ static void append_tuples(GString *sql, const PairTable *source, Ids *ids, const
             }
         }
     }
-    if (sql->len > start)
+    return sql->len > start;
+}
+
+/* In a scan, the server searches a list of tuples by halves, but an OR from end to end. */
+static void append_tuple_list(GString *sql, const PairTable *source, Ids *ids, const Pair *pairs,
+                              size_t count)
+{
+    size_t empty = sql->len;
+    g_string_append_printf(sql, "(%s,%s) IN (", source->owner->quoted, source->member->quoted);
+    if (append_tuples(sql, source, ids, "", pairs, count))
         g_string_append_c(sql, ')');
     else
         g_string_truncate(sql, empty);
+}
+
+/* Through an index, a join spares the server planning a range for each pair. An outer join keeps it
+ * from starting with the table, and locking all of that. */
+static void append_join(GString *sql, const PairTable *source, const Connections *connections,
+                        const Pair *pairs, size_t count)
+{
+    g_string_append(sql,
+                    "RIGHT JOIN (SELECT 0 mutuald_owner, 0 mutuald_member FROM DUAL WHERE FALSE "
+                    "UNION ALL VALUES ");
+    if (append_tuples(sql, source, connections->schema->ids,
+                      db_is_mariadb(connections->db) ? "" : "ROW", pairs, count))
+        g_string_append_printf(
+            sql, ") mutuald_pairs ON %s IN (mutuald_owner) AND %s IN (mutuald_member)",
+            source->owner->quoted, source->member->quoted);
+    else
+        g_string_assign(sql, "WHERE FALSE");
 }
 
 static void append_condition(GString *sql, const PairTable *source, Ids *ids, LookupKind kind,
@@ -120,7 +146,7 @@ static void append_condition(GString *sql, const PairTable *source, Ids *ids, Lo
     } else if (!tuples) {
         append_groups(sql, source, ids, pairs, count);
     } else {
-        append_tuples(sql, source, ids, pairs, count);
+        append_tuple_list(sql, source, ids, pairs, count);
     }
     if (sql->len == start)
         g_string_append(sql, "FALSE");
@@ -224,6 +250,8 @@ static bool intake_rows(Intake *intake, const Rows *rows, GError **error)
     size_t id_place = source->state ? 3 : 2;
     for (size_t i = 0; i < rows->count; i++) {
         Field ends[2] = {field_of(rows, i, 0, source->owner), field_of(rows, i, 1, source->member)};
+        if (ends[0].null && ends[1].null) /* a pair that append_join found no row for */
+            continue;
         int64_t state = ROW_LIVE;
         Id id = {};
         if (source->state && !rows_read_integer(rows, i, 2, &state, error))
@@ -245,9 +273,10 @@ static bool intake_rows(Intake *intake, const Rows *rows, GError **error)
     return true;
 }
 
+/* `choice` follows the table: a WHERE clause or a join. */
 static bool lookup_run(const PairTable *source, Connections *connections, const Lookup *lookup,
-                       const Index *index, const char *condition, const PairMap *wanted,
-                       Found *found, GError **error)
+                       const Index *index, const char *choice, const PairMap *wanted, Found *found,
+                       GError **error)
 {
     /* Reconnecting here would put the read outside its caller's transaction. */
     Db *db = connections->db;
@@ -264,8 +293,7 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
         g_string_append_printf(sql, ",%s", lookup->columns);
     g_string_append(sql, " FROM ");
     lookup_append_table(sql, source, index);
-    g_string_append(sql, " WHERE ");
-    g_string_append(sql, condition);
+    g_string_append(g_string_append_c(sql, ' '), choice);
     if (source->table->row_locks && lookup->lock == LOCK_UPDATE)
         g_string_append(sql, " FOR UPDATE NOWAIT");
     else if (source->table->row_locks && lookup->lock == LOCK_SHARE && index)
@@ -306,7 +334,8 @@ static bool lookup_run(const PairTable *source, Connections *connections, const 
 bool lookup_where(const PairTable *source, Connections *connections, const Lookup *lookup,
                   const Index *index, const char *condition, Found *found, GError **error)
 {
-    return lookup_run(source, connections, lookup, index, condition, NULL, found, error);
+    g_autofree char *choice = g_strconcat("WHERE ", condition, NULL);
+    return lookup_run(source, connections, lookup, index, choice, NULL, found, error);
 }
 
 /* One scan: the server filters if the list fits a statement, and we do otherwise. */
@@ -322,12 +351,12 @@ static bool lookup_by_scan(const PairTable *source, Connections *connections, co
                          count);
     if (lookup->lock == LOCK_UPDATE ||
         (condition->len > 0 && condition->len < db_max_statement(connections->db) / 2))
-        return lookup_run(source, connections, lookup, NULL, condition->str, NULL, found, error);
+        return lookup_where(source, connections, lookup, NULL, condition->str, found, error);
     /* A new spelling cannot be told from an unwanted user before the scan ends. */
     g_autoptr(PairMap) wanted = pair_table_is_collated(source) ? NULL : pair_map_new(count);
     for (size_t i = 0; wanted && i < count; i++)
         *pair_map_at(wanted, (Pair){pairs[i].owner, NO_USER}) = 1;
-    return lookup_run(source, connections, lookup, NULL, "TRUE", wanted, found, error);
+    return lookup_run(source, connections, lookup, NULL, "WHERE TRUE", wanted, found, error);
 }
 
 static bool learn_spellings(const PairTable *source, Connections *connections, LookupKind kind,
@@ -389,21 +418,22 @@ bool lookup_rows(const PairTable *source, Connections *connections, const Lookup
                lookup_by_scan(source, connections, lookup, pairs, list->len, found, error);
     if (lookup->lock == LOCK_SHARE && source->table->sharded && list->len > 0)
         return lookup_without_lock(source, connections, *lookup, list, found, error);
-    g_autoptr(GString) condition = g_string_new(NULL);
-    /* The servers find tuples of integers through the index, and sooner than an OR. MySQL may take
-     * far longer to plan a long list of them. */
-    bool tuples =
-        !by_user && source->owner->type == COLUMN_INTEGER && source->member->type == COLUMN_INTEGER;
-    size_t most =
-        by_user || (tuples && db_is_mariadb(connections->db)) ? ITEMS_A_LIST : PAIRS_AN_OR;
+    g_autoptr(GString) choice = g_string_new(NULL);
+    /* Text would have to be given the column's collation. */
+    bool joins = !by_user && !source->table->sharded && source->owner->type == COLUMN_INTEGER &&
+                 source->member->type == COLUMN_INTEGER;
+    size_t most = by_user || joins ? ITEMS_A_LIST : PAIRS_AN_OR;
     for (size_t first = 0, count; first < list->len; first += count) {
         count = MIN(list->len - first, most);
-        append_condition(g_string_truncate(condition, 0), source, connections->schema->ids,
-                         lookup->kind, tuples && count > 1, pairs + first, count);
-        if (count > 1 && condition->len > db_max_statement(connections->db) / 2) {
+        if (joins && count >= LEAST_PAIRS_TO_JOIN)
+            append_join(g_string_truncate(choice, 0), source, connections, pairs + first, count);
+        else
+            append_condition(g_string_assign(choice, "WHERE "), source, connections->schema->ids,
+                             lookup->kind, false, pairs + first, count);
+        if (count > 1 && choice->len > db_max_statement(connections->db) / 2) {
             most = count / 2;
             count = 0;
-        } else if (!lookup_run(source, connections, lookup, index, condition->str, NULL, found,
+        } else if (!lookup_run(source, connections, lookup, index, choice->str, NULL, found,
                                error)) {
             return false;
         }
