@@ -111,6 +111,7 @@ libmutuald_a_SOURCES = \
 	src/init/roster.c \
 	src/init/sample.c src/init/sample.h \
 	src/init/shards.c src/init/shards.h \
+	src/init/spider_tables.c src/init/spider_tables.h \
 	src/init/study.c src/init/study.h \
 	src/init/surprise.c src/init/surprise.h \
 	src/init/trait.c src/init/trait.h \

@@ -126,6 +126,15 @@ void draft_remark(Draft *draft, const char *format, ...)
     append_comment(g_string_append_c(draft->remarks, '\n'), remark);
 }
 
+void draft_remark_sql(Draft *draft, const char *sql)
+{
+    g_auto(GStrv) lines = g_strsplit(sql, "\n", -1);
+    for (char **line = lines; *line; line++) {
+        g_autofree char *text = text_printable(*line, strlen(*line));
+        g_string_append_printf(draft->remarks, "#> %s\n", text);
+    }
+}
+
 void part_say(DraftSection *part, const char *format, ...)
 {
     TAKE_SENTENCE(evidence, format);

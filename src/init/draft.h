@@ -39,6 +39,9 @@ const char *draft_free_name(const Draft *draft, const char *const *names);
 
 void draft_remark(Draft *draft, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* Continues the last remark with SQL, each line after "#> ". */
+void draft_remark_sql(Draft *draft, const char *sql);
+
 /* Sets an option of the part's section, such that it reads back the same. It replaces an earlier
  * value. */
 void part_set(DraftSection *part, const char *option, const char *value);

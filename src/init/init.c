@@ -47,8 +47,8 @@ static void ask_for_follow(Draft *draft, const Study *study, const char *shards)
     DraftSection *part = draft_add(draft, SECTION_FOLLOW, NULL);
     if (shards)
         part_doubt(part,
-                   "The follows seem to be split among the shards %s. Can you join them in a view, "
-                   "and name that?",
+                   "The follows seem to be split among the shards %s. Can you join them through "
+                   "Spider, as shown below?",
                    shards);
     else
         part_doubt(

@@ -1,6 +1,7 @@
 #include "init/shards.h"
 
 #include "init/hint.h"
+#include "init/spider_tables.h"
 
 /* The name less its number; NULL if it has none. A longer number is a date. */
 static char *stem_of(const Table *table)
@@ -37,6 +38,7 @@ char *shards_set_aside(Study *study)
         g_ptr_array_add(kinships, kinship_of(((const Sample *)samples->pdata[i])->table));
     }
     char *follows = NULL;
+    unsigned remarks = 0;
     for (size_t i = 0; i < samples->len; i++) {
         g_autofree char *kinship = g_strdup(kinships->pdata[i]);
         g_autoptr(GPtrArray) shards = g_ptr_array_new();
@@ -55,12 +57,12 @@ char *shards_set_aside(Study *study)
         if (!follows && hint_in(first, HINT_FOLLOW))
             follows = g_strdup(names);
         if (hint_in(first, HINT_FOLLOW) || hint_in(first, HINT_FANS) ||
-            hint_in(first, HINT_FRIEND) || hint_in(first, HINT_USER))
-            draft_remark(study->draft,
-                         "Not covered: %s are %u shards of one table, and a section names a single "
-                         "table. A view that joins them with UNION ALL can serve as [follow] or "
-                         "[users], without the watch.",
-                         names, shards->len);
+            hint_in(first, HINT_FRIEND) || hint_in(first, HINT_USER)) {
+            g_autofree char *stem = stem_of(((const Sample *)shards->pdata[0])->table);
+            if (remarks++ == 0)
+                spider_tables_remark_servers(study->draft);
+            spider_tables_remark(study->draft, stem, shards);
+        }
         for (size_t j = 0; j < shards->len; j++)
             g_ptr_array_remove(study->samples, shards->pdata[j]);
     }

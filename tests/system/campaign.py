@@ -41,6 +41,7 @@ class Fault:
     usual: Optional[int] = None  # How many requests of a run match `pattern`, if not as many as write.
     drops_keys: bool = False
     changes_truth: bool = False
+    prepare: Callable[["Campaign"], object] = lambda _: None  # Before the damage is done.
 
 
 def cut(campaign: "Campaign", link: Link, request: bytes) -> None:
@@ -176,6 +177,7 @@ class Campaign:
     """`app` needs servers of its own, Redis with REDIS_OPTIONS. `outcomes` tallies the faulty runs by fault."""
 
     SQL_REQUESTS = 900  # In a usual run. Most are samples of counters.
+    faults = FAULTS
 
     def __init__(self, app: App, seed: int, cleanup: ExitStack) -> None:
         self.app, self.seed = app, seed
@@ -186,7 +188,7 @@ class Campaign:
         self.healing = ExitStack()
         self._run_over = threading.Event()
         self._helpers = cleanup.enter_context(ThreadPoolExecutor(4))
-        fill(app, seed)
+        self.fill()
         self.proxy = FaultProxy(app)
         cleanup.callback(self.proxy.close)
         self.writer = LaggingWriter(app)
@@ -195,6 +197,9 @@ class Campaign:
         self.start_daemon()
         self._quiet_run()  # The watch writes to no target before a full run has seen it.
         self._began = time.monotonic()
+
+    def fill(self) -> None:
+        fill(self.app, self.seed)
 
     def start_daemon(self) -> None:
         self.daemon: Daemon = self.app.serve(prefix=IGNORING_FILE_LIMIT)
@@ -240,7 +245,7 @@ class Campaign:
         return self.app.sections.get("watch", {}).get("enabled") == "yes"
 
     def _attempt(self, name: str, reach: float) -> bool:
-        chance, fault = self.chance, FAULTS[name]
+        chance, fault = self.chance, self.faults[name]
         lazy = fault.drops_keys and chance.random() < 0.5
         settle = chance.choice([0.1, 0.15, 0.2])
         self.configure({"mysql": {"timeout": "1s"}, "redis": {"timeout": "0.3s"},
@@ -249,6 +254,7 @@ class Campaign:
                                    "settle": f"{settle}s"}})
         if self._watching:
             await_watch(self.daemon, state="following")
+        fault.prepare(self)
         damage = Damage(self.app, chance)
         # The writer outlasts the run's first writes, and rests long before the run gives up on a busy counter.
         self.writer.start(chance.random(), settle, settle * chance.uniform(1.2, 3), damage.offsets)

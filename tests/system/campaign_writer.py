@@ -60,15 +60,15 @@ class Worker:
                 write()
                 return
             except (pymysql.OperationalError, pymysql.InterfaceError, pymysql.InternalError, redis.RedisError):
-                self._disconnect()
+                self.disconnect()
                 time.sleep(0.01)
 
     def close(self) -> None:
         self._closing = True
         self._thread.shutdown(cancel_futures=True)
-        self._disconnect()
+        self.disconnect()
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         if self._session:
             self._session.close()
         self._session = None
@@ -112,6 +112,11 @@ class LaggingWriter:
         with self._draining:
             for worker in self._workers:
                 worker.drain()
+
+    def disconnect(self) -> None:
+        """It must be at rest. It connects again when it is started."""
+        for worker in self._workers:
+            worker.disconnect()
 
     def close(self) -> None:
         self._resting.set()

@@ -2,7 +2,11 @@
 
 import os
 
+import pytest
+
 from campaign import FAULTS, REDIS_OPTIONS, Campaign
+from cluster_campaigns import GroupCampaign, ReplicaCampaign, SpiderCampaign
+from sql_clusters import needs_group, needs_spider
 from watch_campaign import WATCH_FAULTS, WatchCampaign
 from watches import needs_binlog
 
@@ -43,6 +47,19 @@ def test_after_any_fault_the_watch_heals_by_itself_and_loses_no_right_data(new_a
     try:
         for number in range(WATCH_ROUNDS):
             campaign.play(number, WATCH_CHOSEN[number % len(WATCH_CHOSEN)])
+    finally:
+        print("\n" + campaign.summary())
+    assert campaign.writer.changes > 0
+
+
+@pytest.mark.parametrize("kind", [ReplicaCampaign, pytest.param(SpiderCampaign, marks=needs_spider),
+                                  pytest.param(GroupCampaign, marks=needs_group)])
+def test_the_same_holds_on_several_servers(kind, new_app, new_redis, cleanup):
+    campaign = kind(new_app, new_redis(*REDIS_OPTIONS), SEED, cleanup)
+    names = list(kind.faults)
+    try:
+        for number in range(max(ROUNDS // 10, 5)):
+            campaign.play(number, names[number % len(names)])
     finally:
         print("\n" + campaign.summary())
     assert campaign.writer.changes > 0

@@ -16,12 +16,11 @@ import redis
 
 from relay import Relay
 from servers import MysqlServer, RedisServer, Settings
-from support import TOOLS, free_port, scratch_folder, wait_until
+from support import free_port, scratch_folder, wait_until
 
 SLOTS = 16384
 WALK = r"\r\nSCAN\r\n.*000\r\n$"  # The walk over all keys goes by thousands; the survey before it does not.
 GALERA_LIBRARY = Path("/usr/lib/galera/libgalera_smm.so")
-SPIDER_PLUGIN = TOOLS / "usr/lib/mysql/plugin/ha_spider.so"
 
 
 def ask(server: RedisServer, *words: object) -> Any:
