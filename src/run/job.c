@@ -34,6 +34,7 @@ void job_free(Job *job)
         for (unsigned i = 0; i < workers; i++)
             connections_clear(&job->context.workers[i]);
         g_free(job->context.workers);
+        g_ptr_array_unref(job->context.plans);
         throttle_free(job->throttle);
     }
     job_drop_lease(job);
@@ -124,7 +125,8 @@ bool job_connect(Job *job, GError **error)
         return false;
     unsigned workers = memory_plan(config, &job->memory);
     job->context =
-        (ReadContext){pool_new(workers), g_new0(Connections, workers), job, read_wait, read_check};
+        (ReadContext){pool_new(workers), g_new0(Connections, workers), job, read_wait, read_check,
+                      g_ptr_array_new()};
     for (unsigned i = 0; i < workers; i++)
         job->context.workers[i].schema = job->host.schema;
     job->throttle = throttle_new(config, job->control, job->host.writes);

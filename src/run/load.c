@@ -17,8 +17,18 @@ static Reading *load_add(Load *load, Job *job, const PairTable *source, Allowanc
     Reading *reading = reading_new(&job->context, allowance);
     g_ptr_array_add(load->all, reading);
     if (source)
-        reading_start_table(reading, source, NULL);
+        reading_plan_table(reading, source, NULL);
     return reading;
+}
+
+static void load_add_targets(Load *load, Job *job, bool remote)
+{
+    for (size_t i = 0; i < host_targets(&job->host); i++) {
+        Target *target = job_target(job, i);
+        if (target->remote == remote && !job->host.tallies[i].failed)
+            target->kind->scan(target,
+                               load->targets[i] = load_add(load, job, NULL, &load->allowance));
+    }
 }
 
 bool relation_feeds_only_counters(const Schema *schema, const Relation *relation)
@@ -125,12 +135,9 @@ Load *load_perform(Job *job, GError **error)
     for (size_t i = 0; i < schema->excludes->len; i++)
         g_ptr_array_add(load->excludes,
                         load_add(load, job, schema->excludes->pdata[i], &load->allowance));
-    for (size_t i = 0; i < schema->targets->len; i++) {
-        Target *target = job_target(job, i);
-        if (!job->host.tallies[i].failed)
-            target->kind->scan(target,
-                               load->targets[i] = load_add(load, job, NULL, &load->allowance));
-    }
+    load_add_targets(load, job, false);
+    reading_start_tables(&job->context);
+    load_add_targets(load, job, true);
     if (!pool_wait(job->context.pool, error))
         return NULL;
     load->finished = clock_monotonic();

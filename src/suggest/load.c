@@ -32,14 +32,16 @@ static bool load_everything(Follows *follows, Connections *lead, const Question 
         workers[i] = (Connections){.schema = schema, .replica = lead->replica};
     workers[0].db = g_steal_pointer(&lead->db);
     g_autoptr(Pool) pool = pool_new(question->workers);
-    ReadContext context = {pool, workers, NULL, read_wait, read_check};
+    g_autoptr(GPtrArray) plans = g_ptr_array_new();
+    ReadContext context = {pool, workers, NULL, read_wait, read_check, plans};
     Reading *edges = reading_new(&context, NULL), *users = reading_new(&context, NULL);
     Reading *excluded = reading_new(&context, NULL);
-    reading_start_table(edges, schema->follow->rows, NULL);
+    reading_plan_table(edges, schema->follow->rows, NULL);
     if (schema->follow->from->rows)
-        reading_start_table(users, schema->follow->from->rows, NULL);
+        reading_plan_table(users, schema->follow->from->rows, NULL);
     for (size_t i = 0; question->mutual && i < schema->excludes->len; i++)
-        reading_start_table(excluded, schema->excludes->pdata[i], NULL);
+        reading_plan_table(excluded, schema->excludes->pdata[i], NULL);
+    reading_start_tables(&context);
     bool done = pool_wait(pool, error) && connections_join_spellings(&workers[0], error);
     swap_spools(&follows->edges, &edges->edges);
     swap_spools(&follows->excluded, &excluded->edges);

@@ -103,7 +103,7 @@ struct TargetKind {
     /* Takes over a layout from the journal, in place of `survey`. */
     bool (*adopt)(Target *target, Bytes layout, GError **error);
 
-    /* Submits the tasks that read everything. */
+    /* Submits the tasks that read everything, or asks for its table. */
     void (*scan)(Target *target, Reading *reading);
 
     /* Optional: visits the pairs that it holds for `user`, at either end as far as that is cheap.

@@ -2,20 +2,30 @@
  *
  * A full page may end in the middle of a key, so the rows of its last key are taken back and open
  * the next page. A key that fills a page alone is paged by the index's next column. When a worker
- * is idle, a range gives away its upper half. */
+ * is idle, a range gives away its upper half. Readings that want the same index of one table, such
+ * as several counters of the users, share its pages. */
 #include "store/mysql/sql.h"
 #include "truth/lookup.h"
 #include "truth/reading.h"
 
-enum { PAGE_ROWS = 65536, KEY_LEVELS = 2 };
+enum { PAGE_ROWS = 65536, KEY_LEVELS = 2, MOST_SHARERS = (DB_MAX_FIELDS - 2 - KEY_LEVELS) / 2 };
 
+/* What one reading wants of each row. */
 typedef struct {
     Reading *reading;
     const PairTable *source;
     const Column *value;
+    unsigned value_place, state_place;
+} Sharer;
+
+typedef struct {
+    const ReadContext *context;
+    const PairTable *source; /* the first sharer's */
     const Index *index;
+    Sharer sharers[MOST_SHARERS];
+    unsigned sharer_count;
     const Column *keys[KEY_LEVELS];
-    unsigned key_places[KEY_LEVELS], levels, state_place;
+    unsigned key_places[KEY_LEVELS], levels;
     char *select;
 } PagePlan;
 
@@ -39,16 +49,50 @@ typedef struct {
     uint64_t live, nulls, strangers;
 } Counts;
 
+/* What a page holds for one sharer. */
+typedef struct {
+    const Sharer *sharer;
+    EdgeWriter *edges, *vetoes;
+    Counts counts, marked;
+    Bound owner;
+} Share;
+
 typedef struct {
     const Range *range;
-    EdgeWriter *edges, *vetoes;
+    Share shares[MOST_SHARERS], *end;
     GString *scratch[2];
     uint64_t rows;
-    Counts counts, marked;
-    Bound key, owner;
+    Bound key;
     size_t keys;
     bool committed;
 } Page;
+
+static void page_init(Page *page, const Range *range)
+{
+    *page = (Page){.range = range, .scratch = {g_string_new(NULL), g_string_new(NULL)}};
+    page->end = page->shares + range->plan->sharer_count;
+    for (unsigned i = 0; i < range->plan->sharer_count; i++) {
+        Share *share = &page->shares[i];
+        const Sharer *sharer = share->sharer = &range->plan->sharers[i];
+        const PairTable *source = sharer->source;
+        Ids *owners = source->owners->ids, *members = source->members->ids;
+        share->edges = edge_writer_new(sharer->reading->edges, owners, members, source->owner_seen,
+                                       source->member_seen);
+        share->vetoes =
+            edge_writer_new(sharer->reading->vetoes, owners, members, SEEN_IN_TABLE, SEEN_IN_TABLE);
+    }
+}
+
+static void page_clear(Page *page)
+{
+    for (Share *share = page->shares; share < page->end; share++) {
+        edge_writer_free(share->edges);
+        edge_writer_free(share->vetoes);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(page->scratch); i++)
+        g_string_free(page->scratch[i], TRUE);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Page, page_clear)
 
 static inline bool bound_equals(const Bound *bound, const Field *field)
 {
@@ -112,7 +156,7 @@ static bool range_read(void *data, unsigned index, GError **error);
 
 static void range_submit(Range *range)
 {
-    pool_submit(range->plan->reading->context->pool, range_read, range, range_free);
+    pool_submit(range->plan->context->pool, range_read, range, range_free);
 }
 
 static Range *range_new(PagePlan *plan, const char *within, unsigned level)
@@ -148,14 +192,19 @@ static Range *range_above(const Range *range, const Bound *low, bool above_low)
 
 static bool page_commit(Page *page, GError **error)
 {
-    Reading *reading = page->range->plan->reading;
-    reading->rows += page->counts.live;
-    reading->nulls += page->counts.nulls;
-    reading->strangers += page->counts.strangers;
-    page->counts = (Counts){};
-    page->owner.set = false;
     page->committed = true;
-    return edge_writer_commit(page->edges, error) && edge_writer_commit(page->vetoes, error);
+    for (Share *share = page->shares; share < page->end; share++) {
+        Reading *reading = share->sharer->reading;
+        reading->rows += share->counts.live;
+        reading->nulls += share->counts.nulls;
+        reading->strangers += share->counts.strangers;
+        share->counts = (Counts){};
+        share->owner.set = false;
+        if (!edge_writer_commit(share->edges, error) || !edge_writer_commit(share->vetoes, error))
+            return false;
+    }
+    const PagePlan *plan = page->range->plan;
+    return plan->context->check(plan->context->run, page->rows * plan->sharer_count, error);
 }
 
 static uint32_t field_to_value(const Field *field)
@@ -166,23 +215,23 @@ static uint32_t field_to_value(const Field *field)
     return number.negative ? NO_USER : (uint32_t)MIN(number.value, NO_USER);
 }
 
-static bool page_add(Page *page, const Field *row, GError **error)
+static bool share_add(Share *share, const Field *row, GString *scratch[2], GError **error)
 {
-    const PagePlan *plan = page->range->plan;
-    const PairTable *source = plan->source;
-    uint64_t state = source->state ? row[plan->state_place].value : ROW_LIVE;
+    const Sharer *sharer = share->sharer;
+    const PairTable *source = sharer->source;
+    uint64_t state = source->state ? row[sharer->state_place].value : ROW_LIVE;
     Id ends[2], *owner = &ends[0], *member = &ends[1];
     bool whole;
-    if (!pair_table_read_ends(source, row, (unsigned)state, page->scratch, ends, &whole, error))
+    if (!pair_table_read_ends(source, row, (unsigned)state, scratch, ends, &whole, error))
         return false;
     if (!whole) {
         bool null = row[0].null || (source->member && row[1].null);
-        *(null ? &page->counts.nulls : &page->counts.strangers) += state & ROW_LIVE;
+        *(null ? &share->counts.nulls : &share->counts.strangers) += state & ROW_LIVE;
         return true;
     }
     if (state & ROW_VETO) {
-        edge_writer_owner(page->vetoes, owner);
-        edge_writer_member(page->vetoes, member);
+        edge_writer_owner(share->vetoes, owner);
+        edge_writer_member(share->vetoes, member);
     }
     if (!(state & ROW_LIVE)) {
         /* With text ids, only a known user's keys are ours to clean. */
@@ -193,16 +242,16 @@ static bool page_add(Page *page, const Field *row, GError **error)
             ids_number_one(source->members->ids, *member, SEEN_IN_TABLE);
         return true;
     }
-    page->counts.live++;
-    if (row[0].null || !bound_equals(&page->owner, &row[0])) {
-        bound_take(&page->owner, &row[0]);
-        page->owner.set = !row[0].null;
-        edge_writer_owner(page->edges, owner);
+    share->counts.live++;
+    if (row[0].null || !bound_equals(&share->owner, &row[0])) {
+        bound_take(&share->owner, &row[0]);
+        share->owner.set = !row[0].null;
+        edge_writer_owner(share->edges, owner);
     }
     if (source->member)
-        edge_writer_member(page->edges, member);
-    else if (plan->value)
-        edge_writer_value(page->edges, field_to_value(&row[1]));
+        edge_writer_member(share->edges, member);
+    else if (sharer->value)
+        edge_writer_value(share->edges, field_to_value(&row[sharer->value_place]));
     return true;
 }
 
@@ -215,19 +264,23 @@ static bool page_visit(const Field *row, void *data, GError **error)
         if (!bound_equals(&page->key, key)) {
             bound_take(&page->key, key);
             page->keys++;
-            page->marked = page->counts;
-            edge_writer_mark(page->edges);
-            edge_writer_mark(page->vetoes);
+            for (Share *share = page->shares; share < page->end; share++) {
+                share->marked = share->counts;
+                edge_writer_mark(share->edges);
+                edge_writer_mark(share->vetoes);
+            }
         }
     } else if (page->rows == PAGE_ROWS) {
         /* With no key left to page by, the stream is as long as it is. */
-        const ReadContext *context = plan->reading->context;
-        if (!page_commit(page, error) || !context->check(context->run, page->rows, error))
+        if (!page_commit(page, error))
             return false;
         page->rows = 0;
     }
     page->rows++;
-    return page_add(page, row, error);
+    for (Share *share = page->shares; share < page->end; share++)
+        if (!share_add(share, row, page->scratch, error))
+            return false;
+    return true;
 }
 
 /* Some value between two keys. It need not be good: the server has the last word on order. */
@@ -282,7 +335,7 @@ static bool range_greatest(const Range *range, Db *db, const char *condition, Bo
 
 static bool range_share(Range *range, Db *db, GError **error)
 {
-    if (!range->low.set || !pool_has_idle_worker(range->plan->reading->context->pool))
+    if (!range->low.set || !pool_has_idle_worker(range->plan->context->pool))
         return true;
     const Column *key = range_key(range);
     g_autoptr(GString) condition = range_condition(range);
@@ -331,38 +384,32 @@ static bool page_finish(Page *page, GError **error)
         level_submit(range->plan, within->str, range->level + 1);
         return true;
     }
-    edge_writer_rewind(page->edges);
-    edge_writer_rewind(page->vetoes);
-    page->counts = page->marked;
+    for (Share *share = page->shares; share < page->end; share++) {
+        edge_writer_rewind(share->edges);
+        edge_writer_rewind(share->vetoes);
+        share->counts = share->marked;
+    }
     return page_commit(page, error);
 }
 
 static bool range_read(void *data, unsigned index, GError **error)
 {
     Range *range = data;
-    Reading *reading = range->plan->reading;
-    const PairTable *source = range->plan->source;
-    const ReadContext *context = reading->context;
+    const ReadContext *context = range->plan->context;
     Connections *connections = &context->workers[index];
-    Ids *owners = source->owners->ids, *members = source->members->ids;
     for (Backoff backoff = {};;) {
         if (!context->wait(context->run, 0, 0, error))
             return false;
-        g_autoptr(EdgeWriter) edges = edge_writer_new(reading->edges, owners, members,
-                                                      source->owner_seen, source->member_seen);
-        g_autoptr(EdgeWriter) vetoes =
-            edge_writer_new(reading->vetoes, owners, members, SEEN_IN_TABLE, SEEN_IN_TABLE);
-        g_autoptr(GString) owner = g_string_new(NULL);
-        g_autoptr(GString) member = g_string_new(NULL);
-        Page page = {.range = range, .edges = edges, .vetoes = vetoes, .scratch = {owner, member}};
+        g_auto(Page) page;
+        page_init(&page, range);
         g_autoptr(GError) cause = NULL;
         Db *db = connections_db(connections, &cause);
         if (db && range_share(range, db, &cause) && page_read(&page, db, &cause))
-            return page_finish(&page, error) && context->check(context->run, page.rows, error);
+            return page_finish(&page, error);
         if (page.committed ? fail_with(error, &cause)
                            : read_may_retry(context, &cause, &backoff, MYSQL_PATIENCE, error))
             continue;
-        g_prefix_error(error, "reading `%s`: ", source->table->name);
+        g_prefix_error(error, "reading `%s`: ", range->plan->source->table->name);
         return false;
     }
 }
@@ -381,38 +428,72 @@ static unsigned index_levels(const Index *index)
 }
 
 /* An index that holds all we read is best; failing that, the one that holds the rows themselves. */
-static const Index *plan_choose_index(const PagePlan *plan)
+static const Index *choose_index(const PairTable *source, const Column *value)
 {
-    const PairTable *source = plan->source;
     const Index *choices[] = {source->owner_index, source->member_index, source->table->identity,
                               source->owner_index, source->member_index};
     for (size_t i = 0; i < G_N_ELEMENTS(choices); i++)
         if (index_levels(choices[i]) > 0 &&
-            (i >= 2 || (!plan->value && pair_table_is_covered(source, choices[i]))))
+            (i >= 2 || (!value && pair_table_is_covered(source, choices[i]))))
             return choices[i];
     return NULL;
 }
 
-void reading_start_table(Reading *reading, const PairTable *source, const Column *value)
+static bool is_same(const Column *a, const Column *b)
 {
-    PagePlan *plan = g_new(PagePlan, 1);
-    g_ptr_array_add(reading->owned, plan);
-    *plan = (PagePlan){.reading = reading, .source = source, .value = value};
-    plan->index = plan_choose_index(plan);
-    plan->levels = index_levels(plan->index);
+    return g_strcmp0(a ? a->name : NULL, b ? b->name : NULL) == 0;
+}
 
+static bool plan_suits(const PagePlan *plan, const PairTable *source, const Index *index)
+{
+    return plan->sharer_count < MOST_SHARERS &&
+           g_str_equal(plan->source->table->quoted, source->table->quoted) &&
+           g_strcmp0(plan->index ? plan->index->name : NULL, index ? index->name : NULL) == 0 &&
+           is_same(plan->source->owner, source->owner) &&
+           is_same(plan->source->member, source->member);
+}
+
+void reading_plan_table(Reading *reading, const PairTable *source, const Column *value)
+{
+    GPtrArray *plans = reading->context->plans;
+    const Index *index = choose_index(source, value);
+    PagePlan *plan = NULL;
+    for (size_t i = 0; !plan && i < plans->len; i++)
+        plan = plan_suits(plans->pdata[i], source, index) ? plans->pdata[i] : NULL;
+    if (!plan) {
+        plan = g_new(PagePlan, 1);
+        *plan = (PagePlan){.context = reading->context, .source = source, .index = index};
+        g_ptr_array_add(plans, plan);
+        g_ptr_array_add(reading->owned, plan);
+    }
+    plan->sharers[plan->sharer_count++] =
+        (Sharer){.reading = reading, .source = source, .value = value};
+}
+
+/* Returns its place. */
+static unsigned select_once(GPtrArray *selected, const char *sql)
+{
+    unsigned place = selected->len;
+    if (sql && !g_ptr_array_find_with_equal_func(selected, sql, g_str_equal, &place))
+        g_ptr_array_add(selected, (char *)sql);
+    return place;
+}
+
+static void plan_submit(PagePlan *plan)
+{
+    const PairTable *source = plan->source;
     g_autoptr(GPtrArray) selected = g_ptr_array_new();
     g_ptr_array_add(selected, source->owner->quoted);
-    if (source->member || value)
-        g_ptr_array_add(selected, (source->member ? source->member : value)->quoted);
-    plan->state_place = selected->len;
-    if (source->state)
-        g_ptr_array_add(selected, source->state);
+    if (source->member)
+        g_ptr_array_add(selected, source->member->quoted);
+    for (Sharer *sharer = plan->sharers; sharer < plan->sharers + plan->sharer_count; sharer++) {
+        sharer->value_place = select_once(selected, sharer->value ? sharer->value->quoted : NULL);
+        sharer->state_place = select_once(selected, sharer->source->state);
+    }
+    plan->levels = index_levels(plan->index);
     for (unsigned level = 0; level < plan->levels; level++) {
         plan->keys[level] = plan->index->columns->pdata[level];
-        plan->key_places[level] = selected->len;
-        if (!g_ptr_array_find(selected, plan->keys[level]->quoted, &plan->key_places[level]))
-            g_ptr_array_add(selected, plan->keys[level]->quoted);
+        plan->key_places[level] = select_once(selected, plan->keys[level]->quoted);
     }
     GString *select = g_string_new("SELECT");
     for (size_t i = 0; i < selected->len; i++)
@@ -420,7 +501,13 @@ void reading_start_table(Reading *reading, const PairTable *source, const Column
     g_string_append(select, " FROM ");
     lookup_append_table(select, source, plan->index);
     plan->select = g_string_free(select, FALSE);
-    g_ptr_array_add(reading->owned, plan->select);
-
+    g_ptr_array_add(plan->sharers[0].reading->owned, plan->select);
     level_submit(plan, "", 0);
+}
+
+void reading_start_tables(const ReadContext *context)
+{
+    for (size_t i = 0; i < context->plans->len; i++)
+        plan_submit(context->plans->pdata[i]);
+    g_ptr_array_set_size(context->plans, 0);
 }

@@ -15,6 +15,7 @@ typedef struct {
     bool (*wait)(void *run, uint64_t rows, double seconds, GError **error);
     /* The same without waiting, for use while a result is open. */
     bool (*check)(void *run, uint64_t rows, GError **error);
+    GPtrArray *plans; /* empty at first; the reads of tables that have not been started */
 } ReadContext;
 
 typedef struct {
@@ -30,9 +31,12 @@ typedef struct {
 Reading *reading_new(const ReadContext *context, Allowance *allowance);
 void reading_free(Reading *reading);
 
-/* Submits the tasks that read all of `source` in short statements. With `value`, that column's
- * number stands in for the member, and a negative one as NO_USER. */
-void reading_start_table(Reading *reading, const PairTable *source, const Column *value);
+/* Asks for all of `source`. With `value`, that column's number stands in for the member, and a
+ * negative one as NO_USER. */
+void reading_plan_table(Reading *reading, const PairTable *source, const Column *value);
+
+/* Submits the tasks that read what was asked for, in short statements. */
+void reading_start_tables(const ReadContext *context);
 
 /* Long enough for the end of an ALTER TABLE. */
 constexpr double MYSQL_PATIENCE = 3.0;

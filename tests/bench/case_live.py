@@ -83,6 +83,7 @@ def application(trial: Trial) -> None:
     """An application that writes 500 follows a second during a repair."""
     data = trial.data()
     beside_floor, beside_repair = Traffic(data, FOLLOWS_A_SECOND), Traffic(data, FOLLOWS_A_SECOND)
+    each_repair: list[float] = []
 
     def beside(traffic: Traffic, contestant: Contestant) -> Sample:
         with traffic.running():
@@ -92,7 +93,9 @@ def application(trial: Trial) -> None:
 
     def repair() -> Sample:
         data.spoil()
+        earlier = len(beside_repair.latencies)
         sample = beside(beside_repair, lambda: data.time("repair", outcome="repaired")[0])
+        each_repair.append(percentile(beside_repair.latencies[earlier:], 99) * 1000)
         data.verify()
         return sample
 
@@ -103,4 +106,5 @@ def application(trial: Trial) -> None:
     trial.record(f"failed, of {len(beside_repair.latencies):,} follows", len(beside_repair.errors), "", at_most=0)
     trial.record("99th-percentile latency beside the floor", floor, "ms")
     trial.record("99th-percentile latency beside a repair", ours, "ms")
-    trial.record("their ratio", ours / floor, "x", at_most=2)
+    trial.record(f"their ratio, in the worst of {len(each_repair)} repairs", max(each_repair) / floor, "x", at_most=2)
+    trial.record("repairs in which it was over 2x", sum(each > 2 * floor for each in each_repair), "", at_most=0)

@@ -17,6 +17,10 @@ ANTI_JOINS = [
         WHERE a.id IS NULL OR b.id IS NULL""",
 ]
 
+RECOUNTS = [f"""SELECT id FROM user LEFT JOIN (SELECT {end} counted, COUNT(*) n FROM follow GROUP BY 1) counts
+    ON counted = id WHERE {column} <> COALESCE(n, 0)"""
+            for column, end in (("follow_count", "my_user_id"), ("fan_count", "follow_user_id"))]
+
 DUCKDB_JOIN = """
     CREATE MACRO dump(name) AS TABLE FROM read_csv(name || '.dump', delim = '\t', header = false,
         auto_detect = false, columns = {'owner': 'BIGINT', 'member': 'BIGINT'});
@@ -35,12 +39,22 @@ def floor(data: Dataset, *options: object) -> Sample:
     return Sample(read["seconds"], sample.cpu)
 
 
-def anti_joins(data: Dataset, faults: int = 0) -> Sample:
-    """Find the table's missing and extra rows, `faults` of each, with two queries at once."""
-    sessions = [(data.connect(), query) for query in ANTI_JOINS]
+def queries_at_once(data: Dataset, queries: list[str], faults: int) -> Sample:
+    """Each must find `faults` rows."""
+    sessions = [(data.connect(), query) for query in queries]
     sample, found = time_call(lambda: side_by_side(lambda job: len(job[0](job[1])), sessions))
-    assert found == [faults, faults], found
+    assert found == [faults] * len(queries), found
     return sample
+
+
+def recounts(data: Dataset) -> Sample:
+    """Find the wrong counters of two columns, of which there are none."""
+    return queries_at_once(data, RECOUNTS, 0)
+
+
+def anti_joins(data: Dataset, faults: int = 0) -> Sample:
+    """Find the table's missing and extra rows, `faults` of each."""
+    return queries_at_once(data, ANTI_JOINS, faults)
 
 
 def duckdb(data: Dataset, faults: int = 0) -> Sample:

@@ -5,7 +5,7 @@
         '''One line for --help.'''
         data = trial.data()
         times = trial.race({"floor": lambda: rivals.floor(data), "mutuald": data.time_check})
-        trial.compare(times, "floor", at_most=1.25)
+        trial.compare(times, "floor", at_most=1.15)
 """
 
 from dataclasses import dataclass

@@ -6,10 +6,11 @@ It has one connection, so any deadlock or long wait that it meets is with mutual
 import itertools
 import os
 import random
+import re
 import signal
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -17,6 +18,7 @@ from application import both_ways, report_of
 from queued import repeating
 from relay import FOLLOW_READ
 from support import wait_until
+from watches import only_mysql
 
 pytestmark = pytest.mark.quick
 
@@ -220,3 +222,39 @@ def test_a_triggers_locked_table_is_not_waited_for_with_rows_locked(app):
         time.sleep(0.05)
     dump("UNLOCK TABLES")
     assert waits == 0 and repair.wait().code == 1
+
+
+@pytest.fixture
+def to_fill(new_app, new_mysql):
+    """An empty friend table, on a server that no other test uses."""
+    app = new_app(mysql=new_mysql())
+    app.add_follows(both_ways(EVERY_PAIR))
+    app.configure({"cache friends": None, "repair": {"settle": "0.5s", "workers": 1}})
+    return app
+
+
+def rows_in_each_insert(relay):
+    return [values.count("(") for request in relay.seen("INSERT INTO") for values in re.findall(r"VALUES [^;]*", request)]
+
+
+@only_mysql
+@pytest.mark.parametrize("pause", [None, 0.1])
+def test_rows_share_an_insert_only_while_no_other_client_is_at_work(to_fill, new_relay, pause):
+    relay, sql = new_relay(to_fill), to_fill.connect()
+    with repeating(lambda: sql("DO 0"), pause) if pause else nullcontext():
+        to_fill.repair()
+    assert max(rows_in_each_insert(relay)) == (1 if pause else 2 * len(EVERY_PAIR))
+    to_fill.assert_right(cache=False)
+
+
+@only_mysql
+def test_a_shared_insert_that_meets_a_sleeping_transaction_is_ended_and_not_tried_again(to_fill, new_relay):
+    relay, sql = new_relay(to_fill), to_fill.connect()
+    to_fill.add_rows([(12, 1), (12, 24)])
+    sql("BEGIN")
+    sql("SELECT * FROM friend FORCE INDEX (pair) WHERE my_user_id = 12 AND friend_user_id = 13 FOR UPDATE")
+    relay.before("INSERT INTO", lambda: [sql("UPDATE friend SET remark = 'new'"), sql("COMMIT")], skip=1)
+    to_fill.repair()
+    first, *later = rows_in_each_insert(relay)
+    assert first > 500 and set(later) == {1}
+    to_fill.assert_right(cache=False)

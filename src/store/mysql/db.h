@@ -95,7 +95,7 @@ typedef struct {
     bool negative, null;
 } Field;
 
-enum { DB_MAX_FIELDS = 6, DB_MAX_FIELD_LENGTH = 4096 };
+enum { DB_MAX_FIELDS = 12, DB_MAX_FIELD_LENGTH = 4096 };
 
 /* Returns false, with an error, to stop. */
 typedef bool (*RowVisit)(const Field *row, void *data, GError **error);

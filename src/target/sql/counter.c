@@ -110,7 +110,7 @@ static bool counter_prepare(Target *target, Connections *connections, Intent int
 
 static void counter_scan(Target *target, Reading *reading)
 {
-    reading_start_table(reading, target->source, ((TableTarget *)target)->count);
+    reading_plan_table(reading, target->source, ((TableTarget *)target)->count);
 }
 
 /* One too great to hold is as wrong as the greatest that can be held. */

@@ -120,7 +120,7 @@ bool rows_adopt(Target *target, Bytes layout, GError **error)
 
 void rows_scan(Target *target, Reading *reading)
 {
-    reading_start_table(reading, target->source, NULL);
+    reading_plan_table(reading, target->source, NULL);
 }
 
 bool rows_gather(Target *target, Connections *connections, User user, PairVisit visit, void *data,
