@@ -70,16 +70,50 @@ static size_t edit_distance(const char *a, const char *b)
     return row[length];
 }
 
-const char *text_nearest(const char *word, const char *const *names)
+/* A few slips, or a part of the other, as "pass" is of "password". */
+static bool is_close(const char *word, const char *name, size_t distance)
 {
-    const char *nearest = "";
-    size_t least = SIZE_MAX;
-    for (; *names; names++) {
+    size_t shorter = MIN(strlen(word), strlen(name)), longer = MAX(strlen(word), strlen(name));
+    return distance <= MAX(longer / 3, shorter > 3 ? 2 : 1) ||
+           (shorter >= 3 && (strcasestr(word, name) || strcasestr(name, word)));
+}
+
+Phrase text_suggest(const char *word, const char *const *names, const char *quotes,
+                    const char *otherwise)
+{
+    Phrase phrase;
+    text_copy(phrase.text, otherwise, sizeof phrase.text);
+    for (size_t least = SIZE_MAX; *names && strlen(word) < sizeof phrase.text; names++) {
         size_t distance = edit_distance(word, *names);
-        if (distance < least) {
-            least = distance;
-            nearest = *names;
-        }
+        if (distance >= least || !is_close(word, *names, distance))
+            continue;
+        least = distance;
+        g_autofree char *question =
+            g_strdup_printf("did you mean %.1s%s%s?", quotes, *names, quotes + (*quotes != 0));
+        text_copy(phrase.text, question, sizeof phrase.text);
     }
-    return nearest;
+    return phrase;
+}
+
+size_t text_length_within(const char *bytes, size_t length, size_t most)
+{
+    size_t fits = MIN(length, most);
+    while (fits < length && fits > 0 && most - fits < 3 && (bytes[fits] & 0xc0) == 0x80)
+        fits--;
+    return fits;
+}
+
+void text_copy(char *to, const char *from, size_t size)
+{
+    g_strlcpy(to, from, text_length_within(from, strlen(from), size - 1) + 1);
+}
+
+Phrase text_excerpt(const char *bytes, size_t length)
+{
+    Phrase phrase;
+    /* A stray byte takes four to show. */
+    size_t shown = text_length_within(bytes, length, (sizeof phrase.text - sizeof "...") / 4);
+    g_autofree char *text = text_printable(bytes, shown);
+    snprintf(phrase.text, sizeof phrase.text, "%s%s", text, shown < length ? "..." : "");
+    return phrase;
 }

@@ -14,8 +14,33 @@ typedef struct {
 } ShortText;
 ShortText text_count(uint64_t count);
 
+static inline const char *text_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* "0.61 s", "4 min 10 s", "2 h 5 min" */
 ShortText text_duration(double seconds);
 
-/* The name in `names` (NULL-ended) that takes the fewest edits to reach from `word`. */
-const char *text_nearest(const char *word, const char *const *names);
+/* How much of it fits in `most` bytes, in whole characters. */
+size_t text_length_within(const char *bytes, size_t length, size_t most);
+
+/* As g_strlcpy, but it never ends in half a character. */
+void text_copy(char *to, const char *from, size_t size);
+
+typedef struct {
+    char text[256];
+} Phrase;
+
+/* Printable, and cut to about a line with "..." if it is longer. */
+Phrase text_excerpt(const char *bytes, size_t length);
+
+static inline Phrase text_excerpt_of(const char *text)
+{
+    return text_excerpt(text, strlen(text));
+}
+
+/* "did you mean NAME?", between `quotes` (two characters, or none), if one of `names` (NULL-ended)
+ * is close to `word`; or else `otherwise`. */
+Phrase text_suggest(const char *word, const char *const *names, const char *quotes,
+                    const char *otherwise);

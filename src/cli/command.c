@@ -1,8 +1,11 @@
 #include "cli/command.h"
 
+#include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/log.h"
+#include "config/types.h"
 
 /* "-5" is an id, but GOption would take it for an option: it is hidden for the time of parsing. */
 static void swap_minus(const Invocation *invocation, char from, char to)
@@ -22,7 +25,8 @@ bool command_parse(Invocation *invocation, const GOptionEntry *options, int leas
 {
     static char *config_path;
     const GOptionEntry shared[] = {
-        {"config", 'c', 0, G_OPTION_ARG_FILENAME, &config_path, "The configuration", "FILE"},
+        {"config", 'c', 0, G_OPTION_ARG_FILENAME, &config_path,
+         "The configuration (default: " CONFIG_DEFAULT_PATH ")", "FILE"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &invocation->json, "Print JSON", NULL},
         {},
     };
@@ -51,9 +55,15 @@ void command_print_json(const json_t *document)
     putchar('\n');
 }
 
+bool command_reader_has_left(void)
+{
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return poll(&output, 1, 0) > 0 && (output.revents & POLLERR);
+}
+
 int command_finish(ExitStatus status, GError **error)
 {
-    if (!*error && (fflush(stdout) != 0 || ferror(stdout)))
+    if (!*error && (fflush(stdout) != 0 || ferror(stdout)) && !command_reader_has_left())
         fail(error, ERROR_FAILED, "cannot write to standard output: %s", g_strerror(errno));
     if (!*error)
         return (int)status;

@@ -22,6 +22,12 @@ typedef ExitStatus (*Command)(Invocation *invocation, GError **error);
 bool command_parse(Invocation *invocation, const GOptionEntry *options, int least, int most,
                    GError **error);
 
+#define COMMAND_FORCE_HELP                                                                         \
+    "Go ahead although the guard refuses the removals; first see them with mutuald check --list"
+
+/* Whether standard output is a pipe that was closed early, as head does. That is no error. */
+bool command_reader_has_left(void);
+
 /* Prints a JSON document on standard output. */
 void command_print_json(const json_t *document);
 

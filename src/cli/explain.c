@@ -28,7 +28,7 @@ static void print_follow(const json_t *users, const json_t *follow)
     }
     for (size_t i = 0; i < json_array_size(users); i++)
         if (json_is_false(json_array_get(json_object_get(follow, "live"), i)))
-            printf("  %s is missing or not live in [users], so these follows count for nothing\n",
+            printf("  %s is missing or not live in [users], so their follows are ignored\n",
                    json_string_value(json_array_get(users, i)));
     if (flag_at(follow, "excluded"))
         puts("  a row of an [exclude] table forbids their friendship");
@@ -57,31 +57,93 @@ static void print_relation(const json_t *relation)
     putchar('\n');
     json_array_foreach (ends, index, end)
         if (!flag_at(end, "live"))
-            printf("  %s is missing or not live in %s, so its rows count for nothing\n",
+            printf("  %s is missing or not live in %s, so its rows are ignored\n",
                    json_text_at(end, "id"), json_text_at(end, "entity"));
 }
 
-static void print_entry(const json_t *entry)
+/* The follower comes first, whichever end is the owner. */
+static void print_pair(const json_t *pair, const json_t *target)
 {
-    const char *member = json_text_at(entry, "member"), *verdict = json_text_at(entry, "verdict");
-    json_int_t have = json_integer_at(entry, "have"), want = json_integer_at(entry, "want");
-    printf("  %s%s%s: ", json_text_at(entry, "owner"), member ? " -> " : "", member ? member : "");
-    if (g_str_equal(verdict, "locked"))
-        puts("the application is changing it; ask again");
-    else if (g_str_equal(verdict, "uncached"))
-        puts(member ? "not cached, which its mode allows" : "has no row or key");
-    else if (!member && json_text_at(entry, "problem"))
-        printf("should be %" JSON_INTEGER_FORMAT ", but %s\n", want,
-               json_text_at(entry, "problem"));
-    else if (!member && have != want)
-        printf("%" JSON_INTEGER_FORMAT ", but should be %" JSON_INTEGER_FORMAT "\n", have, want);
-    else if (!member)
-        printf("%" JSON_INTEGER_FORMAT ", right\n", have);
-    else if (have > 1)
-        printf("present %" JSON_INTEGER_FORMAT " times, %s\n", have, verdict);
+    const char *owner = json_text_at(pair, "owner"), *member = json_text_at(pair, "member");
+    const char *holds = json_text_at(target, "holds");
+    bool incoming = g_strcmp0(holds, "followers") == 0 || g_strcmp0(holds, "incoming") == 0;
+    if (member)
+        printf("%s -> %s", incoming ? member : owner, incoming ? owner : member);
     else
-        printf("%s, %s%s\n", have ? "present" : "absent", verdict,
-               flag_at(entry, "too_old") ? ": it is not among the newest" : "");
+        fputs(owner, stdout);
+}
+
+static void print_counter(const json_t *entry)
+{
+    json_int_t have = json_integer_at(entry, "have"), want = json_integer_at(entry, "want");
+    if (json_text_at(entry, "problem"))
+        printf("WRONG: it should be %" JSON_INTEGER_FORMAT ", but %s\n", want,
+               json_text_at(entry, "problem"));
+    else if (have != want)
+        printf("WRONG: it is %" JSON_INTEGER_FORMAT ", but should be %" JSON_INTEGER_FORMAT "\n",
+               have, want);
+    else
+        printf("ok: it is %" JSON_INTEGER_FORMAT "\n", have);
+}
+
+static void print_entry(const json_t *entry, const json_t *target)
+{
+    const char *verdict = json_text_at(entry, "verdict"), *thing = json_text_at(target, "entry");
+    json_int_t have = json_integer_at(entry, "have"), want = json_integer_at(entry, "want");
+    const char *age = flag_at(entry, "too_old") ? ", as it is not among the newest" : "";
+    fputs("  ", stdout);
+    print_pair(entry, target);
+    fputs(": ", stdout);
+    if (g_str_equal(verdict, "locked"))
+        puts("unknown: the application is changing it; ask again");
+    else if (g_str_equal(verdict, "uncached"))
+        printf("ok: no %s, which its mode allows\n", thing);
+    else if (!json_text_at(entry, "member"))
+        print_counter(entry);
+    else if (have == want)
+        printf(have ? "ok: the %s is there%s\n" : "ok: no %s%s\n", thing, age);
+    else if (have < want)
+        printf("WRONG: the %s is missing\n", thing);
+    else if (want > 0)
+        printf("WRONG: the %s is there %" JSON_INTEGER_FORMAT " times\n", thing, have);
+    else
+        printf("WRONG: the %s should not be there%s\n", thing, age);
+}
+
+static void print_target(const char *name, const json_t *target, bool one_id)
+{
+    if (json_text_at(target, "error")) {
+        printf("%s\n  cannot be read: %s\n", name, json_text_at(target, "error"));
+        return;
+    }
+    const char *thing = json_text_at(target, "entry");
+    uint64_t right = (uint64_t)json_integer_at(target, "right");
+    printf("%s (%ss of %s)\n", name, thing, json_text_at(target, "holds"));
+    if (one_id && !g_str_equal(thing, "counter"))
+        printf("  ok: %s %s%s with this id at either end\n", text_count(right).text, thing,
+               text_plural(right));
+    size_t index;
+    json_t *entry;
+    json_array_foreach (json_object_get(target, "entries"), index, entry)
+        print_entry(entry, target);
+    if (json_integer_at(target, "more"))
+        printf("  and %s more that are wrong; mutuald check --user ID --list prints them all\n",
+               text_count((uint64_t)json_integer_at(target, "more")).text);
+}
+
+static void print_last_change(const json_t *change, const json_t *targets)
+{
+    g_autofree char *started = history_time(json_integer_at(change, "started"));
+    const char *name = json_text_at(change, "target"), *state = json_text_at(change, "state");
+    printf("\nLast changed by run %" JSON_INTEGER_FORMAT " on %s:\n  %s: %s ",
+           json_integer_at(change, "run"), started, name, json_text_at(change, "action"));
+    print_pair(change, json_object_get(targets, name));
+    if (!json_text_at(change, "member"))
+        printf(" from %" JSON_INTEGER_FORMAT " to %" JSON_INTEGER_FORMAT,
+               json_integer_at(change, "have"), json_integer_at(change, "want"));
+    puts(g_str_equal(state, "made")     ? ""
+         : g_str_equal(state, "undone") ? " (undone since)"
+                                        : " (perhaps not made)");
 }
 
 static void print_explanation(const json_t *result)
@@ -94,34 +156,15 @@ static void print_explanation(const json_t *result)
         print_follow(users, json_object_get(result, "follow"));
     json_array_foreach (json_object_get(result, "relations"), index, entry)
         print_relation(entry);
-    json_object_foreach (json_object_get(result, "targets"), name, target) {
-        const json_t *entries = json_object_get(target, "entries");
-        bool counter =
-            json_array_size(entries) && !json_text_at(json_array_get(entries, 0), "member");
-        puts(name);
-        if (json_text_at(target, "error"))
-            printf("  cannot be read: %s\n", json_text_at(target, "error"));
-        else if (json_array_size(users) == 1 && !counter)
-            printf("  %s right, counting both ends\n",
-                   text_count((uint64_t)json_integer_at(target, "right")).text);
-        json_array_foreach (entries, index, entry)
-            print_entry(entry);
-        if (json_integer_at(target, "more"))
-            printf(
-                "  and %s more that are not right; mutuald check --user --list prints them all\n",
-                text_count((uint64_t)json_integer_at(target, "more")).text);
-    }
-    json_t *change = json_object_get(result, "last_change");
-    if (json_text_at(result, "journal_error")) {
+    json_object_foreach (json_object_get(result, "targets"), name, target)
+        print_target(name, target, json_array_size(users) == 1);
+    const json_t *change = json_object_get(result, "last_change");
+    if (json_text_at(result, "journal_error"))
         printf("\n%s\n", json_text_at(result, "journal_error"));
-    } else if (json_is_null(change)) {
-        puts("\nNo run in the history has touched this.");
-    } else {
-        g_autofree char *started = history_time(json_integer_at(change, "started"));
-        printf("\nLast touched by run %" JSON_INTEGER_FORMAT " of %s:\n  ",
-               json_integer_at(change, "run"), started);
-        history_print_change(change);
-    }
+    else if (json_is_null(change))
+        puts("\nNo run in the history has changed this.");
+    else
+        print_last_change(change, json_object_get(result, "targets"));
 }
 
 ExitStatus command_explain(Invocation *invocation, GError **error)

@@ -39,8 +39,9 @@ static void print_runs(const GPtrArray *reports, size_t most)
         g_autofree char *started = history_time(report->started);
         printf("%6" PRId64 "  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", report->run, started,
                RUN_KIND_NAMES[report->kind], report->trigger ? report->trigger : "",
-               OUTCOME_NAMES[report->outcome], text_duration(report->seconds).text,
-               text_count(report_drift(report)).text, text_count(report_total(report, FIXED)).text,
+               report_outcome_word(report), text_duration(report->seconds).text,
+               report->kind == RUN_UNDO ? "" : text_count(report_drift(report)).text,
+               text_count(report_total(report, FIXED)).text,
                text_count(report_total(report, LEFT)).text);
     }
     if (count > most)
@@ -73,7 +74,7 @@ static void print_plot(const GPtrArray *reports)
         most = MAX(most, nights[count - 1].drift);
     }
     if (count > 0)
-        puts("\nDrift by night");
+        puts("\nDifferences found, by day");
     while (count-- > 0) {
         uint64_t drift = nights[count].drift;
         g_autofree char *bar =
@@ -83,7 +84,7 @@ static void print_plot(const GPtrArray *reports)
     }
 }
 
-void history_print_change(json_t *change)
+static void print_change(json_t *change)
 {
     printf("%s\t%s\t%s\t", json_text_at(change, "target"), json_text_at(change, "action"),
            json_text_at(change, "owner"));
@@ -107,8 +108,8 @@ static void list_change(json_t *change, void *data)
         fputs(listing->any ? ", " : "", stdout);
         json_dumpf(change, stdout, 0);
     } else {
-        fputs(listing->any ? "" : "\n", stdout);
-        history_print_change(change);
+        fputs(listing->any ? "" : "\ntarget\taction\towner\tmember, or old->new count\n", stdout);
+        print_change(change);
     }
     listing->any = true;
 }
@@ -122,7 +123,7 @@ static bool print_run(State *state, const Report *report, bool json, GError **er
         json_dumpf(members, stdout, JSON_EMBED | JSON_REAL_PRECISION(6));
         fputs(", \"changes\": [", stdout);
     } else {
-        report_print(report, stdout);
+        report_print(report, true, stdout);
     }
     bool ok =
         history_visit_changes(state, report->run, list_change, &(Listing){.json = json}, error);

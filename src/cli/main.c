@@ -19,11 +19,12 @@ static const struct {
 } COMMANDS[] = {
     {"check", "[--user ID]... [--list]", "Find drift; write nothing", command_check},
     {"repair", "[--user ID]... [--force]", "Find drift and repair it", command_repair},
-    {"explain", "ID [ID]", "Show what the relations say and each target holds", command_explain},
+    {"explain", "ID [ID]", "Show what is right and wrong for one id or pair", command_explain},
     {"history", "[RUN]", "List past runs, or one run's changes", command_history},
-    {"undo", "RUN", "Reverse a run", command_undo},
+    {"undo", "RUN", "Reverse the changes of a run", command_undo},
     {"doctor", "", "Test the configuration against the servers", command_doctor},
-    {"init", "--database DB [OPTION]...", "Print a configuration for a database", command_init},
+    {"init", "--database DB [OPTION]...", "Study a database, and print a draft configuration",
+     command_init},
     {"serve", "", "Run the daemon", command_serve},
     {"common", "[ID ID] [--input FILE]", "List the users that two users both follow",
      command_common},
@@ -54,8 +55,9 @@ static ExitStatus dispatch(Invocation *invocation, GError **error)
         invocation->summary = COMMANDS[i].summary;
         return COMMANDS[i].perform(invocation, error);
     }
-    fail(error, ERROR_CONFIG, "there is no command \"%s\"; did you mean %s? See mutuald --help",
-         invocation->argv[0], text_nearest(invocation->argv[0], names));
+    fail(error, ERROR_CONFIG, "there is no command \"%s\"; %s",
+         text_excerpt_of(invocation->argv[0]).text,
+         text_suggest(invocation->argv[0], names, "", "see mutuald --help").text);
     return EXIT_USAGE;
 }
 

@@ -33,16 +33,16 @@ static bool parse_arguments(int argc, char **argv, Arguments *out, GError **erro
     Request *request = &out->request;
     const GOptionEntry options[] = {
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &out->config,
-         "The configuration that names the socket (" CONFIG_DEFAULT_PATH ")", "FILE"},
-        {"socket", 's', 0, G_OPTION_ARG_FILENAME, &out->socket, "The admin socket", "SOCKET"},
+         "The configuration that names the socket (default: " CONFIG_DEFAULT_PATH ")", "FILE"},
+        {"socket", 's', 0, G_OPTION_ARG_FILENAME, &out->socket,
+         "The admin socket (default: the one in the configuration)", "SOCKET"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &out->json, "Print JSON", NULL},
         {"check", 0, 0, G_OPTION_ARG_NONE, &request->check, "run: write nothing", NULL},
         {"user", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->users,
-         "run: only this user's pairs; may be repeated", "ID"},
+         "run: only this user; may be repeated", "ID"},
         {"id", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->users,
-         "run: only those of this id of any entity, such as posts=7", "NAME=ID"},
-        {"force", 0, 0, G_OPTION_ARG_NONE, &request->force, "run: go past the guard's limits",
-         NULL},
+         "run: only this post or other entity, as in posts=7", "NAME=ID"},
+        {"force", 0, 0, G_OPTION_ARG_NONE, &request->force, "run: " COMMAND_FORCE_HELP, NULL},
         {"wait", 0, 0, G_OPTION_ARG_NONE, &request->wait, "run: wait, and print the report", NULL},
         {"version", 'V', 0, G_OPTION_ARG_NONE, &out->version, "Print the version", NULL},
         {},
@@ -54,7 +54,7 @@ static bool parse_arguments(int argc, char **argv, Arguments *out, GError **erro
                  "  status   What the daemon is doing, and its last and next run\n"
                  "  run      Start a repair\n"
                  "  cancel   End the runs in progress and drop the queued ones\n"
-                 "  pause    Hold the runs in progress and start no unattended one\n"
+                 "  pause    Suspend the runs in progress, the schedule, retries and the watch\n"
                  "  resume   End a pause\n"
                  "  reload   Read the configuration again\n"
                  "  metrics  Print Prometheus metrics");
@@ -139,7 +139,7 @@ static ExitStatus print_answer(const json_t *answer, bool as_json)
     if (as_json)
         command_print_json(report ? report : status ? status : answer);
     else if (report)
-        report_print(parsed, stdout);
+        report_show(parsed, stdout);
     else if (status)
         view_status(status);
     else if (metrics)

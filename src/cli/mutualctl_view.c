@@ -27,7 +27,7 @@ static Progress progress_of(const json_t *run)
         why = "paused until mutualctl resume";
     else if (json_is_true(json_object_get(run, "ahead")))
         why = "this run comes before yours";
-    g_strlcpy(progress.throttled, why ? why : "", sizeof progress.throttled);
+    text_copy(progress.throttled, why ? why : "", sizeof progress.throttled);
     return progress;
 }
 

@@ -25,7 +25,9 @@ void progress_draw(const Progress *progress)
         g_string_append_printf(line, "  waiting: %s", progress->waiting);
     else if (progress->seconds_left >= 0)
         g_string_append_printf(line, "  %s left", text_duration(progress->seconds_left).text);
-    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line->str);
+    char shown[256];
+    text_copy(shown, line->str, window.ws_col ? MIN(window.ws_col, sizeof shown) : 80);
+    fprintf(stderr, "\r%s\033[K", shown);
 }
 
 void progress_erase(void)

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "cli/progress.h"
 #include "run/report.h"
@@ -92,12 +93,11 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
         puts("}");
     } else if (invocation->json) {
         command_print_json(json);
-    } else if (status != EXIT_USAGE) {
-        report_print(report, request->list ? stderr : stdout);
+    } else if (request->kind != RUN_CHECK || status > EXIT_DRIFT || !command_reader_has_left()) {
+        report_show(report, request->list ? stderr : stdout);
     }
-    /* The cause also goes where a script's log is, unless both are the same screen. */
-    if (status == EXIT_USAGE ||
-        (status > EXIT_DRIFT && (invocation->json || !isatty(STDOUT_FILENO))))
+    /* The cause also goes where a script's log is. */
+    if (invocation->json && status > EXIT_DRIFT)
         log_error("%s", json_text_at(json, "reason"));
     return status;
 }
@@ -107,12 +107,14 @@ static ExitStatus check_or_repair(Invocation *invocation, RunKind kind, GError *
     g_auto(GStrv) users = NULL;
     gboolean list = FALSE, force = FALSE;
     const GOptionEntry options[] = {
-        {"user", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &users, "Only this user's pairs", "ID"},
+        {"user", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &users, "Only this user; may be repeated",
+         "ID"},
         {"id", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &users,
-         "Only those of this id of any entity, such as posts=7", "NAME=ID"},
-        {"list", 0, 0, G_OPTION_ARG_NONE, &list, "Print every difference", NULL},
-        {kind == RUN_REPAIR ? "force" : NULL, 0, 0, G_OPTION_ARG_NONE, &force,
-         "Pass max_delete, and a relation that is empty or has shrunk", NULL},
+         "Only this post or other entity, as in posts=7; may be repeated", "NAME=ID"},
+        {"list", 0, 0, G_OPTION_ARG_NONE, &list,
+         "Print each difference: target, missing or extra, owner, member", NULL},
+        {kind == RUN_REPAIR ? "force" : NULL, 0, 0, G_OPTION_ARG_NONE, &force, COMMAND_FORCE_HELP,
+         NULL},
         {},
     };
     if (!command_parse(invocation, options, 0, 0, error))
@@ -139,7 +141,8 @@ ExitStatus command_repair(Invocation *invocation, GError **error)
 bool run_number_parse(const char *text, int64_t *run, GError **error)
 {
     return g_ascii_string_to_signed(text, 10, 1, INT64_MAX, run, NULL) ||
-           fail(error, ERROR_CONFIG, "\"%.40s\" is not a run's number; see mutuald history", text);
+           fail(error, ERROR_CONFIG, "\"%s\" is not a run's number; see mutuald history",
+                text_excerpt_of(text).text);
 }
 
 ExitStatus command_undo(Invocation *invocation, GError **error)

@@ -11,16 +11,56 @@
 typedef struct {
     SectionKind kind;
     const Option *option;
-    char *flag, *help, *value;
+    char *flag, *argument, *help, *value;
 } CommandOption;
 
 static void flag_free(void *data)
 {
     CommandOption *flag = data;
     g_free(flag->flag);
+    g_free(flag->argument);
     g_free(flag->help);
     g_free(flag->value);
     g_free(flag);
+}
+
+static const struct {
+    const char *name, *argument, *help;
+} FLAG_HELP[] = {
+    {"socket", "FILE", "the server's Unix socket"},
+    {"host", "HOST", "the server's host, in place of a socket"},
+    {"port", "PORT", "its port (default: 3306 for MySQL, 6379 for Redis)"},
+    {"user", "NAME", "the account"},
+    {"password_file", "FILE", "a file that holds only the password"},
+    {"timeout", "TIME", "how long the server may stay silent"},
+    {"tls", NULL, "whether to use TLS; auto does unless the server is local"},
+    {"tls_ca", "FILE", "the certificate authority to trust (default: the system's)"},
+    {"tls_cert", "FILE", "a client certificate"},
+    {"tls_key", "FILE", "the key of that certificate"},
+    {"defaults_file", "FILE", "a my.cnf that supplies the account and the address"},
+    {"database", "NAME", "the database to study (required)"},
+    {"read_from", "ADDRESS", "a replica for bulk reads: a host, host:port or socket"},
+    {"sentinels", "LIST", "sentinels as host:port, in place of a host"},
+    {"master", "NAME", "the master's name at the sentinels"},
+    {"sentinel_password_file", "FILE", "a file that holds the sentinels' password"},
+    {"replicas", "LIST", "replicas to read when the master is nearly full"},
+    {"touch_keys", "yes|no", "read a nearly full master although that keeps cold keys alive"},
+};
+
+static void flag_describe(CommandOption *flag)
+{
+    const Option *option = flag->option;
+    GString *help = g_string_new(flag->kind == SECTION_REDIS ? "Redis" : "MySQL");
+    for (size_t i = 0; i < G_N_ELEMENTS(FLAG_HELP); i++) {
+        if (g_str_equal(FLAG_HELP[i].name, option->name)) {
+            g_string_append_printf(help, ": %s", FLAG_HELP[i].help);
+            flag->argument = option->choices ? g_strjoinv("|", (char **)option->choices)
+                                             : g_strdup(FLAG_HELP[i].argument);
+        }
+    }
+    if (option->initial)
+        g_string_append_printf(help, " (default: %s)", option->initial);
+    flag->help = g_string_free(help, FALSE);
 }
 
 static GPtrArray *flags_new(void)
@@ -32,9 +72,9 @@ static GPtrArray *flags_new(void)
                 continue;
             CommandOption *flag = g_new(CommandOption, 1);
             char *name = g_strconcat(kind == SECTION_REDIS ? "redis-" : "", option->name, NULL);
-            *flag = (CommandOption){kind, option, g_strdelimit(name, "_", '-'),
-                                    g_strdup_printf("[%s] %s", SECTION_NAMES[kind], option->name),
-                                    NULL};
+            *flag = (CommandOption){
+                .kind = kind, .option = option, .flag = g_strdelimit(name, "_", '-')};
+            flag_describe(flag);
             g_ptr_array_add(flags, flag);
         }
     }
@@ -65,8 +105,8 @@ static bool flags_parse(Invocation *invocation, const GPtrArray *flags, GError *
     g_autoptr(GArray) entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (size_t i = 0; i < flags->len; i++) {
         CommandOption *flag = flags->pdata[i];
-        GOptionEntry entry = {flag->flag,   0,          0,      G_OPTION_ARG_FILENAME,
-                              &flag->value, flag->help, "VALUE"};
+        GOptionEntry entry = {flag->flag,    0, 0, G_OPTION_ARG_FILENAME, &flag->value, flag->help,
+                              flag->argument};
         if (flag->option->type != OPTION_SECRET)
             g_array_append_val(entries, entry);
     }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "suggest/candidates.h"
 #include "suggest/common.h"
 #include "suggest/input.h"
@@ -39,8 +40,8 @@ static bool number_parse(const char *option, const char *text, uint64_t most, ui
     guint64 value = *number;
     if (text && !g_ascii_string_to_unsigned(text, 10, 1, most, &value, NULL))
         return fail(error, ERROR_CONFIG,
-                    "%s takes a whole number from 1 to %" G_GUINT64_FORMAT ", not \"%.80s\"",
-                    option, (guint64)most, text);
+                    "%s takes a whole number from 1 to %" G_GUINT64_FORMAT ", not \"%s\"", option,
+                    (guint64)most, text_excerpt_of(text).text);
     *number = value;
     return true;
 }
@@ -54,11 +55,11 @@ static bool question_parse(Question *question, Invocation *invocation, Options *
          "Read lines such as \"user001: user003,user007\"; - is standard input", "FILE"},
         own,
         {"min", 0, 0, G_OPTION_ARG_FILENAME, &options->least,
-         "Drop pairs that share fewer than N users", "N"},
+         "Drop pairs that share fewer than N users (default: 1)", "N"},
         {"max-followers", 0, 0, G_OPTION_ARG_FILENAME, &options->max_followers,
-         "Do not count shared users who have more than N followers", "N"},
+         "Do not count shared users who have more than N followers (default: no limit)", "N"},
         {"limit", 0, 0, G_OPTION_ARG_FILENAME, &options->limit,
-         "Refuse to go through more than N pairs (" G_STRINGIFY(DEFAULT_LIMIT) ")", "N"},
+         "Refuse to go through more than N pairs (default: " G_STRINGIFY(DEFAULT_LIMIT) ")", "N"},
         {"ignore-case", 0, 0, G_OPTION_ARG_NONE, &options->ignore_case,
          "In the input, Ann and ann are one user", NULL},
         {"match-case", 0, 0, G_OPTION_ARG_NONE, &options->match_case,
@@ -149,7 +150,8 @@ ExitStatus command_suggest(Invocation *invocation, GError **error)
     GOptionEntry top = {.long_name = "top",
                         .arg = G_OPTION_ARG_FILENAME,
                         .arg_data = &options.top,
-                        .description = "Candidates for each user (" G_STRINGIFY(DEFAULT_TOP) ")",
+                        .description =
+                            "Candidates for each user (default: " G_STRINGIFY(DEFAULT_TOP) ")",
                         .arg_description = "N"};
     return question_answer(invocation, &options, top, 1, candidates_write, error);
 }

@@ -152,8 +152,9 @@ static bool parser_take_header(Parser *parser, const char *header, GError **erro
     while (kind < SECTION_KINDS && g_ascii_strcasecmp(word, SECTION_NAMES[kind]) != 0)
         kind++;
     if (kind == SECTION_KINDS)
-        return fail(error, ERROR_CONFIG, "unknown section [%s]; did you mean [%s]?", word,
-                    text_nearest(word, SECTION_NAMES));
+        return fail(
+            error, ERROR_CONFIG, "unknown section [%s]; %s", text_excerpt_of(word).text,
+            text_suggest(word, SECTION_NAMES, "[]", "mutuald.conf(5) lists the sections").text);
     if (kind_is_named(kind) && !*name)
         return fail(error, ERROR_CONFIG, "[%s] needs a name, as in [%s NAME]", word, word);
     if (!kind_is_named(kind) && *name)
@@ -182,10 +183,12 @@ static const Option *parser_find_option(const Parser *parser, const char *key, G
     }
     g_ptr_array_add(names, NULL);
     /* Only the first word: the rest might be a password that lacks its = sign. */
-    g_autofree char *word = g_strndup(key, MIN(strcspn(key, " \t"), 60));
-    fail(error, ERROR_CONFIG, "unknown key \"%s%s\" in %s; did you mean \"%s\"?", word,
+    g_autofree char *word = g_strndup(key, strcspn(key, " \t"));
+    fail(error, ERROR_CONFIG, "unknown key \"%s%s\" in %s; %s", text_excerpt_of(word).text,
          key[strlen(word)] ? " ..." : "", parser->title,
-         text_nearest(strlen(key) < 60 ? key : word, (const char **)names->pdata));
+         text_suggest(strlen(key) < 60 ? key : word, (const char **)names->pdata, "\"\"",
+                      "mutuald.conf(5) lists its keys")
+             .text);
     return NULL;
 }
 
@@ -227,7 +230,7 @@ static bool parser_take(const char *header, const char *key, char *value, void *
     g_autofree char *absolute = path ? g_build_filename(path, value, NULL) : NULL;
     if (option_set(option, parser->base, absolute ? absolute : value, error))
         return true;
-    g_prefix_error(error, "%s = %.60s: ", option->name, value);
+    g_prefix_error(error, "%s = %s: ", option->name, text_excerpt_of(value).text);
     return false;
 }
 

@@ -159,9 +159,8 @@ static bool fail_unknown(const Section *section, const char *setting, const char
         names[i] = ((const Section *)known->pdata[i])->name;
     bool users = g_ascii_strcasecmp(name, "users") == 0 && g_str_equal(kind, "entity");
     g_autofree char *title = users ? g_strdup("[users]") : g_strdup_printf("[%s %s]", kind, name);
-    return fail(error, ERROR_CONFIG, "%s has `%s = %s`, but there is no %s; add that section%s%s",
-                section->title, setting, name, title,
-                known->len ? ", or name another, such as " : "", text_nearest(name, names));
+    return fail(error, ERROR_CONFIG, "%s has `%s = %s`, but there is no %s; %s", section->title,
+                setting, name, title, text_suggest(name, names, "", "add that section").text);
 }
 
 static bool relation_validate(const Config *config, const Section *relation, GError **error)

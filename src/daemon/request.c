@@ -20,9 +20,8 @@ bool request_find_kind(const char *name, RequestKind *kind, GError **error)
             *kind = each;
             return true;
         }
-    g_autofree char *start = g_strndup(name, 40);
-    return fail(error, ERROR_CONFIG, "there is no command \"%s\"; did you mean %s?", start,
-                text_nearest(start, REQUEST_NAMES));
+    return fail(error, ERROR_CONFIG, "there is no command \"%s\"; %s", text_excerpt_of(name).text,
+                text_suggest(name, REQUEST_NAMES, "", "see mutualctl --help").text);
 }
 
 /* An empty list is an error, so that a caller's slip cannot turn into a run over everyone. */

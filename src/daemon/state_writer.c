@@ -64,7 +64,7 @@ bool state_writer_open(Daemon *daemon, GError **error)
     if (crashed < 0)
         log_warning("cannot look for unfinished runs: %s", cause->message);
     else if (crashed > 0)
-        log_warning("runs left unfinished by a crash: %d; what they had in flight will be retried",
+        log_warning("runs left unfinished by a crash: %d; their last changes will be checked again",
                     crashed);
     if (!snapshot_read(&daemon->snapshot, writer->state, error) ||
         !state_get(writer->state, STATE_AGENDA, &writer->saved_agenda, error))

@@ -8,10 +8,10 @@
 #include "watch/session.h"
 
 #define HOW_TO_RELEASE                                                                             \
-    "it goes on once the cause has gone; mutualctl resume looks again at once and refills "        \
-    "the budgets, but overrides no other refusal"
-constexpr double START_PATIENCE = 1.0;
+    "it goes on by itself once the cause has gone. If only a budget is used up, mutualctl resume " \
+    "refills it"
 
+constexpr double START_PATIENCE = 1.0;
 constexpr double LONGEST_RECONNECT_WAIT = 8;
 constexpr double LONGEST_FAILURE_WAIT = 300;
 /* A session that lasted so long was not failing again and again. */

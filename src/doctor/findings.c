@@ -54,10 +54,22 @@ void findings_take(Findings *findings, const char *subject, GError **error)
     g_clear_error(error);
 }
 
+static bool is_among_grants(const Findings *findings, const char *statement)
+{
+    for (size_t i = 0; i < json_array_size(findings->grants); i++)
+        if (g_strcmp0(json_text_at(json_array_get(findings->grants, i), "statement"), statement) ==
+            0)
+            return true;
+    return false;
+}
+
 void findings_add_grant(Findings *findings, const char *statement, const char *reason, bool missing)
 {
+    g_autoptr(json_t) text = json_line(statement);
+    if (is_among_grants(findings, json_string_value(text)))
+        return;
     json_array_append_new(findings->grants,
-                          json_pack("{s:o, s:o, s:b}", "statement", json_line(statement), "reason",
+                          json_pack("{s:O, s:o, s:b}", "statement", text, "reason",
                                     json_line(reason), "missing", missing));
 }
 
@@ -86,19 +98,22 @@ void findings_print(const Findings *findings, FILE *out)
         problems += !warns && !g_str_equal(level, LEVEL_NAMES[LEVEL_OK]);
         fprintf(out, "%-8s %s %s\n", level, json_text_at(each, "subject"),
                 json_text_at(each, "message"));
-        if (json_text_at(each, "fix"))
-            fprintf(out, "         fix: %s\n", json_text_at(each, "fix"));
+        const char *fix = json_text_at(each, "fix");
+        if (fix && (is_among_grants(findings, fix) || g_strcmp0(fix, findings->acl) == 0))
+            fix = "grant the rights that are listed below";
+        if (fix)
+            fprintf(out, "         fix: %s\n", fix);
     }
     if (json_array_size(findings->grants))
-        fputs("\nThe least rights in MySQL:\n", out);
+        fputs("\nThe rights that mutuald needs in MySQL:\n", out);
     json_array_foreach (findings->grants, i, each)
         fprintf(out, "  -- %s%s\n  %s\n", json_text_at(each, "reason"),
                 json_is_true(json_object_get(each, "missing")) ? " (missing)" : "",
                 json_text_at(each, "statement"));
     if (findings->acl)
-        fprintf(out, "\nThe least rights in Redis:\n  %s\n", findings->acl);
+        fprintf(out, "\nThe rights that mutuald needs in Redis:\n  %s\n", findings->acl);
     if (json_array_size(findings->next_runs))
-        fputs("\nThe next runs:\n", out);
+        fputs("\nThe daemon's next runs:\n", out);
     json_array_foreach (findings->next_runs, i, each)
         fprintf(out, "  %s\n", json_string_value(each));
     fprintf(out, "\n%zu problem%s, %zu warning%s.\n", problems, problems == 1 ? "" : "s", warnings,

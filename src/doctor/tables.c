@@ -42,11 +42,12 @@ static void advise_indexes(const Round *round, const PairTable *source)
     const Index *index = source->pair_index;
     const Column *owner = source->owner, *member = source->member;
     if (!index)
-        advise_index(round, source, owner, member, "each look at it is a scan of the whole table");
+        advise_index(round, source, owner, member, "each lookup reads the whole table");
     else if (member && !index->by_prefix && owner->length <= longest_part(source->table) &&
              !table_index(source->table, owner, member) &&
              !table_index(source->table, member, owner))
-        advise_index(round, source, owner, member, "a look at one pair reads all its owner's rows");
+        advise_index(round, source, owner, member,
+                     "a lookup of one pair reads all of its owner's rows");
     if (source->section->kind != SECTION_FOLLOW && source->section->kind != SECTION_RELATION)
         return;
     const char *effect = "a run for one id scans the whole table";
@@ -209,7 +210,7 @@ static void examine_target(const Round *round, const Section *section, bool redi
                      section->key, section->db);
     } else if (sound && redis_works) {
         findings_add(round->findings, LEVEL_OK, section->title, NULL,
-                     "no sampled key contradicts the settings");
+                     "the sampled keys fit this section");
     }
     if (sound && !vet_undo(target, round->db, &error))
         findings_add(round->findings, LEVEL_WARNING, section->title, NULL,

@@ -7,7 +7,9 @@ enum { LEAST_ALLOWED_BY_SHARE = 100, DAY = 86400 };
 constexpr uint64_t UNLIMITED = UINT64_C(1) << 62;
 constexpr double MOST_SHRINKING = 0.02;
 constexpr Limit REMOVALS_AFTER_SHRINKING = {1, true};
-#define LOOK_FIRST "See them with `mutuald check --list`; if the %s table is right, "
+#define LOOK_FIRST                                                                                 \
+    "List them with `mutuald check --list`, and try some with `mutuald explain`. Only if the %s "  \
+    "table is complete and they are really wrong, "
 
 static uint64_t limit_amount(Limit limit, uint64_t size)
 {
@@ -58,6 +60,14 @@ bool guard_load(Guard *guard, const Plan *written, GError **error)
     return true;
 }
 
+/* "lower 343 counters" */
+static char *describe_change(const Target *target, Way way, uint64_t amount)
+{
+    TargetWords words = target_words(target);
+    return g_strdup_printf("%s %s %s%s", words.verbs[way], text_count(amount).text, words.thing,
+                           text_plural(amount));
+}
+
 static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Way way,
                         GError **error)
 {
@@ -73,12 +83,12 @@ static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Wa
             ? g_strdup_printf(" a %s, of which unattended repairs have used %s",
                               way == REMOVAL ? "week" : "day", text_count(allowed->spent[way]).text)
             : g_strdup("");
-    return fail(
-        error, ERROR_GUARD, "%s: the repair would %s %s, but %s allows %s%s. " LOOK_FIRST "%s",
-        target->name, way == REMOVAL ? "remove" : "add", text_count(amount).text,
-        way == REMOVAL ? "max_delete" : "max_insert", text_count(limit).text, earlier,
-        section_name(target_relation(target)->section),
-        way == REMOVAL && amount > limit ? "repair with --force" : "start a repair by hand");
+    g_autofree char *change = describe_change(target, way, amount);
+    return fail(error, ERROR_GUARD, "%s: the repair would %s, but %s allows %s%s. " LOOK_FIRST "%s",
+                target->name, change, way == REMOVAL ? "max_delete" : "max_insert",
+                text_count(limit).text, earlier, section_name(target_relation(target)->section),
+                way == REMOVAL && amount > limit ? "repair with --force"
+                                                 : "start a repair by hand");
 }
 
 /* In multiples of what needs no look at the truth. */
@@ -114,13 +124,14 @@ static bool check_shrinking(Guard *guard, Connections *connections, const Target
         if (table && !host->full &&
             !host->ops->count_live(connections, relation, part, enough, &rows, error))
             return false;
-        if (table && rows < enough)
-            return fail(error, ERROR_GUARD,
-                        "%s: the %s table has shrunk from %s to %s rows since the last full run, "
-                        "and the repair would remove %s. " LOOK_FIRST "repair with --force",
-                        target->name, section_name(table->section), text_count(before).text,
-                        text_count(rows).text, text_count(amount).text,
-                        section_name(table->section));
+        if (!table || rows >= enough)
+            continue;
+        g_autofree char *change = describe_change(target, REMOVAL, amounts[REMOVAL]);
+        return fail(error, ERROR_GUARD,
+                    "%s: the %s table has shrunk from %s to %s rows since the last full run, "
+                    "and the repair would %s. " LOOK_FIRST "repair with --force",
+                    target->name, section_name(table->section), text_count(before).text,
+                    text_count(rows).text, change, section_name(table->section));
     }
     allowed->counted_at = weight;
     return true;
@@ -178,7 +189,8 @@ bool guard_judge_target(Guard *guard, const Target *target, const Plan *plan, GE
          target_needs_vetting(target)) &&
         profile->vetted != config_hash_target(host->schema->config, target->section);
     if (guard->needs_full_run)
-        return fail(error, ERROR_GUARD, "no full run has tried %s against the data yet",
+        return fail(error, ERROR_GUARD,
+                    "%s is new or has changed, and no full run has checked it yet",
                     target->section->title);
     return check_limit(guard, target, plan, ADDITION, error);
 }

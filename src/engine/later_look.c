@@ -124,8 +124,9 @@ bool recent_writes_learn(RecentWrites *recent, Host *host, const Batch *correcti
         if (!profile_learn_lag(host->state, name, now, lags[i], error))
             return false;
         notes_add(host->schema->notes, name, NULL,
-                  "a late write of the application landed on ours, and is put right; for a week, "
-                  "differences here wait at least %s",
+                  "a late write of the application landed on ours; that has been corrected, and "
+                  "for a week "
+                  "repairs of this target wait at least %s",
                   text_duration((double)lags[i]).text);
     }
     return true;

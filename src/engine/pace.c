@@ -13,8 +13,9 @@ enum {
     LEAST_TO_DOUBT_QUIET = 10,
     FAR_BEHIND_SECONDS = 15,
     /* Of the witnesses offered at one time; fewer while many are pending, since each costs looks.
-     */
-    TAKEN = 20,
+     * Most follows make no friends, but each one moves a counter, which costs a count. */
+    PAIRS_TAKEN = 80,
+    COUNTERS_TAKEN = 20,
     TAKEN_WHILE_BEHIND = 2,
     MANY_PENDING = 40,
 };
@@ -174,7 +175,10 @@ void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double no
         pending += witness_at(pace, i)->state == WITNESS_PENDING;
         *pair_map_at(known, witness_at(pace, i)->pair) = 1;
     }
-    unsigned room = pending < MANY_PENDING ? TAKEN : TAKEN_WHILE_BEHIND;
+    bool counters = pairs->len > 0 && g_array_index(pairs, Pair, 0).member == NO_USER;
+    unsigned room = pending >= MANY_PENDING ? TAKEN_WHILE_BEHIND
+                    : counters              ? COUNTERS_TAKEN
+                                            : PAIRS_TAKEN;
     for (size_t i = 0; room > 0 && i < pairs->len; i++) {
         Witness witness = {.pair = g_array_index(pairs, Pair, i),
                            .earlier = isnan(after),

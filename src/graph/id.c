@@ -104,8 +104,8 @@ bool id_from_typed(IdKind kind, const char *typed, GString *storage, Id *id, GEr
     if ((kind != ID_BINARY || hex_decode(typed, storage)) &&
         id_from_bytes(kind, bytes_in(storage), id))
         return true;
-    return fail(error, ERROR_CONFIG, "\"%.80s\" is not a user id: ids here are %s", typed,
-                expected[kind]);
+    return fail(error, ERROR_CONFIG, "\"%s\" is not a user id: ids here are %s",
+                text_excerpt_of(typed).text, expected[kind]);
 }
 
 char *id_display(IdKind kind, Id id)

@@ -29,7 +29,7 @@ void offer_holds(const Offer *offer, DraftSection *part, const Fit *fit, const c
                                            "the owner's followers"};
     Holds holds = holds_as_named(offer, fit->holds);
     part_set(part, "holds", HOLDS_NAMES[holds]);
-    part_say(part, "%.1f%% of %s sampled %s are %s, and %.1f%% of those are there.",
+    part_say(part, "%.1f%% of %s sampled %s are %s. It has %.1f%% of those that it should have.",
              percent(fit->right, fit->held), text_count(fit->held).text, things, meanings[holds],
              percent(fit->right, fit->wanted));
 }
@@ -138,7 +138,7 @@ static const char *choose_direction(Offer *offer)
     unsigned out = greatest_count(model, HOLDS_FOLLOWING),
              in = greatest_count(model, HOLDS_FOLLOWERS);
     if (votes == 0 && !follow->only_returned && MAX(in, out) > 3 * MIN(in, out)) {
-        reason = "a few users being followed far more than anyone follows";
+        reason = "the few users who have very many followers";
         votes = in > out ? 1 : -1;
     }
     offer->reversed = votes ? votes < 0 : follow->ends[0] > follow->ends[1];
@@ -153,8 +153,8 @@ static void offer_follow(Offer *offer)
     const char *reason = choose_direction(offer);
     Fit fit = fit_links(offer->model, &follow->by_end[0], HOLDS_FRIENDS, guess->filter);
     part_say(part,
-             "The truth. %.1f%% of %s sampled follows are returned. Which end follows which is "
-             "taken from %s; swapping them, with each `holds`, would change no repair.",
+             "The follows: mutuald trusts this table, and never adds or removes one. %.1f%% of %s "
+             "sampled follows are followed back. `from` follows `to`, judging by %s.",
              percent(fit.right, fit.held), text_count(fit.held).text, reason);
     part_set(part, "table", sample_name(follow->sample));
     part_set(part, "from", relation_column(follow, offer->reversed)->name);
@@ -165,8 +165,10 @@ static void offer_follow(Offer *offer)
                  "`%s` holds the same pairs. Which of the two does the application write first?",
                  offer->rival->sample->table->name);
     if (follow->only_returned)
-        part_say(part, "`%s` leads no index, so what is derived from that end was not looked for.",
-                 relation_column(follow, 1)->name);
+        part_say(
+            part,
+            "No index begins with `%s`, so init did not look for lists or counts by that column.",
+            relation_column(follow, 1)->name);
     g_hash_table_add(offer->described, (void *)follow->sample);
 }
 
@@ -364,11 +366,12 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
     ValueProfile rest = profile_of(column, others);
     g_autofree char *clear = column_literal(column, rest.commonest);
     DraftSection *part = draft_add(offer->draft, SECTION_FLAG, column->name);
-    part_say(part,
-             "%.1f%% of %s sampled follows with `%s` = %s are returned, and %.1f%% of the returned "
-             "ones have it.",
-             percent(fit->right, fit->held), text_count(fit->held).text, column->name, set,
-             percent(fit->right, fit->wanted));
+    part_say(
+        part,
+        "%.1f%% of %s sampled follows with `%s` = %s are followed back, and %.1f%% of the returned "
+        "ones have it.",
+        percent(fit->right, fit->held), text_count(fit->held).text, column->name, set,
+        percent(fit->right, fit->wanted));
     part_set(part, "column", column->name);
     part_set(part, "yes", set);
     part_set(part, "no", clear);

@@ -29,7 +29,7 @@ static void set_aside(DraftSection *part, const char *why)
 {
     part->tried = false;
     if (part->sure)
-        part_doubt(part, "A repair would stop at this section. Can you settle it? %s.", why);
+        part_doubt(part, "A repair would stop at this section: %s. Can you correct that?", why);
 }
 
 /* Each by itself, so that one that does not even load costs no other. */
@@ -86,16 +86,11 @@ static char *describe_example(const Target *target, const Suspect *suspect)
 
 static char *describe_repair(const Target *target, const Drift *drift, uint64_t size)
 {
-    static const struct {
-        const char *things, *verbs[WAYS];
-    } words[SECTION_KINDS] = {[SECTION_TABLE] = {"rows", {"add", "remove"}},
-                              [SECTION_CACHE] = {"members", {"add", "remove"}},
-                              [SECTION_FLAG] = {"flags that are set", {"set", "clear"}},
-                              [SECTION_COUNTER] = {"counters", {"raise", "lower"}}};
+    TargetWords words = target_words(target);
     SectionKind kind = target->section->kind;
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "It has %s %s. A repair would", text_count(size).text,
-                    words[kind].things);
+    g_string_printf(text, "It has %s %s%s%s. A repair would", text_count(size).text, words.thing,
+                    text_plural(size), kind == SECTION_FLAG ? " that are set" : "");
     size_t start = text->len;
     for (Way way = 0; way < WAYS; way++) {
         if (drift->amounts[way] == 0)
@@ -103,8 +98,7 @@ static char *describe_repair(const Target *target, const Drift *drift, uint64_t 
         g_autofree char *example =
             describe_example(target, &g_array_index(drift->some[way], Suspect, 0));
         g_string_append_printf(text, "%s %s %s (for example %s)", text->len > start ? " and" : "",
-                               words[kind].verbs[way], text_count(drift->amounts[way]).text,
-                               example);
+                               words.verbs[way], text_count(drift->amounts[way]).text, example);
     }
     g_string_append(text, text->len > start ? "." : " change nothing.");
     if (kind == SECTION_COUNTER && drift->in_absent_keys > 0 && !creates_counters(target))
@@ -357,8 +351,8 @@ bool proof_perform(const Study *study, GError **error)
             return false;
         for (size_t i = 0; rounds >= MOST_ROUNDS && i < draft->parts->len; i++)
             if (part_at(draft, i)->changed && part_at(draft, i)->sure)
-                part_doubt(part_at(draft, i), "Each filter left other differences that are no "
-                                              "chance. What does it really hold?");
+                part_doubt(part_at(draft, i), "With each filter that was tried, the differences "
+                                              "still follow a pattern. What does it really hold?");
     }
     keep_the_better(draft);
     hold_back_for_vetoes(draft);

@@ -201,7 +201,8 @@ static const DraftSection *propose_relation(const Proposal *proposal)
     bool reserved = g_ascii_strcasecmp(rows->table->name, "follow") == 0;
     DraftSection *part =
         draft_add(draft, SECTION_RELATION, reserved ? "other_follows" : rows->table->name);
-    part_say(part, "The truth for the targets that name it in `of`.");
+    part_say(part,
+             "mutuald trusts this table. The sections with its name in `of` are compared with it.");
     part_set(part, "table", sample_name(rows));
     for (int to = 0; to < 2; to++)
         part_set(part, options[0][to], sample_column(rows, proposal->ends[to].place)->name);
@@ -253,7 +254,8 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
     else if (!named && match->fit.right < LEAST_UNNAMED)
         part_doubt(part, "So few counts may agree by chance. Does it count those rows?");
     else if (match->fit.held - match->fit.right > match->fit.held / 10 + WRONG_BY_CHANCE)
-        part_doubt(part, "Lost writes are rarer than that. Does anything else change it? If not, "
+        part_doubt(part, "That is more drift than lost writes usually cause. Does anything else "
+                         "change it? If not, "
                          "switch it on.");
 }
 

@@ -91,13 +91,13 @@ void control_set_max_duration(Control *control, double seconds)
 void control_set_throttled(Control *control, const char *reason)
 {
     WITH_LOCK(&control->mutex);
-    g_strlcpy(control->progress.throttled, reason, sizeof control->progress.throttled);
+    text_copy(control->progress.throttled, reason, sizeof control->progress.throttled);
 }
 
 void control_set_waiting(Control *control, const char *reason)
 {
     WITH_LOCK(&control->mutex);
-    g_strlcpy(control->progress.waiting, reason ? reason : "", sizeof control->progress.waiting);
+    text_copy(control->progress.waiting, reason ? reason : "", sizeof control->progress.waiting);
 }
 
 void control_begin_phase(Control *control, Phase phase, uint64_t total)

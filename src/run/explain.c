@@ -1,5 +1,6 @@
 #include "run/explain.h"
 
+#include "base/text.h"
 #include "engine/observe.h"
 #include "run/gather.h"
 #include "run/history.h"
@@ -94,7 +95,9 @@ static bool explain_targets(Job *job, const Relation *relation, Pair subject, js
         if (target_relation(target) == relation && concerned &&
             !json_object_get(targets, target->name))
             json_object_set_new(targets, target->name,
-                                json_pack("{si s[]}", "right", 0, "entries"));
+                                json_pack("{ss ss si s[]}", "holds",
+                                          HOLDS_WORDS[target->section->holds_word], "entry",
+                                          target_words(target).thing, "right", 0, "entries"));
     }
     g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(Item));
     Explanation explanation = {job, subject, targets, items};
@@ -256,8 +259,8 @@ static json_t *explain_job(Job *job, const char *first, const char *second, GErr
     if (json_array_size(json_object_get(result, "users")) > 0)
         return g_steal_pointer(&result);
     fail(error, ERROR_CONFIG,
-         "no relation has pairs of such ids as \"%.60s\" and \"%.60s\"; give one at a time", first,
-         second);
+         "no relation has pairs of such ids as \"%s\" and \"%s\"; give one at a time",
+         text_excerpt_of(first).text, text_excerpt_of(second).text);
     return NULL;
 }
 

@@ -78,7 +78,7 @@ static void load_count(Load *load, Job *job)
             job->null_follows = reading->nulls;
         if (reading && reading->strangers)
             notes_add(schema->notes, NULL, NULL,
-                      "%s %s rows hold something that is not an id, and count for nothing",
+                      "%s %s rows hold something that is not an id, and were ignored",
                       text_count(reading->strangers).text, section_name(relation->section));
     }
     for (size_t i = 0; i < job->host.schema->targets->len; i++) {
@@ -88,7 +88,7 @@ static void load_count(Load *load, Job *job)
         job->host.tallies[i].strangers += reading->nulls + reading->strangers;
         if (job_target(job, i)->source && job->host.tallies[i].strangers)
             notes_add(job->host.schema->notes, NULL, NULL,
-                      "%s: left alone %s rows with a NULL or unreadable id",
+                      "%s: ignored %s rows with a NULL or unreadable id",
                       job_target(job, i)->section->name,
                       text_count(job->host.tallies[i].strangers).text);
         if (reading->error) {

@@ -22,7 +22,7 @@ static bool recover_run(State *state, Report *report, GError **error)
 {
     g_autoptr(GError) crash = NULL;
     fail(&crash, ERROR_FAILED,
-         "the process ended during the run; what it had in flight is looked at again");
+         "the process ended during the run; its unfinished changes will be checked again");
     report_set_failure(report, crash, true);
     g_autofree char *text = report_to_text(report);
     if (!journal_save_run(state, &(JournalRun){.id = report->run, .report = text}, error) ||

@@ -88,6 +88,8 @@ json_t *report_to_json(const Report *report)
         for (Count count = 0; count < COUNTS; count++)
             json_object_set_new(counts, COUNT_NAMES[count],
                                 json_integer((json_int_t)target->counts[count]));
+        if (target->counter)
+            json_object_set_new(counts, "counter", json_true());
         json_object_set_new(counts, "error", json_printable(target->error));
         json_object_set_new(targets, target->name, counts);
     }
@@ -161,7 +163,8 @@ Report *report_from_json(const json_t *json)
             &(RelationReport){g_strdup(name), (uint64_t)json_integer_at(each, "rows")}, 1);
     json_object_foreach (json_object_get(json, "targets"), name, each) {
         TargetReport target = {.name = g_strdup(name),
-                               .error = g_strdup(json_text_at(each, "error"))};
+                               .error = g_strdup(json_text_at(each, "error")),
+                               .counter = json_is_true(json_object_get(each, "counter"))};
         for (Count count = 0; count < COUNTS; count++)
             target.counts[count] = (uint64_t)json_integer_at(each, COUNT_NAMES[count]);
         g_array_append_val(report->targets, target);

@@ -49,6 +49,7 @@ extern const char *const RUN_KIND_NAMES[], *const OUTCOME_NAMES[], *const COUNT_
 
 typedef struct {
     char *name, *error;
+    bool counter;
     uint64_t counts[COUNTS];
 } TargetReport;
 
@@ -98,5 +99,11 @@ bool report_remember(State *state, const Report *report, GError **error);
 char *report_line(const Report *report);
 int report_priority(const Report *report);
 
+/* The outcome for a person: a finished undo is "undone". */
+const char *report_outcome_word(const Report *report);
+
 /* A short summary for a person. */
-void report_print(const Report *report, FILE *out);
+void report_print(const Report *report, bool with_reason, FILE *out);
+
+/* For the run that a person has just waited for. Why it was refused or failed goes to the log. */
+void report_show(const Report *report, FILE *out);

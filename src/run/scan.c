@@ -326,7 +326,7 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     job->host.tallies[target->index].strangers += evidence->strangers;
     if (evidence->strangers)
         notes_add(job->host.schema->notes, section->name, NULL,
-                  "left alone %s keys whose owner is not a known id",
+                  "ignored %s keys whose owner is not a known id",
                   text_count(evidence->strangers).text);
     if (target->shape == SHAPE_COUNT && target->source && target->mode != MODE_MIRROR &&
         evidence->absent_owners)
@@ -342,7 +342,7 @@ static bool evidence_weigh(Job *job, const Target *target, const Evidence *evide
     if (target->expires && target->mode == MODE_MIRROR && !insisted &&
         evidence->absent_owners >= 10 && evidence->absent_owners * 5 >= evidence->owners * 2)
         return fail(error, ERROR_MISFIT,
-                    "%s: its keys carry TTLs and %s of %s are absent, so it is no mirror; set "
+                    "%s: its keys expire and %s of %s are absent, so it is not a mirror; set "
                     "`mode = lazy`",
                     section->title, text_count(evidence->absent_owners).text,
                     text_count(evidence->owners).text);

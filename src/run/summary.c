@@ -11,8 +11,10 @@ static TargetReport summary_target(Job *job, size_t index)
 {
     const Tally *tally = &job->host.tallies[index];
     WITH_LOCK(&job->host.mutex);
-    TargetReport target = {g_strdup(((const Section *)job->config->targets->pdata[index])->name),
+    const Section *section = job->config->targets->pdata[index];
+    TargetReport target = {g_strdup(section->name),
                            tally->failed ? g_strdup(tally->error->message) : NULL,
+                           section->kind == SECTION_COUNTER,
                            {tally->checked, tally->missing, tally->extra, tally->fixed, tally->left,
                             tally->busy, tally->strangers, audit_missed(job->audit, index)}};
     /* Any save may be the watch's last, so each counts as left what is not finished. */
@@ -83,7 +85,7 @@ static Cause find_cause(Job *job, const Report *report, GString *reason)
         reason, "%s %s", text_count(left ? left : busy).text,
         !left ? "busy: counters that changed too fast to be proved right or wrong; look "
                 "again at a quieter time"
-        : report->kind == RUN_UNDO ? "left: changed since that run, or locked; see the notes"
+        : report->kind == RUN_UNDO ? "skipped: changed since that run, or locked; see the notes"
                                    : "left: locked, still changing or not writable; see the notes");
     return left ? CAUSE_LEFT : CAUSE_BUSY;
 }

@@ -2,9 +2,8 @@
 
 #include "target/redis/format.h"
 #include "truth/counts.h"
-#include "truth/values.h"
-
 #include "truth/truth.h"
+#include "truth/values.h"
 
 static bool read_entries(Connections *connections, const Batch *batch, bool counts, GError **error)
 {
@@ -107,9 +106,25 @@ size_t target_entries_of(const Target *target, Pair follow, Pair entries[2])
     return holds == HOLDS_FRIENDS && entries[0].owner != entries[1].owner ? 2 : 1;
 }
 
+TargetWords target_words(const Target *target)
+{
+    switch (target->section->kind) {
+    case SECTION_COUNTER:
+        return (TargetWords){"counter", {"raise", "lower"}};
+    case SECTION_FLAG:
+        return (TargetWords){"flag", {"set", "clear"}};
+    default:
+        return (TargetWords){!target->remote ? "row"
+                             : target->keyed ? "member"
+                                             : "key",
+                             {"add", "remove"}};
+    }
+}
+
 char *target_describe_pair(const Target *target, Pair pair)
 {
     Ids *ids = target->schema->ids;
+    pair = pair.member == NO_USER ? pair : meaning_follow(target->meaning, pair);
     g_autofree char *owner = ids_display(ids, pair.owner);
     g_autofree char *member = pair.member == NO_USER ? NULL : ids_display(ids, pair.member);
     return g_strjoin(" -> ", owner, member, NULL);

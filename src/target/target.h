@@ -235,7 +235,13 @@ static inline bool target_needs_vetting(const Target *target)
            (target->expires && target->mode == MODE_MIRROR);
 }
 
-/* "1 -> 2", or "1" for a counter. */
+/* For messages: what it is made of ("row"), and how a change goes each Way ("add", "remove"). */
+typedef struct {
+    const char *thing, *verbs[2];
+} TargetWords;
+TargetWords target_words(const Target *target);
+
+/* "1 -> 2" where 1 follows 2, whichever of them is the owner; or "1" for a counter. */
 char *target_describe_pair(const Target *target, Pair pair);
 
 /* Whether an entry still waits for `write` or `restore`. */

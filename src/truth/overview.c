@@ -33,7 +33,8 @@ bool truth_check_not_empty(Connections *connections, const Relation *relation, G
         if (count == 0)
             return fail(error, ERROR_GUARD,
                         "the %s table `%s` is empty%s, and everything derived from it would be "
-                        "removed. Restore it; if it should be empty, repair with --force",
+                        "removed. Restore it. If it should be empty, see what would go with "
+                        "`mutuald check --list`, and then repair with --force",
                         section_name(source->section), source->table->name,
                         g_str_equal(live, "TRUE") ? "" : " of live rows");
     }

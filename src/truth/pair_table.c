@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "store/mysql/sql.h"
 
 static void blame(GError **error, const Section *section, const char *setting)
@@ -291,13 +292,12 @@ static bool check_stranger(const PairTable *source, IdKind kind, const Field *fi
         (kind == ID_INTEGER && !id_resembles_integer(field->text)))
         return true;
     g_autofree char *shown =
-        id_display(kind == ID_BINARY ? ID_BINARY : ID_TEXT,
-                   (Id){.text = {field->text.data, MIN(field->text.length, 40)}});
+        id_display(kind == ID_BINARY ? ID_BINARY : ID_TEXT, (Id){.text = field->text});
     return fail(
         error, ERROR_MISFIT,
         "%s: mutuald cannot use the id \"%s\" in `%s`: ids must be %s. Correct such rows, or "
         "leave them out with `where`",
-        source->section->title, shown, source->table->name,
+        source->section->title, text_excerpt_of(shown).text, source->table->name,
         kind == ID_INTEGER ? "plain whole numbers of at most 64 bits"
         : kind == ID_TEXT  ? "valid text of at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes"
                            : "at most " G_STRINGIFY(ID_MAX_LENGTH) " bytes");

@@ -1,5 +1,6 @@
 #include "truth/spellings.h"
 
+#include "base/text.h"
 #include "store/mysql/sql.h"
 
 static bool learn_visit(const Field *row, void *data, GError **)
@@ -56,12 +57,11 @@ static bool check_numbers(const Schema *schema, const PairTable *source, const C
             id_from_bytes(ID_INTEGER, id.text, &(Id){}) || !id_resembles_integer(id.text))
             continue;
         g_autofree char *shown = ids_display(schema->ids, user);
-        return fail(
-            error, ERROR_MISFIT,
-            "%s: `%s` holds ids as integers, but another table has the id \"%.60s\", which is "
-            "not a plain whole number of at most 64 bits. Correct it there, or give the id "
-            "columns one type",
-            source->section->title, source->table->name, shown);
+        return fail(error, ERROR_MISFIT,
+                    "%s: `%s` holds ids as integers, but another table has the id \"%s\", which is "
+                    "not a plain whole number of at most 64 bits. Correct it there, or give the id "
+                    "columns one type",
+                    source->section->title, source->table->name, text_excerpt_of(shown).text);
     }
     return true;
 }

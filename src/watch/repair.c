@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "run/summary.h"
 #include "run/workers.h"
@@ -318,8 +319,8 @@ static void update_view(WatchRepair *repair, EngineStatus status, double delay, 
                         .hungry = status.hungry,
                         .suspects = status.suspects,
                         .held = held};
-    g_strlcpy(view->obstacle, obstacle ? obstacle : "", sizeof view->obstacle);
-    g_strlcpy(view->waiting, waiting ? waiting : "", sizeof view->waiting);
+    text_copy(view->obstacle, obstacle ? obstacle : "", sizeof view->obstacle);
+    text_copy(view->waiting, waiting ? waiting : "", sizeof view->waiting);
 }
 
 bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, GError **error)
@@ -391,6 +392,6 @@ WatchView watch_repair_view(WatchRepair *repair)
     WatchView view = repair->view;
     Progress progress = control_progress(repair->control);
     if (*progress.throttled && !view.held)
-        g_strlcpy(view.obstacle, progress.throttled, sizeof view.obstacle);
+        text_copy(view.obstacle, progress.throttled, sizeof view.obstacle);
     return view;
 }

@@ -4,7 +4,7 @@ import time
 
 from dataset import Dataset
 from lossy_traffic import CHANGES_A_SECOND, COUNTERS, LossyTraffic
-from measure import MB, percentile, process_cpu, process_memory
+from measure import MB, process_cpu, process_memory
 from trial import BOTH_SIZES, Trial, case
 from watches import await_watch, history, watch_status
 
@@ -15,8 +15,6 @@ IDLE_SECONDS = 10
 def record_healing(trial: Trial, what: str, times: list[float]) -> None:
     trial.record(f"{what}: healed within {GOAL_SECONDS} s, of {len(times):,} lost writes",
                  100 * sum(seconds <= GOAL_SECONDS for seconds in times) / len(times), "%", at_least=99)
-    trial.record(f"{what}: time to heal, median", percentile(times, 50) * 1000, "ms")
-    trial.record(f"{what}: not healed by the end", times.count(float("inf")), "")
 
 
 def measure_watch(trial: Trial, data: Dataset) -> None:

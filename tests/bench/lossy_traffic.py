@@ -85,7 +85,7 @@ class LossyTraffic:
             time.sleep(max(0.0, began + first / CHANGES_A_SECOND - time.monotonic()))
             self._make(self._plan[first:first + CHANGES_A_COMMIT],
                        LOST if first < last_follow - 3 * CHANGES_A_SECOND else 0)
-            if number % 10 == 0:
+            if number % 20 == 0:
                 self._look()
         return self.changes / (time.monotonic() - began)
 
@@ -134,7 +134,7 @@ class LossyTraffic:
             self._sql(f"DELETE FROM {table} WHERE {matching(member, removed)}")
 
     def _look(self) -> None:
-        """Between two commits, so the true counts are known. Nothing is healed within five seconds."""
+        """Between two commits, so the true counts are known. It follows each loss from 5 s of age to 8 s."""
         now = time.monotonic()
         due = [loss for loss in self._unhealed if now > loss.made + 5]
         pairs = [loss.pair for loss in due if loss.target == "table"]
@@ -152,4 +152,4 @@ class LossyTraffic:
                              for a, b in both_ways([loss.pair]))
             if healed:
                 loss.seconds = now - loss.made
-        self._unhealed = [loss for loss in self._unhealed if loss.seconds == float("inf")]
+        self._unhealed = [loss for loss in self._unhealed if loss.seconds == float("inf") and now < loss.made + 8]

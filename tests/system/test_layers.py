@@ -23,7 +23,7 @@ def test_no_files_include_each_other_in_a_circle():
 
 
 def test_includes_point_down_the_list_of_folders():
-    page = (ROOT / "docs/development.md").read_text()
+    page = (ROOT / "docs/dev/development.md").read_text()
     rows = re.findall(r"^\| (`.*?) \|", page[page.index("| `src/` |"):].split("\n\n")[0], re.MULTILINE)[1:]
     depth = {folder: place for place, row in enumerate(rows) for folder in re.findall(r"`(\w+)`", row)}
     assert set(depth) == {module.split("/")[0] for module in includes()}

@@ -1,5 +1,7 @@
 #include "store/mysql/sql.h"
 
+#include "base/text.h"
+
 void sql_append_name(GString *sql, const char *name)
 {
     g_string_append_c(sql, '`');
@@ -108,7 +110,8 @@ GArray *sql_parse_assignments(const char *text, GError **error)
         const char *equals = skip_spaces(name_end);
         const char *value = skip_spaces(equals + (*equals == '='));
         if (*equals != '=' || !*value || *value == ',') {
-            fail(error, ERROR_CONFIG, "expected `column = value` at \"%.40s\"", name);
+            fail(error, ERROR_CONFIG, "expected `column = value` at \"%s\"",
+                 text_excerpt_of(name).text);
             return NULL;
         }
         int depth = 0;

@@ -98,9 +98,10 @@ static bool fail_no_table(const Table *table, Db *db, GError **error)
     g_autofree const char **names = g_new0(const char *, rows->count + 1);
     for (size_t i = 0; i < rows->count; i++)
         names[i] = rows_text(rows, i, 0);
-    return fail(error, ERROR_CONFIG, "there is no table `%s`, or the account may not see it%s%s%s",
-                table->name, rows->count ? "; did you mean `" : "",
-                text_nearest(table->name, names), rows->count ? "`?" : "");
+    return fail(
+        error, ERROR_CONFIG, "there is no table `%s`, or the account may not see it; %s",
+        table->name,
+        text_suggest(table->name, names, "``", "check the name, and the account's rights").text);
 }
 
 static bool table_read_header(Table *table, Db *db, GError **error)
@@ -374,8 +375,8 @@ const Column *table_column(const Table *table, const char *name, GError **error)
             return column;
         names[i] = column->name;
     }
-    fail(error, ERROR_CONFIG, "table `%s` has no column `%s`; did you mean `%s`?", table->name,
-         bare, text_nearest(bare, names));
+    fail(error, ERROR_CONFIG, "table `%s` has no column `%s`; %s", table->name, bare,
+         text_suggest(bare, names, "``", "check the name against SHOW COLUMNS").text);
     return NULL;
 }
 

@@ -95,7 +95,8 @@ static void link_note_error(RedisLink *link, Bytes reply, const char *command)
         return;
     }
     g_autofree char *text =
-        unknown ? g_strdup(UNKNOWN_COMMAND) : text_printable(reply.data, MIN(reply.length, 300));
+        unknown ? g_strdup(UNKNOWN_COMMAND)
+                : text_printable(reply.data, text_length_within(reply.data, reply.length, 300));
     for (size_t i = 0; i < G_N_ELEMENTS(TROUBLES); i++)
         if (redis_error_has_code(reply, TROUBLES[i].code)) {
             redis_link_fail(link, &link->trouble, TROUBLES[i].kind, "%s%s", text,

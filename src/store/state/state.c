@@ -6,7 +6,7 @@
 #include "base/thread.h"
 #include "store/state/state_private.h"
 
-/* Each takes a database from one format to the next; docs/state.md describes the last. */
+/* Each takes a database from one format to the next; docs/dev/state.md describes the last. */
 static const char *const MIGRATIONS[] = {
     "CREATE TABLE setting (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
     "CREATE TABLE run (id INTEGER PRIMARY KEY AUTOINCREMENT, started INTEGER NOT NULL,"

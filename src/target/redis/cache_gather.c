@@ -47,7 +47,7 @@ static bool gather_by_search(Cache *cache, Connections *connections, User user, 
     if (cache->large)
         notes_add(target->schema->notes, target->name, NULL,
                   "Redis has too many keys to search them all, so only a full run finds this user "
-                  "in the keys of strangers");
+                  "in the keys of unrelated users");
     if (cache->large && cache->none_sampled && !target->found_empty)
         notes_add(target->schema->notes, target->name, NULL,
                   "no key matched %s in a sample of database %u; a full run looks at all keys",

@@ -26,8 +26,8 @@ static void note_stranger(KeyBatch *batch, const char *what, Bytes bytes)
     const Target *target = &batch->step->cache->target;
     if (batch->strangers++ >= 10) /* the report counts them all */
         return;
-    g_autofree char *text = text_printable(bytes.data, MIN(bytes.length, 100));
-    notes_add(target->schema->notes, target->name, what, "left alone %s", text);
+    notes_add(target->schema->notes, target->name, what, "ignored %s",
+              text_excerpt(bytes.data, bytes.length).text);
 }
 
 static void key_batch_owner(KeyBatch *batch, size_t key)

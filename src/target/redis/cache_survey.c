@@ -170,9 +170,9 @@ static bool check_markers(const Cache *cache, Connections *connections, const Ke
         if (found || follows == 0)
             continue;
         g_autofree char *text = readable ? id_display(cache->member_format.kind, id)
-                                         : text_printable(member.data, MIN(member.length, 100));
+                                         : g_strdup(text_excerpt(member.data, member.length).text);
         return fail(error, ERROR_CONFIG,
-                    "%s: the member %s stands in %zu of %u sampled keys but is no user, so it "
+                    "%s: the member %s is in %zu of %u sampled keys but is not a user, so it "
                     "looks like a marker; add `keep = %s`",
                     cache->target.section->title, *text ? text : "\"\"", count, sample->keys->len,
                     *text ? text : ",");

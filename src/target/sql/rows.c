@@ -137,9 +137,10 @@ bool rows_gather(Target *target, Connections *connections, User user, PairVisit 
     if (target->shape == SHAPE_UNORDERED || source->member_index ||
         source->table->estimated_rows <= SMALL_TABLE_ROWS)
         return lookup_visit(source, connections, LOOKUP_MEMBERS, users, visit, data, error);
-    notes_add(target->schema->notes, target->name, NULL,
-              "with no index on `%s`, only a full run finds this id in the rows of strangers",
-              source->member->name);
+    notes_add(
+        target->schema->notes, target->name, NULL,
+        "with no index on `%s`, only a full run finds this id in the rows of unrelated owners",
+        source->member->name);
     return true;
 }
 
