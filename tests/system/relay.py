@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
+from support import wait_until
+
 FOLLOW_READ = r"^SELECT\b.*FROM\s+\S*\bfollow\b"
 FRIEND_READ = r"^SELECT\b.*FROM\s+\S*\bfriend\b"
 OBSERVATION = FOLLOW_READ + r".*_user_id\W+IN\b"
@@ -64,6 +66,11 @@ class Relay:
 
     def seen(self, pattern: str) -> list[str]:
         return [request for request in list(self.requests) if _matches(pattern, request)]
+
+    def await_more(self, pattern: str, count: int) -> None:
+        """Return once `count` further requests have matched."""
+        wanted = len(self.seen(pattern)) + count
+        wait_until(lambda: len(self.seen(pattern)) >= wanted, f"{count} more of {pattern}")
 
     def close(self) -> None:
         self._listener.shutdown(socket.SHUT_RDWR)

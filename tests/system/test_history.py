@@ -44,9 +44,9 @@ def test_history_lists_each_run_and_needs_no_server(drifted):
     app.configure({"mysql": {"socket": app.folder / "absent", "password_file": app.folder / "absent"}})
     assert app.run("history", "--json").expect(0).json == reports
     rows = [line.split() for line in out(app, "history").splitlines()[1:4]]
-    assert [(row[0], row[3], row[5], *row[-3:]) for row in rows] == [
+    assert [(row[0], row[3], row[5], *row[8:]) for row in rows] == [
         ("1", "repair", "repaired", "4", "4", "0"), ("2", "repair", "clean", "0", "0", "0"),
-        ("3", "undo", "repaired", "4", "4", "0")]
+        ("3", "undo", "undone", "4", "0")]
 
 
 def test_the_plot_has_a_bar_a_night_in_proportion_to_its_drift(app):
@@ -55,7 +55,7 @@ def test_the_plot_has_a_bar_a_night_in_proportion_to_its_drift(app):
         app.damage(drift, 0, cache=False)
         app.repair(outcome="repaired" if drift else "clean")
     app.state_sql("UPDATE run SET report = json_set(report, '$.started', 1700000000 + 86400 * min(id, 3))")
-    plot = app.run("history", env={"TZ": "UTC"}).expect(0).out.split("Drift by night\n")[1]
+    plot = app.run("history", env={"TZ": "UTC"}).expect(0).out.split("Differences found, by day\n")[1]
     assert [line.split() for line in plot.splitlines()] == [
         ["2023-11-15", "20", "#" * 40], ["2023-11-16", "10", "#" * 20], ["2023-11-17", "1", "##"]]
 
@@ -74,7 +74,7 @@ def test_history_of_a_run_lists_each_change_and_what_became_of_it(drifted):
     changes = ["fans\tset\t1\t7->2", "friend\tadd\t2\t1", "friend\tremove\t3\t1", "friends\tadd\t1\t2"]
 
     def listed():
-        return sorted(line for line in out(app, "history", 1).splitlines() if "\t" in line)
+        return sorted(line for line in out(app, "history", 1).splitlines() if re.search(r"\t\d", line))
 
     assert listed() == changes
     report = app.run("history", 1, "--json").expect(0).json
@@ -111,8 +111,8 @@ def test_explain_gives_the_truth_each_targets_verdict_and_writes_nothing(drifted
         ("friend", "1", "2"): "right", ("friend", "2", "1"): "missing", ("friends", "1", "2"): "missing",
         ("friends", "2", "1"): "right", ("fans", "1", None): "extra", ("fans", "2", None): "right"}
     text = out(app, "explain", 3, 1)
-    for line in ("3 follows 1", "1 does not follow 3", "so they are not friends", "3 -> 1: present, extra",
-                 "1: 7, but should be 2", "No run"):
+    for line in ("3 follows 1", "1 does not follow 3", "so they are not friends", "No run",
+                 "3 -> 1: WRONG: the row should not be there", "1: WRONG: it is 7, but should be 2"):
         assert line in text
     assert_same_contents(contents(app), before)
     assert not app.state_dir.exists()
@@ -132,7 +132,7 @@ def test_explain_names_the_last_run_that_touched_the_pair(drifted):
     app.repair()
     app.repair(outcome="clean")
     for ids, run in (((1, 2), 2), ((2, 1), 2), ((1, 3), 1), ((3,), 1), ((2,), 2)):
-        assert f"Last touched by run {run} " in out(app, "explain", *ids)
+        assert f"Last changed by run {run} " in out(app, "explain", *ids)
     assert "No run" in out(app, "explain", 2, 3)
 
 
@@ -162,7 +162,7 @@ def test_explain_does_not_wait_for_a_pair_that_the_application_is_changing(drift
 def test_explain_with_redis_down_still_shows_the_table(drifted):
     drifted.configure({"redis": {"socket": drifted.folder / "absent"}})
     text = drifted.run("explain", 1, 2).expect(4).out
-    assert "2 -> 1: absent, missing" in text and "cannot be read" in text
+    assert "2 -> 1: WRONG: the row is missing" in text and "cannot be read" in text
 
 
 @pytest.mark.parametrize("ids", [[], [1, 2, 3], ["one"], [1, ""]])

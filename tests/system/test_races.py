@@ -168,8 +168,7 @@ def test_an_application_between_its_writes_is_not_drift(app, relay, command, sco
     app.configure({"repair": {"settle": "4s"}})
     app.add_follows(PAIR)
     run = app.start(command, "--json", *scope)
-    wait_until(lambda: relay.seen(FRIEND_READ + ".*my_user_id"))
-    time.sleep(0.7)
+    wait_until(lambda: len(relay.seen(OBSERVATION)) >= 3, "three looks at the pair")
     app.add_rows(PAIR)  # A duplicate key, had mutuald not waited.
     app.add_members(PAIR)
     report_of(run.wait(), "clean")

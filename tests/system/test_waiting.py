@@ -292,7 +292,7 @@ def test_the_daemon_looks_again_and_puts_right_a_write_that_landed_on_ours(app, 
     assert_unharmed(app, application)
 
 
-def test_a_target_whose_write_landed_on_ours_waits_longer_for_a_week(app, application, clock):
+def test_a_target_whose_write_landed_on_ours_waits_longer_for_a_week(app, application, clock, relay):
     def repair():
         return report_of(app.run("repair", "--json", env=clock.env), "repaired")
 
@@ -307,7 +307,7 @@ def test_a_target_whose_write_landed_on_ours_waits_longer_for_a_week(app, applic
         app.sql("UPDATE user SET fans = 7 WHERE id = 2")
         slow = app.start("repair", env=clock.env)
         wait_until(lambda: (1, 2) in app.rows(), "the table's repair")
-        time.sleep(3)  # Long enough for the counter's, which must not happen.
+        relay.await_more(r"^SELECT.*\bfans\b.*FROM", 3)  # It looks at the counter, and goes on waiting.
         assert slow.running() and 2 in counter_errors(app)
         slow.stop()
 

@@ -1,5 +1,7 @@
 """The watch heals what the binary log points to, and nothing else."""
 
+import json
+import re
 import time
 
 import pytest
@@ -8,7 +10,7 @@ from application import both_ways, counts, report_of
 from daemons import drift, run, run_count, samples
 from programs import run as run_program
 from relay import OBSERVATION
-from support import PROMTOOL, wait_until
+from support import PROMTOOL, ROOT, wait_until
 from watches import await_read, await_right, await_watch, history, needs_binlog, shared_server, watch, watch_status
 from writer import MODES, Writer
 
@@ -283,13 +285,29 @@ def test_a_reload_turns_the_watch_off_and_on_and_nothing_is_missed(app):
     await_right(daemon, app.assert_right)
 
 
+def test_the_dashboard_names_only_metrics_that_exist(app):
+    app.sql("CREATE TABLE star (user BIGINT NOT NULL, repo BIGINT NOT NULL, PRIMARY KEY (user, repo))")
+    app.configure({"relation stars": {"table": "star", "from": "user", "to": "repo"},
+                   "cache starred": {"of": "stars", "holds": "outgoing", "key": "starred:{id}", "mode": "mirror"}})
+    daemon = watch(app)
+    run(daemon, outcome="clean")
+    known = {name.split("{")[0] for name in samples(daemon.ctl("metrics").expect(0).out)}
+    panels = json.loads((ROOT / "conf/grafana.json").read_text())["panels"]
+    queries = [query["expr"] for panel in panels for query in panel.get("targets", [])]
+    assert len(queries) > 10 and set(re.findall(r"mutuald_\w+", " ".join(queries))) <= known
+    rules = app.folder / "rules.json"
+    rules.write_text(json.dumps({"groups": [{"name": "dashboard", "rules": [
+        {"record": f"query{number}", "expr": re.sub(r"\$__\w+", "5m", query)} for number, query in enumerate(queries)]}]}))
+    run_program([PROMTOOL, "check", "rules", rules]).expect(0)
+
+
 @pytest.mark.parametrize("end", ["kill", "stop"])
-def test_the_saved_position_never_passes_a_waiting_pair(app, end):
+def test_the_saved_position_never_passes_a_waiting_pair(app, relay, end):
     daemon = watch(app, {"repair": {"settle": "1h"}})
     drift(app)
     await_read(app, daemon)
     await_watch(daemon, queue=4)
-    time.sleep(1.5)  # Long enough for a checkpoint, which must not happen.
+    relay.await_more("read_only", 2)  # The watch saves its place several times between two surveys.
     getattr(daemon, end)()
     app.add_follows(both_ways([(3, 4)]))
     daemon = watch(app, {"repair": {"settle": "0s"}})
@@ -352,10 +370,12 @@ def test_limits_that_no_full_run_has_measured_call_for_one_and_not_for_a_hold(ap
 
 def test_a_pause_by_an_undo_stops_writes_before_the_daemon_hears_of_it(app):
     app.befriend((1, 5), (2, 6))
-    daemon = watch(app)
+    metrics = app.folder / "mutuald.prom"
+    daemon = watch(app, {"daemon": {"metrics_file": metrics}})
     lose_a_write(app, daemon, 1, 2)
     wait_until(lambda: app.run("undo", 1).code == 0, "the undo to get the lock")
-    time.sleep(0.5)  # A status would tell the daemon.
+    # Asking for the status would tell the daemon.
+    wait_until(lambda: samples(metrics.read_text())["mutuald_paused"], "the daemon to hear of the pause by itself")
     assert (1, 2) not in app.rows()
 
 

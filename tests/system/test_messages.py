@@ -1,0 +1,74 @@
+"""What people read: each word means one thing, and nothing is said twice."""
+
+import re
+import subprocess
+
+import pytest
+
+from application import both_ways
+from programs import MUTUALD, mutuald, run
+from queued import count_fans
+
+
+def test_a_refusal_says_that_counters_would_be_lowered_and_how_to_check_before_force(app):
+    app.befriend((1, 2), (3, 4))
+    count_fans(app)
+    app.sql("UPDATE user SET fans = 9")
+    app.configure({"repair": {"max_delete": 3}})
+    result = app.run("repair").expect(3)
+    said = result.out + result.err
+    assert said.count("the repair would lower 4 counters") == 1 and "remove" not in said
+    assert said.index("check --list") < said.index("--force")
+
+
+def test_an_undo_is_not_called_a_repair(app):
+    app.add_follows(both_ways([(1, 2)]))
+    app.repair()
+    said = app.run("undo", 1).expect(0).out
+    assert "undid run 1" in said and not re.search("repaired|missing|fixed", said)
+
+
+def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
+    app.add_follows([(1, 2)])
+    app.configure({"cache fans": {"holds": "followers", "key": "fans:{id}", "mode": "mirror"}})
+    assert "1 -> 2: WRONG: the member is missing" in app.run("explain", 2).expect(0).out
+    app.repair()
+    assert "fans: add 1 -> 2" in app.run("explain", 2).expect(0).out
+
+
+@pytest.mark.parametrize("key, advice", [("pasword", 'did you mean "password"?'), ("banana", "lists its keys")])
+def test_a_key_is_suggested_only_if_it_is_close(app, key, advice):
+    app.configure({"mysql": {key: 1}})
+    assert app.run("check").expect(2).err.rstrip().endswith(advice)
+
+
+def test_a_list_whose_reader_leaves_ends_in_silence(app):
+    app.add_numbered_follows(20_000, "n", "n + 1")
+    app.sql("INSERT INTO friend (my_user_id, friend_user_id) SELECT my_user_id, follow_user_id FROM follow")
+    result = run(["bash", "-c", '"$@" | head -1', "-", MUTUALD, "-c", app.config, "check", "--list"]).expect(0)
+    assert (result.out.count("\n"), result.err) == (1, "")
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_an_excerpt_ends_in_a_whole_character(app, padding):
+    app.configure({"repair": {"settle": "x" * padding + "好" * 40}})
+    said = subprocess.run([MUTUALD, "-c", app.config, "check"], capture_output=True).stderr.decode()
+    assert re.search(r"settle = x*好+\.\.\.: ", said)
+
+
+@pytest.mark.parametrize("command, lines", [
+    ("init", ["--tls=auto|yes|no", "(default: auto)", "(default: 30s)"]),
+    ("suggest", ["Candidates for each user (default: 10)"]), ("check", ["mutuald.conf)"])])
+def test_help_shows_choices_and_defaults(command, lines):
+    said = mutuald(command, "--help").expect(0).out
+    assert [line for line in lines if line not in said] == []
+
+
+def test_doctor_prints_each_grant_once(app):
+    account = f"{app.database}@localhost"
+    app.sql(f"CREATE USER {account}")
+    app.sql(f"GRANT SELECT ON {app.database}.* TO {account}")
+    app.configure({"mysql": {"user": app.database}})
+    grants = re.findall(r"GRANT .*", app.run("doctor").expect(1).out)
+    app.sql(f"DROP USER {account}")
+    assert len(grants) == len(set(grants)) > 1
