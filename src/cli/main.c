@@ -65,9 +65,10 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "");
     signal(SIGPIPE, SIG_IGN);
-    /* Fixed, so that large arrays go back to the system when they are freed. */
+    /* Fixed, so that large arrays go back to the system when they are freed. Each thread of an
+     * idle daemon keeps up to the second amount, as malloc_trim leaves that to them. */
     mallopt(M_MMAP_THRESHOLD, 3 << 19);
-    mallopt(M_TRIM_THRESHOLD, 6 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
     g_set_prgname("mutuald");
     g_autofree char *path = NULL;
     gboolean help = FALSE, version = FALSE;

@@ -1,5 +1,6 @@
 /* Runs the real engine against an application in memory, from seeds.
- * usage: sim [--trace] [FIRST-SEED [COUNT]] */
+ * usage: sim [--trace] [FIRST-SEED [COUNT]]
+ * With no seed, SIM_SEEDS in the environment may give the count. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -458,9 +459,8 @@ int main(int argc, char **argv)
     bool verbose = argc > 1 && g_str_equal(argv[1], "--trace");
     char **numbers = argv + 1 + verbose;
     uint32_t first = numbers[0] ? (uint32_t)g_ascii_strtoull(numbers[0], NULL, 10) : 1;
-    uint32_t count = !numbers[0]  ? SEEDS_BY_DEFAULT
-                     : numbers[1] ? (uint32_t)g_ascii_strtoull(numbers[1], NULL, 10)
-                                  : 1;
+    const char *seeds = !numbers[0] ? g_getenv("SIM_SEEDS") : numbers[1] ? numbers[1] : "1";
+    uint32_t count = seeds ? (uint32_t)g_ascii_strtoull(seeds, NULL, 10) : SEEDS_BY_DEFAULT;
     static const char text[] = "[mysql]\ndatabase = app\n[follow]\n";
     setup.schema = (Schema){.config = config_parse(text, sizeof text - 1, "sim", NULL),
                             .ids = ids_new(ID_INTEGER, false),
