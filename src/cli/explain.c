@@ -38,14 +38,17 @@ static void print_follow(const json_t *users, const json_t *follow)
         puts("  a row vetoes adding the pair, so it is not added where it is absent");
 }
 
-static void print_relation(const json_t *relation)
+static void print_relation(const json_t *relation, const json_t *previous)
 {
     const json_t *ends = json_object_get(relation, "ends"), *end;
     const char *filter = json_text_at(relation, "filter");
     uint64_t count = (uint64_t)json_integer_at(relation, "count");
     size_t index;
-    printf("%s%s%s\n  `%s` has ", json_text_at(relation, "name"), filter ? " where " : "",
-           filter ? filter : "", json_text_at(relation, "table"));
+    if (g_strcmp0(json_text_at(previous, "name"), json_text_at(relation, "name")) != 0 ||
+        g_strcmp0(json_text_at(previous, "filter"), filter) != 0)
+        printf("%s%s%s\n", json_text_at(relation, "name"), filter ? " where " : "",
+               filter ? filter : "");
+    printf("  `%s` has ", json_text_at(relation, "table"));
     if (json_array_size(ends) == 2)
         fputs(count ? "a live row" : "no live row", stdout);
     else
@@ -82,6 +85,8 @@ static void print_counter(const json_t *entry)
     else if (have != want)
         printf("WRONG: it is %" JSON_INTEGER_FORMAT ", but should be %" JSON_INTEGER_FORMAT "\n",
                have, want);
+    else if (flag_at(entry, "absent"))
+        puts("ok: there is no such counter, and nothing to count");
     else
         printf("ok: it is %" JSON_INTEGER_FORMAT "\n", have);
 }
@@ -118,10 +123,10 @@ static void print_target(const char *name, const json_t *target, bool one_id)
     }
     const char *thing = json_text_at(target, "entry");
     uint64_t right = (uint64_t)json_integer_at(target, "right");
-    printf("%s (%ss of %s)\n", name, thing, json_text_at(target, "holds"));
+    printf("%s (holds = %s)\n", name, json_text_at(target, "holds"));
     if (one_id && !g_str_equal(thing, "counter"))
-        printf("  ok: %s %s%s with this id at either end\n", text_count(right).text, thing,
-               text_plural(right));
+        printf("  ok: %s right %s%s in which this id is the owner or the member\n",
+               text_count(right).text, thing, text_plural(right));
     size_t index;
     json_t *entry;
     json_array_foreach (json_object_get(target, "entries"), index, entry)
@@ -154,8 +159,9 @@ static void print_explanation(const json_t *result)
     size_t index;
     if (json_object_get(result, "follow"))
         print_follow(users, json_object_get(result, "follow"));
-    json_array_foreach (json_object_get(result, "relations"), index, entry)
-        print_relation(entry);
+    const json_t *relations = json_object_get(result, "relations");
+    json_array_foreach (relations, index, entry)
+        print_relation(entry, index ? json_array_get(relations, index - 1) : NULL);
     json_object_foreach (json_object_get(result, "targets"), name, target)
         print_target(name, target, json_array_size(users) == 1);
     const json_t *change = json_object_get(result, "last_change");

@@ -74,7 +74,7 @@ static void print_plot(const GPtrArray *reports)
         most = MAX(most, nights[count - 1].drift);
     }
     if (count > 0)
-        puts("\nDifferences found, by day");
+        puts("\nThe most drift that one run found, by day");
     while (count-- > 0) {
         uint64_t drift = nights[count].drift;
         g_autofree char *bar =

@@ -19,7 +19,8 @@ static const struct {
 } COMMANDS[] = {
     {"check", "[--user ID]... [--list]", "Find drift; write nothing", command_check},
     {"repair", "[--user ID]... [--force]", "Find drift and repair it", command_repair},
-    {"explain", "ID [ID]", "Show what is right and wrong for one id or pair", command_explain},
+    {"explain", "ID [ID]", "Show what is right and wrong for a user, a pair, or posts=7",
+     command_explain},
     {"history", "[RUN]", "List past runs, or one run's changes", command_history},
     {"undo", "RUN", "Reverse the changes of a run", command_undo},
     {"doctor", "", "Test the configuration against the servers", command_doctor},

@@ -81,7 +81,9 @@ static void print_watch(const json_t *watch)
 void view_status(const json_t *status)
 {
     print_row("state", json_text_at(status, "state"));
-    print_row("paused", json_text_at(status, "paused"));
+    if (json_text_at(status, "paused"))
+        printf("%-12s %s; mutualctl resume ends the pause\n", "paused",
+               json_text_at(status, "paused"));
     print_row("standby", json_text_at(status, "standby"));
     print_row("database", json_text_at(status, "unreachable"));
     if (json_is_true(json_object_get(status, "reload_failed")))
@@ -98,8 +100,9 @@ void view_status(const json_t *status)
               json_text_at(status, "next_run") ? json_text_at(status, "next_run") : "none");
     const json_t *last = json_object_get(status, "last_run");
     g_autoptr(Report) report = report_from_json(last);
-    g_autofree char *line = json_is_object(last) ? report_line(report) : NULL;
-    print_row("last run", line ? line : "none");
+    g_autoptr(GString) line = json_is_object(last) ? report_headline(report) : NULL;
+    print_row("last run", line ? line->str : "none");
+    print_row("because", json_text_at(last, "reason"));
     const json_t *retries = json_object_get(status, "retry_queue");
     if (count_at(retries, "length"))
         printf("%-12s %s, the first due at %s\n", "retries",

@@ -29,7 +29,7 @@ static const struct {
 } FLAG_HELP[] = {
     {"socket", "FILE", "the server's Unix socket"},
     {"host", "HOST", "the server's host, in place of a socket"},
-    {"port", "PORT", "its port (default: 3306 for MySQL, 6379 for Redis)"},
+    {"port", "PORT", "its port"},
     {"user", "NAME", "the account"},
     {"password_file", "FILE", "a file that holds only the password"},
     {"timeout", "TIME", "how long the server may stay silent"},
@@ -58,8 +58,10 @@ static void flag_describe(CommandOption *flag)
                                              : g_strdup(FLAG_HELP[i].argument);
         }
     }
-    if (option->initial)
-        g_string_append_printf(help, " (default: %s)", option->initial);
+    const char *port = flag->kind == SECTION_REDIS ? "6379" : "3306";
+    const char *initial = g_str_equal(option->name, "port") ? port : option->initial;
+    if (initial)
+        g_string_append_printf(help, " (default: %s)", initial);
     flag->help = g_string_free(help, FALSE);
 }
 
@@ -156,6 +158,12 @@ ExitStatus command_init(Invocation *invocation, GError **error)
         command_print_json(document);
     else
         fputs(json_text_at(document, "configuration"), stdout);
+    for (size_t i = 0; !invocation->json && i < draft->parts->len; i++) {
+        const DraftSection *each = draft->parts->pdata[i];
+        if (!each->sure && each->questions->len > 0)
+            log_warning("%s is switched off; to have it checked, answer its question in the draft",
+                        each->title);
+    }
     if (!found)
         log_warning("no table of follows, likes or the like was found; fill in [follow] or a "
                     "[relation] yourself");

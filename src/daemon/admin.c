@@ -190,8 +190,10 @@ static int listen_at(const char *path, GError **error)
     if (fd >= 0 && fchmod(fd, 0600) == 0 && g_mkdir_with_parents(folder, 0700) == 0 &&
         bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
-    fail(error, ERROR_CONFIG, "cannot listen on %s: %s; see socket in [daemon]", path,
-         g_strerror(errno));
+    fail(error, ERROR_CONFIG,
+         "cannot listen on %s: %s; let this user write to that folder, or set another `socket` in "
+         "[daemon]",
+         path, g_strerror(errno));
     close(fd);
     return -1;
 }

@@ -100,12 +100,12 @@ void findings_print(const Findings *findings, FILE *out)
                 json_text_at(each, "message"));
         const char *fix = json_text_at(each, "fix");
         if (fix && (is_among_grants(findings, fix) || g_strcmp0(fix, findings->acl) == 0))
-            fix = "grant the rights that are listed below";
+            fix = NULL;
         if (fix)
             fprintf(out, "         fix: %s\n", fix);
     }
     if (json_array_size(findings->grants))
-        fputs("\nThe rights that mutuald needs in MySQL:\n", out);
+        fputs("\nThe rights that mutuald needs in MySQL; run these if any is missing:\n", out);
     json_array_foreach (findings->grants, i, each)
         fprintf(out, "  -- %s%s\n  %s\n", json_text_at(each, "reason"),
                 json_is_true(json_object_get(each, "missing")) ? " (missing)" : "",

@@ -44,6 +44,7 @@ static void advise_indexes(const Round *round, const PairTable *source)
     if (!index)
         advise_index(round, source, owner, member, "each lookup reads the whole table");
     else if (member && !index->by_prefix && owner->length <= longest_part(source->table) &&
+             !column_is_unique(source->table, owner) && !column_is_unique(source->table, member) &&
              !table_index(source->table, owner, member) &&
              !table_index(source->table, member, owner))
         advise_index(round, source, owner, member,
@@ -205,9 +206,11 @@ static void examine_target(const Round *round, const Section *section, bool redi
         advise_triggers(round, target->source);
     } else if (sound && redis_works && target->found_empty) {
         findings_add(round->findings, LEVEL_WARNING, section->title, NULL,
-                     "no key matches %s in database %u, so a check has nothing to look at; if the "
+                     "no key matches %s in database %u, so %s; if the "
                      "application has such keys, check `key` and `db`",
-                     section->key, section->db);
+                     section->key, section->db,
+                     target->mode == MODE_MIRROR ? "a repair would create them all"
+                                                 : "a check has nothing to look at");
     } else if (sound && redis_works) {
         findings_add(round->findings, LEVEL_OK, section->title, NULL,
                      "the sampled keys fit this section");

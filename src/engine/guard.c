@@ -8,8 +8,8 @@ constexpr uint64_t UNLIMITED = UINT64_C(1) << 62;
 constexpr double MOST_SHRINKING = 0.02;
 constexpr Limit REMOVALS_AFTER_SHRINKING = {1, true};
 #define LOOK_FIRST                                                                                 \
-    "List them with `mutuald check --list`, and try some with `mutuald explain`. Only if the %s "  \
-    "table is complete and they are really wrong, "
+    "If the %s table has lost rows, restore them. If not, list the changes with `mutuald check "   \
+    "--list`, try some with `mutuald explain`, and only if they are right, "
 
 static uint64_t limit_amount(Limit limit, uint64_t size)
 {

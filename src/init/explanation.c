@@ -339,6 +339,7 @@ bool explanation_find(Explanation *explanation, const Study *study, Job *job, co
                      target,
                      entries,
                      .explanation = explanation,
+                     .way = way,
                      .size = (double)job->host.tallies[target->index].checked};
     for (Way each = 0; each < WAYS; each++) {
         const GArray *some = drift->some[each];

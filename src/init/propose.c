@@ -199,8 +199,10 @@ static const DraftSection *propose_relation(const Proposal *proposal)
         entities[to] =
             proposal->ends[to].entity ? propose_entity(draft, &proposal->ends[to]) : NULL;
     bool reserved = g_ascii_strcasecmp(rows->table->name, "follow") == 0;
-    DraftSection *part =
-        draft_add(draft, SECTION_RELATION, reserved ? "other_follows" : rows->table->name);
+    /* A table of posts is also their entity. */
+    g_autofree char *longer = g_strconcat(rows->table->name, "_rows", NULL);
+    const char *names[] = {reserved ? "other_follows" : rows->table->name, longer, NULL};
+    DraftSection *part = draft_add(draft, SECTION_RELATION, draft_free_name(draft, names));
     part_say(part,
              "mutuald trusts this table. The sections with its name in `of` are compared with it.");
     part_set(part, "table", sample_name(rows));

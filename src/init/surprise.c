@@ -110,6 +110,8 @@ static bool view_read(const View *view, const Search *search, const GArray *trai
  * whether it is now the best explanation. */
 static bool weigh(Search *search, const size_t *with, char *what)
 {
+    static const char *const kinds[] = {
+        [ADDITION] = "missing entries", [REMOVAL] = "extra entries", [WAYS] = "differences"};
     g_autofree char *words = what;
     double differing = (double)search->differing, others = search->entries->len - differing;
     double usual = ((double)with[1] + 1) / (others + 2), expected = differing * usual,
@@ -121,10 +123,11 @@ static bool weigh(Search *search, const size_t *with, char *what)
         return false;
     search->best = surprise;
     explanation_clear(search->explanation);
-    *search->explanation = (Explanation){
-        .sentence = g_strdup_printf(
-            "For %.0f%% of the differences, %s. That is so for only %zu of %s sampled entries.",
-            percent(with[0], search->differing), words, with[1], text_count((size_t)others).text)};
+    *search->explanation =
+        (Explanation){.sentence = g_strdup_printf(
+                          "For %.0f%% of the %s, %s. That is so for %zu of %s others in a sample.",
+                          percent(with[0], search->differing), kinds[search->way], words, with[1],
+                          text_count((size_t)others).text)};
     return true;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "init/study.h"
+#include "store/state/profile.h"
 #include "target/target.h"
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     double all_differing, size; /* in the whole target */
     double best;
     Explanation *explanation;
+    Way way; /* of those that differ; WAYS for both */
 } Search;
 
 /* The rows that bear on an entry in one way. */

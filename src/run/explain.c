@@ -38,10 +38,11 @@ static void item_report(const Job *job, const Item *item, bool all, json_t *resu
     else
         json_array_append_new(
             json_object_get(result, "entries"),
-            json_pack("{so so* sI sI ss so* so*}", "owner", json_user(job, entry->pair.owner),
+            json_pack("{so so* sI sI ss so* so* so*}", "owner", json_user(job, entry->pair.owner),
                       "member", json_user(job, entry->pair.member), "have", (json_int_t)entry->have,
                       "want", (json_int_t)entry->want, "verdict", item_verdict(item), "too_old",
-                      entry->too_old ? json_true() : NULL, "problem",
+                      entry->too_old ? json_true() : NULL, "absent",
+                      entry->absent ? json_true() : NULL, "problem",
                       json_printable(item_was_read(item) && !right ? entry->problem : NULL)));
 }
 

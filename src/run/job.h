@@ -34,6 +34,7 @@ typedef struct {
     _Atomic uint64_t tasks_ended;
     GError *failure; /* of the first task that failed */
     uint64_t listed;
+    double waited;    /* for the application's late writes */
     GString *retries; /* see retry_list_add */
     _Atomic size_t retry_count;
     GByteArray

@@ -1,5 +1,6 @@
 /* The real world, as the engine sees it. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -124,6 +125,8 @@ static void list_difference(Host *host, const Entry *entry)
     WITH_LOCK(&job->mutex);
     for (uint64_t i = change_amount(entry->target, entry->have, entry->want); i > 0; i--) {
         if (!job->request->list_json) {
+            if (!job->listed++ && isatty(fileno(out)))
+                fputs("target\tkind\towner\tmember, or count->right count\n", out);
             fprintf(out, "%s\t%s\t%s\t%s\n", name, kind, owner, member);
             continue;
         }

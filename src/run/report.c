@@ -103,19 +103,20 @@ json_t *report_to_json(const Report *report)
         json_object_set_new(phases, PHASE_NAMES[phase], json_seconds(report->phases[phase]));
     for (char **note = report->notes; note && *note; note++)
         json_array_append_new(notes, json_printable(*note));
-    return json_pack(
-        "{so? ss ss ss? sI so sb so* sI sI sI sI so* so so so so* ss* so*}", "run",
-        report->run ? json_integer(report->run) : NULL, "outcome", OUTCOME_NAMES[report->outcome],
-        "kind", RUN_KIND_NAMES[report->kind], "trigger", report->trigger, "started",
-        (json_int_t)report->started, "seconds", json_seconds(report->seconds), "full", report->full,
-        "undoes", report->undoes ? json_integer(report->undoes) : NULL, "follow_rows",
-        (json_int_t)report->follow_rows, "self_follows", (json_int_t)report->self_follows,
-        "duplicate_follows", (json_int_t)report->duplicate_follows, "null_follows",
-        (json_int_t)report->null_follows, "relations", relations, "targets", targets, "phases",
-        phases, "notes", notes, "exit",
-        report->outcome == OUTCOME_RUNNING ? NULL : json_integer(report->exit), "cause",
-        report->cause ? CAUSE_NAMES[report->cause] : NULL, "reason",
-        json_printable(report->reason));
+    return json_pack("{so? ss ss ss? sI so so sb so* sI sI sI sI so* so so so so* ss* so*}", "run",
+                     report->run ? json_integer(report->run) : NULL, "outcome",
+                     OUTCOME_NAMES[report->outcome], "kind", RUN_KIND_NAMES[report->kind],
+                     "trigger", report->trigger, "started", (json_int_t)report->started, "seconds",
+                     json_seconds(report->seconds), "waited", json_seconds(report->waited), "full",
+                     report->full, "undoes", report->undoes ? json_integer(report->undoes) : NULL,
+                     "follow_rows", (json_int_t)report->follow_rows, "self_follows",
+                     (json_int_t)report->self_follows, "duplicate_follows",
+                     (json_int_t)report->duplicate_follows, "null_follows",
+                     (json_int_t)report->null_follows, "relations", relations, "targets", targets,
+                     "phases", phases, "notes", notes, "exit",
+                     report->outcome == OUTCOME_RUNNING ? NULL : json_integer(report->exit),
+                     "cause", report->cause ? CAUSE_NAMES[report->cause] : NULL, "reason",
+                     json_printable(report->reason));
 }
 
 static unsigned choice_at(const json_t *object, const char *key, const char *const *names,
@@ -137,6 +138,7 @@ Report *report_from_json(const json_t *json)
     report->trigger = g_strdup(json_text_at(json, "trigger"));
     report->full = json_is_true(json_object_get(json, "full"));
     report->seconds = json_number_at(json, "seconds");
+    report->waited = json_number_at(json, "waited");
     report->outcome = choice_at(json, "outcome", OUTCOME_NAMES, OUTCOME_FAILED);
     report->exit = (ExitStatus)json_integer_at(json, "exit");
     /* State format 1 has none. */

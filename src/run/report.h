@@ -65,6 +65,7 @@ typedef struct {
     char *trigger;
     bool full; /* it looked at every user */
     double seconds, phases[PHASES];
+    double waited; /* for the application's late writes */
     Outcome outcome;
     Cause cause;
     ExitStatus exit;
@@ -94,6 +95,9 @@ Report *report_from_json(const json_t *json);
 
 /* Updates STATE_LAST_RUN and its kin. */
 bool report_remember(State *state, const Report *report, GError **error);
+
+/* "repair (run 3): repaired in 2 s, after reading 20 follows" */
+GString *report_headline(const Report *report);
 
 /* The whole run in one line for the log, and that line's priority. */
 char *report_line(const Report *report);

@@ -12,9 +12,9 @@ static const TargetReport *target_at(const Report *report, size_t index)
 
 const char *report_outcome_word(const Report *report)
 {
-    return report->kind == RUN_UNDO && report->outcome == OUTCOME_REPAIRED
-               ? "undone"
-               : OUTCOME_NAMES[report->outcome];
+    if (report->kind == RUN_UNDO && report->exit == EXIT_OK)
+        return report->outcome == OUTCOME_REPAIRED ? "undone" : "no change";
+    return OUTCOME_NAMES[report->outcome];
 }
 
 /* NULL for a count that people are not shown. An undo finds no drift: it reverses changes. */
@@ -30,7 +30,7 @@ static const char *count_word(const Report *report, Count count)
     return count > BUSY || unused ? NULL : COUNT_NAMES[count];
 }
 
-static GString *headline(const Report *report)
+GString *report_headline(const Report *report)
 {
     GString *line = g_string_new(RUN_KIND_NAMES[report->kind]);
     if (report->run)
@@ -43,6 +43,8 @@ static GString *headline(const Report *report)
         g_string_append_printf(line, ": %s%s", report->outcome == OUTCOME_DRIFT ? "found " : "",
                                OUTCOME_NAMES[report->outcome]);
     g_string_append_printf(line, " in %s", text_duration(report->seconds).text);
+    if (report->waited > MAX(1, report->seconds / 2))
+        g_string_append(line, " (mostly waiting for late writes)");
     if (report->follow_rows || report->relations->len > 0)
         g_string_append(line, ", after reading");
     size_t start = line->len;
@@ -59,7 +61,7 @@ static GString *headline(const Report *report)
 
 char *report_line(const Report *report)
 {
-    GString *line = headline(report);
+    GString *line = report_headline(report);
     for (size_t i = 0; i < report->targets->len; i++) {
         const TargetReport *target = target_at(report, i);
         bool first = true;
@@ -111,6 +113,8 @@ static void print_targets(const Report *report, FILE *out)
         wrong_counters |= target->counter && target->counts[MISSING] + target->counts[EXTRA] > 0;
     }
     fputc('\n', out);
+    if (report->exit == EXIT_FAILED)
+        fputs("\nThe run was cut short, so there may be more than this table shows.\n", out);
     if (wrong_counters && count_word(report, MISSING))
         fputs("\nFor counters, \"missing\" is how many were too low, and \"extra\" how many too "
               "high.\n",
@@ -125,7 +129,7 @@ static void print_text(const char *prefix, const char *text, FILE *out)
 
 void report_print(const Report *report, bool with_reason, FILE *out)
 {
-    g_autoptr(GString) line = headline(report);
+    g_autoptr(GString) line = report_headline(report);
     fprintf(out, "%s\n", line->str);
     if (report->reason && with_reason)
         print_text("", report->reason, out);

@@ -44,6 +44,7 @@ static Report *summary_counts(Job *job)
     report->started = job->record.started;
     report->full = job->host.full;
     report->seconds = control_progress(job->control).seconds;
+    report->waited = job->waited;
     for (Phase phase = 0; phase < PHASES; phase++)
         report->phases[phase] = control_phase_seconds(job->control, phase);
     report->follow_rows = relation_rows(job, job->config->follow);
@@ -67,15 +68,18 @@ static Report *summary_counts(Job *job)
 static Cause find_cause(Job *job, const Report *report, GString *reason)
 {
     Cause cause = CAUSE_NONE;
+    const char *said = NULL;
     WITH_LOCK(&job->host.mutex);
     for (size_t i = 0; i < host_targets(&job->host); i++) {
         const GError *error = job->host.tallies[i].error;
         if (!error)
             continue;
+        bool repeats = g_strcmp0(said, error->message) == 0;
         g_string_append(reason, reason->len ? "; " : "");
         if (!error_is(error, ERROR_GUARD))
             g_string_append_printf(reason, "%s is not complete: ", job_target(job, i)->name);
-        g_string_append(reason, error->message);
+        g_string_append(reason, repeats ? "the same cause" : error->message);
+        said = error->message;
         cause = MAX(cause, error_is(error, ERROR_GUARD) ? CAUSE_HELD : CAUSE_TARGET_FAILED);
     }
     uint64_t left = report_total(report, LEFT), busy = report_total(report, BUSY);

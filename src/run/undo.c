@@ -128,7 +128,7 @@ bool undo_perform(Job *job, GError **error)
     if (!state_set(job->host.state, STATE_PAUSED, reason, error))
         return false;
     notes_add(job->host.schema->notes, NULL, NULL,
-              "unattended runs are paused until `mutualctl resume`");
+              "so that the daemon does not do it all again, it is paused until `mutualctl resume`");
     control_begin_phase(job->control, PHASE_CONVERGE, undo_size(undo) * 2);
     return undo_all(job, undo, error);
 }

@@ -137,7 +137,9 @@ bool workers_drain(Job *job, bool to_the_end, GError **error)
             return true;
         if (status.idle)
             break;
+        double before = clock_monotonic();
         ended = await_task(job, ended, delay);
+        job->waited += waiting ? clock_monotonic() - before : 0;
     }
     workers_wait(job);
     if (!cause && !job->failure)

@@ -55,7 +55,7 @@ def test_the_plot_has_a_bar_a_night_in_proportion_to_its_drift(app):
         app.damage(drift, 0, cache=False)
         app.repair(outcome="repaired" if drift else "clean")
     app.state_sql("UPDATE run SET report = json_set(report, '$.started', 1700000000 + 86400 * min(id, 3))")
-    plot = app.run("history", env={"TZ": "UTC"}).expect(0).out.split("Differences found, by day\n")[1]
+    plot = app.run("history", env={"TZ": "UTC"}).expect(0).out.split("The most drift that one run found, by day\n")[1]
     assert [line.split() for line in plot.splitlines()] == [
         ["2023-11-15", "20", "#" * 40], ["2023-11-16", "10", "#" * 20], ["2023-11-17", "1", "##"]]
 

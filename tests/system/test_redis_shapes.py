@@ -68,7 +68,7 @@ def test_one_user_and_explain_find_pair_keys(app, relation):
     site = pair_keys(app, relation)
     site.add([(1, 98), (2, 97)])
     app.redis.mset({"r:99:1": 1, "r:96:2": 1})
-    assert "1 -> 99: present, extra" in app.run("explain", site.owner(1)).expect(0).out
+    assert "99 -> 1: WRONG: the key should not be there" in app.run("explain", site.owner(1)).expect(0).out
     assert counts(app.repair("--user", site.owner(1)), "liked") == (1, 1, 2, 0)
     assert counts(app.repair("--user", 97, "--user", 96), "liked") == (1, 1, 2, 0)
     assert_keys_right(site)
@@ -236,10 +236,10 @@ def test_a_run_for_one_member_leaves_exactly_the_newest(app, relation, lost):
 @both_truths
 def test_explain_says_why_an_old_member_is_not_held(app, relation):
     site = capped(app, relation)
-    assert "extra" not in app.run("explain", site.owner(1)).expect(0).out
-    assert "absent, right: it is not among the newest" in app.run("explain", site.owner(1), 101).expect(0).out
+    assert "WRONG" not in app.run("explain", site.owner(1)).expect(0).out
+    assert "ok: no member, as it is not among the newest" in app.run("explain", site.owner(1), 101).expect(0).out
     hold(app, 1, [101])
-    assert "present, extra: it is not among the newest" in app.run("explain", site.owner(1), 101).expect(0).out
+    assert "should not be there, as it is not among the newest" in app.run("explain", site.owner(1), 101).expect(0).out
 
 
 def test_the_guard_stops_a_limit_or_score_that_is_not_the_applications(app):

@@ -369,7 +369,7 @@ def test_the_daemon_takes_an_entitys_id_and_has_metrics_for_each_target(app):
 
 
 @pytest.mark.parametrize("changes, words", [
-    ({"counter likes": {"of": "like"}}, "such as likes"),
+    ({"counter likes": {"of": "like"}}, "did you mean likes?"),
     ({"counter likes": {"holds": "followers"}}, "holds = incoming"),
     ({"counter likes": {"holds": "outgoing", "table": "post"}}, "swap `incoming` and `outgoing`"),
     ({"counter likes": {"column": "id"}}, "name the column that holds the count"),
@@ -377,7 +377,7 @@ def test_the_daemon_takes_an_entitys_id_and_has_metrics_for_each_target(app):
     ({"counter likes": {"filter": "nonesuch = 1"}}, "[counter likes] filter"),
     ({"counter likes": {"insert": "title = {row.created}"}}, "many rows"),
     ({"counter likes": {"count": "all"}}, "pairs"),
-    ({"relation likes": {"to_in": "post"}}, "such as posts"),
+    ({"relation likes": {"to_in": "post"}}, "did you mean posts?"),
     ({"relation likes": {"to": "user_id"}}, "[relation likes]"),
     ({"relation likes": {"to": None}}, "needs `to = ...`"),
     ({"relation likes": {"table": "nonesuch"}}, "[relation likes]"),

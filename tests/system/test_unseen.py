@@ -56,6 +56,6 @@ def test_a_run_for_one_user_says_what_it_could_not_see_in_redis(app):
     app.befriend((1, 2))
     assert app.check("--user", 1)["notes"] == []
     app.redis.mset({f"other:{number}": 1 for number in range(5000)})
-    assert has_note(app.check("--user", 1), "only a full run finds this user in the keys of strangers")
+    assert has_note(app.check("--user", 1), "only a full run finds this user in the keys of unrelated users")
     app.configure({"cache friends": {"key": "freind:{id}", "mode": "lazy"}})
     assert has_note(app.check("--user", 1), "no key matched freind:{id}")

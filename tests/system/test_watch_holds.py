@@ -74,7 +74,7 @@ def test_resume_does_not_override_the_guard_and_the_status_says_so(app):
         return app.sql.value("SELECT COUNT(*) FROM friend") == 6000
 
     reason = await_hold(daemon, untouched)
-    assert "has shrunk" in reason and "overrides no other refusal" in reason
+    assert "has shrunk" in reason and "If only a budget is used up" in reason
     daemon.ctl("resume").expect(0)
     assert "has shrunk" in await_hold(daemon, untouched)
     run(daemon, "--force", outcome="repaired")

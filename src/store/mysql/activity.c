@@ -69,10 +69,11 @@ bool activity_poll(Activity *activity, Db *db, int64_t *running, GError **error)
                                       error);
     int64_t questions, lock_waits;
     if (!status || !read_count(status, "Questions", &questions, error) ||
+        (running && !read_count(status, "Threads_running", running, error)) ||
         !read_count(status, "Innodb_row_lock_waits", &lock_waits, error))
         return false;
     activity_note(activity, questions - (int64_t)db_statements_run(), lock_waits);
-    return !running || read_count(status, "Threads_running", running, error);
+    return true;
 }
 
 bool activity_is_low(Activity *activity)

@@ -65,7 +65,8 @@ enum { STATE_FORMAT = G_N_ELEMENTS(MIGRATIONS) };
 static bool state_fail(const State *state, GError **error)
 {
     return fail(error, ERROR_FAILED,
-                "cannot use the journal %s: %s; check the disk and the rights on [state] dir",
+                "cannot use the journal %s: %s; check that the disk has room, and that this user "
+                "owns the folder and its files",
                 state->path, sqlite3_errmsg(state->db));
 }
 
