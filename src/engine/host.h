@@ -92,10 +92,11 @@ static inline Target *host_target(const Host *host, size_t index)
     return host->schema->targets->pdata[index];
 }
 
-/* Only a full run can tell. */
+/* Only a full run can tell, and not from a replica, which may have lost rows of its own. */
 static inline bool host_found_empty(const Host *host, size_t index)
 {
-    return host->full && host->tallies[index].checked == 0;
+    return host->full && host->tallies[index].checked == 0 &&
+           (host_target(host, index)->remote || !host->schema->config->mysql.read_from);
 }
 
 Target *host_find_target(const Host *host, const char *name);

@@ -1,6 +1,6 @@
 #include "engine/observe.h"
 
-enum { PAIRS_A_PART = 4000, MOST_LOCKED_TO_FIND = 16, FEW = 16 };
+enum { PAIRS_A_PART = 4000, PAIRS_A_SHARDED_PART = 32, MOST_LOCKED_TO_FIND = 16, FEW = 16 };
 
 /* A conflict that took this long was with a lock on the whole table. */
 constexpr double TABLE_LOCK_SECONDS = 0.9;
@@ -81,7 +81,10 @@ static bool read_all_truth(Host *host, Connections *connections, const Batch *ba
     for (size_t i = 0; i < batch->count; i++) {
         item_of(batch->entries[i])->locked = false;
         item_of(batch->entries[i])->unanswered = true;
-        step = batch->entries[i]->target->scans ? batch->count : step;
+        const Target *target = batch->entries[i]->target;
+        step = target->scans     ? batch->count
+               : target->sharded ? MIN(step, PAIRS_A_SHARDED_PART)
+                                 : step;
     }
     for (size_t first = 0; first < batch->count; first += step) {
         Batch part = batch_part(batch, first, step);

@@ -136,7 +136,7 @@ void spider_tables_remark(Draft *draft, const char *stem, const GPtrArray *shard
             append_index(sql, table->indexes->pdata[i], rule.column);
     /* Mode 2 leaves new row numbers to the shards, which also give out the application's. */
     g_string_append(g_string_truncate(sql, sql->len - 1),
-                    "\n) ENGINE = SPIDER COMMENT 'wrapper \"mysql\", auto_increment_mode \"2\"'");
+                    "\n) ENGINE = SPIDER COMMENT 'wrapper \"mysql\", auto_increment_mode \"3\"'");
     if (rule.column)
         g_string_append_printf(sql, "\nPARTITION BY LIST (%s MOD %" PRIu64 ") (",
                                rule.column->quoted, rule.count);

@@ -54,7 +54,7 @@ def start_spider(cleanup: ExitStack) -> MysqlServer:
                                              "--loose-spider-conn-recycle-mode=2"))
 
 
-def spread(cleanup: ExitStack, app: App, keys: dict[str, str]) -> list[MysqlServer]:
+def spread(cleanup: ExitStack, app: App, keys: dict[str, str], numbering: int = 1) -> list[MysqlServer]:
     """Move these tables of a Spider node to two new servers, each by its key modulo 2."""
     shards = [cleanup.enter_context(MysqlServer(tcp=True)) for _ in range(2)]
     for i, shard in enumerate(shards):
@@ -69,7 +69,8 @@ def spread(cleanup: ExitStack, app: App, keys: dict[str, str]) -> list[MysqlServ
         app.sql(f"RENAME TABLE {table} TO whole_{table}")
         app.sql(definition.split(" ENGINE=")[0].replace("PRIMARY KEY (`id`)", f"PRIMARY KEY (id, {key})"
                                                         if key != "id" else "PRIMARY KEY (id)") +
-                f""" ENGINE = SPIDER COMMENT 'wrapper "mysql", table "{table}"' PARTITION BY HASH ({key})
+                f""" ENGINE = SPIDER COMMENT 'wrapper "mysql", table "{table}"
+                {f', auto_increment_mode "{numbering}"' * bool(numbering)}' PARTITION BY HASH ({key})
                 (PARTITION p0 COMMENT 'srv "shard0"', PARTITION p1 COMMENT 'srv "shard1"')""")
         app.sql(f"INSERT INTO {table} SELECT * FROM whole_{table}")
         assert all(shard.sql(f"SELECT 1 FROM {app.database}.{table} LIMIT 1") for shard in shards)

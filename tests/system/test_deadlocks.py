@@ -243,7 +243,7 @@ def test_rows_share_an_insert_only_while_no_other_client_is_at_work(to_fill, new
     relay, sql = new_relay(to_fill), to_fill.connect()
     with repeating(lambda: sql("DO 0"), pause) if pause else nullcontext():
         to_fill.repair()
-    assert max(rows_in_each_insert(relay)) == (1 if pause else 2 * len(EVERY_PAIR))
+    assert max(rows_in_each_insert(relay)) == (1 if pause else 50)
     to_fill.assert_right(cache=False)
 
 
@@ -253,8 +253,8 @@ def test_a_shared_insert_that_meets_a_sleeping_transaction_is_ended_and_not_trie
     to_fill.add_rows([(12, 1), (12, 24)])
     sql("BEGIN")
     sql("SELECT * FROM friend FORCE INDEX (pair) WHERE my_user_id = 12 AND friend_user_id = 13 FOR UPDATE")
-    relay.before("INSERT INTO", lambda: [sql("UPDATE friend SET remark = 'new'"), sql("COMMIT")], skip=1)
+    relay.before(r"VALUES \(\d+,\d+\);", lambda: [sql("UPDATE friend SET remark = 'new'"), sql("COMMIT")])
     to_fill.repair()
-    first, *later = rows_in_each_insert(relay)
-    assert first > 500 and set(later) == {1}
+    sizes = rows_in_each_insert(relay)
+    assert sizes[0] == 50 and set(sizes[sizes.index(1):]) == {1}
     to_fill.assert_right(cache=False)

@@ -120,6 +120,24 @@ def test_a_filter_that_leaves_out_one_of_the_tables_fails_the_run(app, option, o
     app.check(outcome=outcome)
 
 
+@pytest.mark.parametrize("setting", ["IGNORE_SERVER_IDS = ({})", *(
+    pytest.param(setting, marks=only_mariadb) for setting in ("IGNORE_DOMAIN_IDS = (0)", "DO_DOMAIN_IDS = (7)"))])
+def test_a_filter_by_server_or_domain_fails_the_run(app, setting):
+    change = "MASTER TO MASTER_USE_GTID = slave_pos," if app.mysql.mariadb else "REPLICATION SOURCE TO"
+    for statement in ("STOP REPLICA", f"CHANGE {change} {setting.format(app.mysql.server_id)}", "START REPLICA"):
+        app.replica.sql(statement)
+    app.damage(cache=False)
+    assert "replication filter" in app.check(outcome="failed")["reason"]
+
+
+def test_a_table_that_is_empty_on_the_replica_alone_does_not_shorten_the_wait(app):
+    app.replica.sql(f"DELETE FROM {app.database}.friend")
+    app.add_follows([(1001, 1002), (1002, 1001)])
+    app.configure({"cache friends": None, "repair": {"settle": None, "max_duration": "8s"}})
+    assert app.repair(outcome="failed")["cause"] == "time_limit"
+    assert (1001, 1002) not in app.rows()
+
+
 def test_the_primary_itself_will_do_and_a_server_that_is_down_will_not(app):
     app.damage()
     app.configure({"mysql": {"read_from": f"127.0.0.1:{free_port()}"}})

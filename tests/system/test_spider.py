@@ -16,12 +16,12 @@ pytestmark = needs_spider
 
 
 @pytest.fixture
-def app(new_app, cleanup):
+def app(new_app, cleanup, request):
     """Each table is spread over two `shards`, with damaged data."""
     app = new_app(mysql=start_spider(cleanup))
     app.fill()
     app.damage()
-    app.shards = spread(cleanup, app, {"follow": "my_user_id", "friend": "my_user_id"})
+    app.shards = spread(cleanup, app, {"follow": "my_user_id", "friend": "my_user_id"}, getattr(request, "param", 1))
     return app
 
 
@@ -35,6 +35,7 @@ def lock_waits(shard, name="waits"):
     return int(shard.sql(f"SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_{name}'")[0][1])
 
 
+@pytest.mark.parametrize("app", [1, 3], indirect=True)
 def test_a_repair_is_right_and_can_be_undone(app):
     before = app.snapshot()
     app.check(outcome="drift")
@@ -50,6 +51,19 @@ def test_a_busy_writer_meets_no_error(app):
     with Writer(app, range(1001, 1021), "transaction") as writer:
         app.repair()
     assert not writer.errors
+    app.assert_right()
+
+
+@pytest.mark.parametrize("app", [0], indirect=True)
+def test_where_numbering_a_row_locks_every_shard_rows_are_added_only_while_the_server_is_idle(app):
+    assert "auto_increment_mode" in app.run("doctor").out
+    app.configure({"repair": {"workers": 4, "slice": 2, "settle": "1s"}})
+    other = app.connect()
+    with repeating(lambda: [other("DO 0") for _ in range(20)]):
+        report = app.repair(outcome="incomplete")
+    assert counts(report, "friend")[2:] == (10, 10) and "lock every shard" in str(report["notes"])
+    app.repair()
+    assert [lock_waits(shard) for shard in app.shards] == [0, 0]
     app.assert_right()
 
 
@@ -116,7 +130,8 @@ class OwnShards:
             for shard in range(8):
                 self.sessions[shard // 4](f"""CREATE TABLE {table}_{shard} (id BIGINT AUTO_INCREMENT PRIMARY KEY,
                     my_user_id BIGINT NOT NULL, {member} BIGINT NOT NULL,
-                    created TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP, UNIQUE pair (my_user_id, {member}))""")
+                    created TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP, UNIQUE pair (my_user_id, {member}))
+                    AUTO_INCREMENT = {shard}000001""")
 
     def write(self, table, pair, adds):
         name, member = f"{table}_{pair[0] % 8}", self.MEMBER[table]
@@ -124,9 +139,10 @@ class OwnShards:
                                         f"DELETE FROM {name} WHERE my_user_id = %s AND {member} = %s", *pair)
 
     def pairs(self, table):
-        """Those that are in their right shard."""
+        """Those that are in their right shard, and that it has numbered."""
         return sorted(pair for shard in range(8) for pair in self.sessions[shard // 4](
-            f"SELECT my_user_id, {self.MEMBER[table]} FROM {table}_{shard} WHERE my_user_id MOD 8 = {shard}"))
+            f"SELECT my_user_id, {self.MEMBER[table]} FROM {table}_{shard} WHERE my_user_id MOD 8 = {shard}"
+            f" AND id DIV 1000000 = {shard}"))
 
 
 def mutual(follows):

@@ -41,9 +41,11 @@ static void activity_note(Activity *activity, int64_t others, int64_t lock_waits
     if (isnan(activity->polled_at)) {
         activity->others = others;
         activity->low_from = activity->only_ours_from = now + SAMPLE_SECONDS;
-    } else if (others > activity->others || lock_waits != activity->lock_waits) {
-        activity->others = MAX(others, activity->others);
-        activity->only_ours_from = now + BUSY_SECONDS;
+    } else if (others > activity->others) {
+        activity->others = others;
+        activity->only_ours_from = INFINITY;
+    } else if (lock_waits != activity->lock_waits) {
+        activity->only_ours_from = MAX(activity->only_ours_from, now + BUSY_SECONDS);
     }
     activity->lock_waits = lock_waits;
     activity->polled_at = now;
@@ -80,6 +82,14 @@ bool activity_is_low(Activity *activity)
 {
     WITH_LOCK(&activity->mutex);
     return activity->polled_at >= activity->low_from;
+}
+
+bool activity_proves_low(Activity *activity, Db *db)
+{
+    if (activity_poll(activity, db, NULL, NULL) && activity_is_low(activity))
+        return true;
+    g_usleep((gulong)(SAMPLE_SECONDS * G_USEC_PER_SEC));
+    return activity_poll(activity, db, NULL, NULL) && activity_is_low(activity);
 }
 
 bool activity_is_only_ours(Activity *activity)

@@ -15,5 +15,8 @@ bool activity_poll(Activity *activity, Db *db, int64_t *running, GError **error)
 /* Whether the polls of late have shown no more statements than monitoring would explain. */
 bool activity_is_low(Activity *activity);
 
-/* Whether they have shown no statement but ours, and no wait for a row lock. */
+/* As activity_is_low, but polls for as long as it takes to tell. */
+bool activity_proves_low(Activity *activity, Db *db);
+
+/* Whether they have never shown a statement but ours, and of late no wait for a row lock. */
 bool activity_is_only_ours(Activity *activity);

@@ -103,7 +103,8 @@ void replica_close(Replica *replica)
 static bool fail_foreign(GError **error)
 {
     return fail(error, ERROR_FAILED,
-                "that server is not a replica of the one in [mysql]; name one that replicates "
+                "that server is not a replica of the one in [mysql], or is ahead of its log; name "
+                "one that replicates "
                 "directly from it");
 }
 

@@ -54,13 +54,17 @@ bool replica_filters_check_source(const Rows *sources, size_t row, const GPtrArr
     const char *lists[SOURCE_COLUMNS];
     for (size_t column = 0; column < SOURCE_COLUMNS; column++)
         lists[column] = rows_text(sources, row, column);
+    /* A change to any table may come from any server, and in any domain. */
+    bool by_origin = !is_empty(lists[SOURCE_IGNORE_SERVERS]) ||
+                     !is_empty(lists[SOURCE_DO_DOMAINS]) || !is_empty(lists[SOURCE_IGNORE_DOMAINS]);
     for (size_t i = 0; i < tables->len; i++) {
         const Table *table = tables->pdata[i];
         g_autofree char *name = g_strjoin(".", table->database, table->name, NULL);
         bool listed = list_has(lists[SOURCE_DO_TABLE], name) ||
                       list_has(lists[SOURCE_WILD_DO_TABLE], name) ||
                       (is_empty(lists[SOURCE_DO_TABLE]) && is_empty(lists[SOURCE_WILD_DO_TABLE]));
-        if (!listed || leaves_out(lists[SOURCE_DO_DB], lists[SOURCE_IGNORE_DB], table->database) ||
+        if (by_origin || !listed ||
+            leaves_out(lists[SOURCE_DO_DB], lists[SOURCE_IGNORE_DB], table->database) ||
             list_has(lists[SOURCE_REWRITE_DB], table->database) ||
             list_has(lists[SOURCE_IGNORE_TABLE], name) ||
             list_has(lists[SOURCE_WILD_IGNORE_TABLE], name))

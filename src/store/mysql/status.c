@@ -64,7 +64,10 @@ Rows *status_of_replication(Db *db, GError **error)
      [SOURCE_DO_TABLE] = "Replicate_Do_Table",                                                     \
      [SOURCE_IGNORE_TABLE] = "Replicate_Ignore_Table",                                             \
      [SOURCE_WILD_DO_TABLE] = "Replicate_Wild_Do_Table",                                           \
-     [SOURCE_WILD_IGNORE_TABLE] = "Replicate_Wild_Ignore_Table"}
+     [SOURCE_WILD_IGNORE_TABLE] = "Replicate_Wild_Ignore_Table",                                   \
+     [SOURCE_IGNORE_SERVERS] = "Replicate_Ignore_Server_Ids",                                      \
+     [SOURCE_DO_DOMAINS] = "Replicate_Do_Domain_Ids",                                              \
+     [SOURCE_IGNORE_DOMAINS] = "Replicate_Ignore_Domain_Ids"}
     static const char *const names[][SOURCE_COLUMNS + 1] = {COLUMNS("Replica", "Source"),
                                                             COLUMNS("Slave", "Master")};
     return db_query_columns(db, db->mariadb ? "SHOW ALL REPLICAS STATUS" : "SHOW REPLICA STATUS",

@@ -262,6 +262,25 @@ static bool table_read_indexes(Table *table, Db *db, GError **error)
     return rows != NULL;
 }
 
+/* That is Spider's auto_increment_mode 0, and its default. */
+static bool table_read_numbering(Table *table, Db *db, GError **error)
+{
+    bool numbered = false;
+    for (size_t i = 0; table->sharded && i < table->columns->len; i++)
+        numbered |= ((const Column *)table->columns->pdata[i])->auto_increment;
+    if (!numbered)
+        return true;
+    g_autoptr(Rows) rows = table_ask(
+        table, db,
+        "COALESCE(NULLIF(RIGHT(REGEXP_SUBSTR(CONCAT_WS(' ', TABLE_COMMENT, CREATE_OPTIONS), "
+        "'(?i)(auto_increment_mode|aim)[^[:alnum:],]+[0-9]'), 1), ''), "
+        "@@spider_auto_increment_mode) > 0 FROM information_schema.TABLES",
+        "", error);
+    table->locks_to_number =
+        !rows || rows->count != 1 || g_strcmp0(rows_text(rows, 0, 0), "1") != 0;
+    return rows != NULL;
+}
+
 Table *table_read(Db *db, const char *name, GError **error)
 {
     g_autoptr(Table) table = g_new0(Table, 1);
@@ -278,7 +297,7 @@ Table *table_read(Db *db, const char *name, GError **error)
     }
     table->name = unquoted(start, strlen(start));
     return table_read_header(table, db, error) && table_read_columns(table, db, error) &&
-                   table_read_indexes(table, db, error)
+                   table_read_indexes(table, db, error) && table_read_numbering(table, db, error)
                ? g_steal_pointer(&table)
                : NULL;
 }

@@ -51,7 +51,8 @@ typedef struct {
     char *quoted; /* with its database */
     char *engine; /* NULL for a view */
     bool row_locks;
-    bool sharded; /* Spider keeps its rows on other servers */
+    bool sharded;         /* Spider keeps its rows on other servers */
+    bool locks_to_number; /* and for each new row, it locks them all to find the highest id */
     uint64_t estimated_rows, estimated_row_bytes;
     GPtrArray *columns, *indexes;
     const Index *identity; /* the primary key, or a unique index without NULLs; may be NULL */

@@ -407,9 +407,8 @@ static bool edit_step(const void *data, Connections *connections, Batch *rest, G
     const RowTarget *rows = editing->rows;
     bool scans = takes_scans(rows);
     bool may_wait = !scans && !(rows->locks && rows->locks->complete);
-    size_t most = !writes_may_share(rows, connections, may_wait) ? 1
-                  : scans                                        ? SIZE_MAX
-                                                                 : EDITS_A_TRANSACTION;
+    size_t most =
+        writes_most_pairs(rows, connections, may_wait, scans ? SIZE_MAX : EDITS_A_TRANSACTION);
     size_t count = 0;
     for (size_t size = 0; size < most && count < rest->count; count++)
         size += MAX(entry_size(rest->entries[count]), 1);

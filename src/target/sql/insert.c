@@ -1,4 +1,5 @@
 /* Inserting rows, in the largest statements that cannot deadlock with the application. */
+#include "base/thread.h"
 #include "store/mysql/sql.h"
 #include "target/sql/edit.h"
 
@@ -120,17 +121,36 @@ static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_state
     return ok || fail_with(error, &cause);
 }
 
+/* Any other insert through the node could deadlock with ours, where no server would notice. */
+static bool insert_alone(const Inserts *inserts, Connections *connections, Batch *rest,
+                         GError **error)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    WITH_LOCK(&mutex);
+    if (activity_proves_low(connections->schema->activity, inserts->db)) {
+        rest->count = 1;
+        return insert_part(*inserts, rest, 1, error);
+    }
+    for (size_t i = 0; i < rest->count; i++)
+        rest->entries[i]->problem = "Spider would lock every shard to number the row, and the "
+                                    "server is in use; see mutuald doctor";
+    return true;
+}
+
 /* One round trip. A new row may meet a gap lock; and without transactions, a failed statement would
  * leave some of its rows. */
 static bool insert_step(const void *data, Connections *connections, Batch *rest, GError **error)
 {
     const Inserts *inserts = data;
     const Table *table = inserts->rows->target.source->table;
-    bool together =
-        rest->count > 1 && table->row_locks && writes_may_share(inserts->rows, connections, true);
-    size_t most = together ? ROWS_AN_INSERT : table->sharded ? 1 : INSERTS_A_ROUND_TRIP;
-    rest->count = MIN(rest->count, most);
-    return insert_part(*inserts, rest, together ? most : 1, error);
+    if (table->locks_to_number)
+        return insert_alone(inserts, connections, rest, error);
+    size_t together = rest->count > 1 && table->row_locks
+                          ? writes_most_pairs(inserts->rows, connections, true, ROWS_AN_INSERT)
+                          : 1;
+    rest->count =
+        MIN(rest->count, together > 1 || table->sharded ? together : INSERTS_A_ROUND_TRIP);
+    return insert_part(*inserts, rest, together, error);
 }
 
 bool edit_insert(RowTarget *rows, Connections *connections, const Batch *all, Choice choice,

@@ -1,5 +1,8 @@
 #include "target/sql/writes.h"
 
+/* A client that starts work just then must meet one of these very pairs to be harmed. */
+enum { PAIRS_WHILE_ALONE = 50 };
+
 static bool is_sharded(const RowTarget *rows)
 {
     return rows->target.source->table->sharded;
@@ -35,15 +38,19 @@ bool writes_perform(const RowTarget *rows, Connections *connections, const Batch
     return limit_session(rows, db, false, ok ? error : NULL) && ok;
 }
 
-bool writes_may_share(const RowTarget *rows, Connections *connections, bool may_wait)
+size_t writes_most_pairs(const RowTarget *rows, Connections *connections, bool may_wait,
+                         size_t wanted)
 {
-    if (db_is_mariadb(connections->db))
-        return !is_sharded(rows);
+    if (is_sharded(rows))
+        return 1;
+    if (db_is_mariadb(connections->db) || !may_wait)
+        return wanted;
     /* A deadlock takes a transaction that goes on while we wait, and no other client is at work. */
     Activity *activity = connections->schema->activity;
-    return !may_wait || (activity_is_only_ours(activity) &&
-                         activity_poll(activity, connections->db, NULL, NULL) &&
-                         activity_is_only_ours(activity));
+    bool alone = activity_is_only_ours(activity) &&
+                 activity_poll(activity, connections->db, NULL, NULL) &&
+                 activity_is_only_ours(activity);
+    return alone ? MIN(wanted, PAIRS_WHILE_ALONE) : 1;
 }
 
 const char *writes_ending(const RowTarget *rows)

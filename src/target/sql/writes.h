@@ -16,9 +16,10 @@ typedef bool (*WriteStep)(const void *data, Connections *connections, Batch *res
 bool writes_perform(const RowTarget *rows, Connections *connections, const Batch *all,
                     Choice choice, WriteStep step, const void *data, GError **error);
 
-/* Whether the next transaction may be about several pairs. It `may_wait` if it can meet a lock that
- * it has not first asked for with NOWAIT. */
-bool writes_may_share(const RowTarget *rows, Connections *connections, bool may_wait);
+/* How many of the `wanted` pairs the next transaction may be about. It `may_wait` if it can meet a
+ * lock that it has not first asked for with NOWAIT. */
+size_t writes_most_pairs(const RowTarget *rows, Connections *connections, bool may_wait,
+                         size_t wanted);
 
 /* The statement that ends a transaction. Through Spider, writes_send commits. */
 const char *writes_ending(const RowTarget *rows);
