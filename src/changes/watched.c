@@ -7,11 +7,10 @@ static size_t watched_ends(const Watched *watched)
     return watched->source->member ? 2 : 1;
 }
 
-static bool column_matters(const PairTable *source, const Column *column)
+static bool column_matters(const Watched *watched, const Column *column)
 {
-    const char *kept = source->section->column;
-    return column == source->owner || column == source->member ||
-           (kept && table_column(source->table, kept, NULL) == column) ||
+    const PairTable *source = watched->source;
+    return column == source->owner || column == source->member || column == watched->kept ||
            (source->state && sql_mentions(source->state, column->name));
 }
 
@@ -20,15 +19,19 @@ static bool place_columns(Watched *watched, GError **error)
     const PairTable *source = watched->source;
     const Table *table = source->table;
     watched->all_matter = logged_table_is_versioned(watched->logged);
+    if (source->section->column)
+        watched->kept = table_column(table, source->section->column, NULL);
     for (guint i = 0, place; i < table->columns->len; i++) {
         const Column *column = table->columns->pdata[i];
         if (!logged_table_find(watched->logged, column, &place))
             return fail(error, ERROR_CONFLICT, "`%s` is being altered", table->name);
-        if (!column_matters(source, column))
+        if (!column_matters(watched, column))
             continue;
         g_array_append_val(watched->places, place);
         if (column == source->owner || column == source->member)
             watched->ends[column == source->member] = place;
+        if (column == watched->kept)
+            watched->kept_place = place;
         /* A generated column may depend on any other, even on one that we cannot see. */
         watched->all_matter |= column->generated;
     }
@@ -101,9 +104,34 @@ bool key_take_end(Bytes *packed, const Ids *ids, KeyEnd *end)
     return id_from_bytes(ids_kind(end->space), unpack_bytes(packed), &end->id);
 }
 
+static bool read_counter(Watched *watched, const BinlogValue *image, int64_t *value)
+{
+    guint place = watched->kept_place;
+    return image[place].logged && image[place].bytes.data &&
+           binlog_append_id(g_string_truncate(watched->id, 0),
+                            &g_array_index(watched->layout, BinlogColumn, place), watched->kept,
+                            image[place].bytes) &&
+           g_ascii_string_to_signed(watched->id->str, 10, 0, INT32_MAX, value, NULL);
+}
+
+/* See KeyVisit. */
+static int32_t step_of(Watched *watched, const BinlogEvent *event, const BinlogValue *before,
+                       const BinlogValue *after)
+{
+    if (watched->source->state || watched->all_matter)
+        return 0;
+    if (watched->kind != KEY_COUNTER)
+        return event->updates ? 0 : event->deletes ? -1 : 1;
+    int64_t from, to;
+    bool moved = event->updates && watched->kept->type == COLUMN_INTEGER &&
+                 !column_changed(before, after, watched->ends[0]) &&
+                 read_counter(watched, before, &from) && read_counter(watched, after, &to);
+    return moved ? (int32_t)(to - from) : 0;
+}
+
 /* What `image` leaves out is as in `before`. Returns the problem, or NULL. */
 static const char *visit_image(Watched *watched, const BinlogValue *before,
-                               const BinlogValue *image, KeyVisit visit, void *data)
+                               const BinlogValue *image, int32_t step, KeyVisit visit, void *data)
 {
     const PairTable *source = watched->source;
     pack_number(g_string_truncate(watched->packed, 0), watched->kind);
@@ -129,7 +157,7 @@ static const char *visit_image(Watched *watched, const BinlogValue *before,
         pack_number(watched->packed, end ? source->member_seen : source->owner_seen);
         pack_bytes(watched->packed, value->bytes.data ? bytes_in(watched->id) : (Bytes){});
     }
-    visit(bytes_in(watched->packed), data);
+    visit(bytes_in(watched->packed), step, data);
     return NULL;
 }
 
@@ -152,11 +180,12 @@ const char *watched_visit_rows(Watched *watched, const BinlogEvent *event, KeyVi
             return misfit;
         if (event->updates && !update_matters(watched, before, after))
             continue;
-        problem = visit_image(watched, before, before, visit, data);
+        problem = visit_image(watched, before, before, step_of(watched, event, before, after),
+                              visit, data);
         if (!problem && event->updates &&
             (column_changed(before, after, watched->ends[0]) ||
              column_changed(before, after, watched->ends[watched_ends(watched) - 1])))
-            problem = visit_image(watched, before, after, visit, data);
+            problem = visit_image(watched, before, after, 0, visit, data);
     }
     return problem;
 }

@@ -14,8 +14,9 @@ typedef enum {
 } KeyKind;
 
 /* `packed` has the KeyKind; the index of the relation or, for KEY_COUNTER, of the target; then each
- * end. */
-typedef void (*KeyVisit)(Bytes packed, void *data);
+ * end. `step` is 1 for a new row and -1 for a deleted one; for KEY_COUNTER, how far it was moved.
+ * It is 0 if the change was not as simple as that. */
+typedef void (*KeyVisit)(Bytes packed, int32_t step, void *data);
 
 typedef struct {
     Ids *space;
@@ -31,8 +32,10 @@ typedef struct {
     LoggedTable *logged;
     KeyKind kind;
     unsigned index;
-    guint ends[2];  /* the places of the ids' columns */
-    GArray *places; /* of guint: the columns whose change matters */
+    guint ends[2];      /* the places of the ids' columns */
+    GArray *places;     /* of guint: the columns whose change matters */
+    const Column *kept; /* a counter's or a flag's */
+    guint kept_place;
     bool all_matter;
 
     /* From the log's last announcement of the table. */

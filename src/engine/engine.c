@@ -62,6 +62,8 @@ bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **
             &engine->news[target_relation(host_target(engine->host, suspect->target))->index];
         if (suspect->changed)
             news->seen_changed = fmax(news->seen_changed, suspect->since);
+        if (suspect->balanced && !queue_has_slot(engine->queue, suspect))
+            continue;
         if (queue_length(engine->queue, suspect->target) == 0)
             engine->lanes[suspect->target].idle_until = suspect->since;
         if ((suspect->changed ||

@@ -92,6 +92,11 @@ static void backlog_count(Queue *queue, const Suspect *suspect, uint64_t sign)
                planned_change(suspect), sign);
 }
 
+bool queue_has_slot(const Queue *queue, const Suspect *suspect)
+{
+    return g_hash_table_contains(queue->slots, suspect);
+}
+
 bool queue_add(Queue *queue, const Suspect *suspect, GError **error)
 {
     Backlog *backlog = &queue->backlogs[suspect->target];

@@ -58,6 +58,9 @@ typedef struct Queue Queue;
 Queue *queue_new(Host *host, const size_t *room, int64_t backlog_bytes);
 void queue_free(Queue *queue);
 
+/* Whether that entry has left the backlog, and is not finished. */
+bool queue_has_slot(const Queue *queue, const Suspect *suspect);
+
 /* Adds to the backlog. Keep each owner's together, additions first. */
 bool queue_add(Queue *queue, const Suspect *suspect, GError **error);
 

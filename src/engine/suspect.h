@@ -45,7 +45,8 @@ typedef struct {
     bool extra;       /* it was counted as extra, not as missing */
     bool unconfirmed; /* the guard waits for a look at it */
     bool changed;     /* it comes from a logged change to its truth */
-    bool charged;     /* the guard has counted a write that turned out not to have been made */
+    bool balanced; /* that change left its error as it was, so it matters only if suspect already */
+    bool charged;  /* the guard has counted a write that turned out not to have been made */
 } Suspect;
 
 /* What the samples of a counter's window have shown. */

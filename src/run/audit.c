@@ -110,7 +110,7 @@ typedef struct {
     bool anyone; /* it has a gap, or is too far behind to tell */
 } Known;
 
-static void know_key(Bytes packed, void *data)
+static void know_key(Bytes packed, int32_t, void *data)
 {
     Known *known = data;
     KeyKind kind = (KeyKind)unpack_number(&packed);

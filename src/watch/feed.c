@@ -25,6 +25,8 @@ struct Feed {
     Tables *tables;
     pthread_t thread;
     bool started;
+    uint32_t transaction; /* see ChangedKey */
+    double began;         /* when that one's keys began to come */
 
     pthread_mutex_t mutex; /* for the rest */
     pthread_cond_t changed;
@@ -80,19 +82,25 @@ SocketCanceller *feed_canceller(Feed *feed)
     return feed->canceller;
 }
 
-static void feed_add(Bytes packed, void *data)
+static void feed_add(Bytes packed, int32_t step, void *data)
 {
     Feed *feed = data;
     ChangedKey *key = g_malloc(sizeof *key + packed.length);
     key->length = (uint32_t)packed.length;
     key->repeated = false;
+    key->weight = step ? (uint32_t)step * feed->transaction : g_random_int();
     memcpy(key->packed, packed.data, packed.length);
     WITH_LOCK(&feed->mutex);
-    key->origin = clock_monotonic();
+    /* A transaction's keys are to be taken together, so that their weights can cancel. */
+    double now = clock_monotonic();
+    key->origin = feed->began = now < feed->began + RIPE_SECONDS / 2 ? feed->began : now;
     ChangedKey *waiting = g_hash_table_lookup(feed->queued, key);
+    bool merges = waiting && (!step || feed->keys.length > KEYS_A_STEP);
     if (waiting)
-        waiting->repeated = true;
-    if (feed->end || waiting) {
+        waiting->repeated = key->repeated = true;
+    if (merges)
+        waiting->weight += key->weight;
+    if (feed->end || merges) {
         g_free(key);
         return;
     }
@@ -141,6 +149,10 @@ static bool feed_read(Feed *feed, const BinlogPosition *from, GError **error)
             if (!tables_check_server(feed->tables, binlog, check_at == 0, error))
                 return false;
             check_at = clock_monotonic() + CHECK_SECONDS;
+        }
+        if (event.resume_at || !feed->transaction) {
+            feed->transaction = g_random_int() | 1;
+            feed->began = -INFINITY;
         }
         unsigned effect;
         bool ok =

@@ -56,7 +56,51 @@ typedef struct {
     unsigned index;
     Pair pair;
     bool repeated;
+    uint32_t weight;
 } NumberedKey;
+
+/* Counting is costly, and needless where each transaction moved a counter just as far as it moved
+ * the count. The weights of the two then cancel. */
+typedef struct {
+    Job *job;
+    const NumberedKey *key; /* that is being turned into suspects; or NULL */
+    PairMap *sums;          /* by owner and target */
+    GArray *counters;       /* of Suspect */
+} Balance;
+
+/* Whether each row of its relation counts, once and for one counter. */
+static bool counts_plain_rows(const Target *target)
+{
+    const Relation *relation = target_relation(target);
+    return target->shape == SHAPE_COUNT && target->source &&
+           target->meaning.holds != HOLDS_FRIENDS &&
+           column_is_unique(target->source->table, target->source->owner) &&
+           !relation->from->rows && !relation->to->rows &&
+           (relation->by_rows || pair_table_is_unique(relation->rows));
+}
+
+static bool balance_take(void *data, const Suspect *suspect, GError **error)
+{
+    Balance *balance = data;
+    const NumberedKey *key = balance->key;
+    if (!key || (key->kind != KEY_FOLLOW && key->kind != KEY_COUNTER) ||
+        !counts_plain_rows(job_target(balance->job, suspect->target)))
+        return engine_add(balance->job->engine, suspect, 1, error);
+    *pair_map_at(balance->sums, (Pair){suspect->pair.owner, suspect->target}) +=
+        key->kind == KEY_COUNTER ? key->weight : -key->weight;
+    g_array_append_vals(balance->counters, suspect, 1);
+    return true;
+}
+
+static bool balance_finish(Balance *balance, GError **error)
+{
+    Suspect *suspects = (Suspect *)(void *)balance->counters->data;
+    for (size_t i = 0; i < balance->counters->len; i++)
+        suspects[i].balanced =
+            !pair_map_get(balance->sums, (Pair){suspects[i].pair.owner, suspects[i].target});
+    balance->key = NULL;
+    return engine_add(balance->job->engine, suspects, balance->counters->len, error);
+}
 
 static bool suspect_key(const Gathering *gathering, const NumberedKey *key, GArray **follows,
                         GArray *users, GError **error)
@@ -95,20 +139,26 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *use
         const ChangedKey *key = keys->pdata[i];
         Bytes packed = {key->packed, key->length};
         numbered[i].repeated = key->repeated;
+        numbered[i].weight = key->weight;
         numbered[i].kind = (KeyKind)unpack_number(&packed);
         numbered[i].index = (unsigned)unpack_number(&packed);
         if (!take_user(job, &packed, &numbered[i].pair.owner, error) ||
             !take_user(job, &packed, &numbered[i].pair.member, error))
             return false;
     }
-    Gathering gathering = {.job = job, .model = suspect_new(0, (Pair){}, clock_monotonic())};
+    g_autoptr(PairMap) sums = pair_map_new(keys->len);
+    g_autoptr(GArray) counters = g_array_new(FALSE, FALSE, sizeof(Suspect));
+    Balance balance = {job, NULL, sums, counters};
+    Gathering gathering = {job, suspect_new(0, (Pair){}, clock_monotonic()), balance_take,
+                           &balance};
     gathering.model.origin = ((const ChangedKey *)keys->pdata[0])->origin;
     gathering.model.unchecked = true;
     bool ok = connections_join_spellings(&job->lead, error);
     for (const NumberedKey *key = numbered; ok && key < numbered + keys->len; key++) {
+        balance.key = key;
         gathering.model.changed = key->kind <= KEY_EXCLUSION;
         ok = suspect_key(&gathering, key, follows, users, error);
     }
     gathering.model.changed = true;
-    return ok && suspect_users(&gathering, users, error);
+    return ok && balance_finish(&balance, error) && suspect_users(&gathering, users, error);
 }

@@ -7,6 +7,9 @@
 typedef struct {
     double origin; /* when it was read */
     uint32_t length;
+    /* The sum of its steps, each times a random odd number that stands for its transaction. A step
+     * that is not known adds a random number. */
+    uint32_t weight;
     bool repeated; /* it changed again while it waited, perhaps back */
     char packed[]; /* see KeyVisit */
 } ChangedKey;

@@ -15,6 +15,7 @@ IDLE_SECONDS = 10
 def record_healing(trial: Trial, what: str, times: list[float]) -> None:
     trial.record(f"{what}: healed within {GOAL_SECONDS} s, of {len(times):,} lost writes",
                  100 * sum(seconds <= GOAL_SECONDS for seconds in times) / len(times), "%", at_least=99)
+    trial.record(f"{what}: healed within 15 s", 100 * sum(seconds <= 15 for seconds in times) / len(times), "%")
 
 
 def measure_watch(trial: Trial, data: Dataset) -> None:

@@ -134,7 +134,7 @@ class LossyTraffic:
             self._sql(f"DELETE FROM {table} WHERE {matching(member, removed)}")
 
     def _look(self) -> None:
-        """Between two commits, so the true counts are known. It follows each loss from 5 s of age to 8 s."""
+        """Between two commits, so the true counts are known. It follows each loss from 5 s of age to 15 s."""
         now = time.monotonic()
         due = [loss for loss in self._unhealed if now > loss.made + 5]
         pairs = [loss.pair for loss in due if loss.target == "table"]
@@ -152,4 +152,5 @@ class LossyTraffic:
                              for a, b in both_ways([loss.pair]))
             if healed:
                 loss.seconds = now - loss.made
-        self._unhealed = [loss for loss in self._unhealed if loss.seconds == float("inf") and now < loss.made + 8]
+        self._unhealed = [loss for loss in self._unhealed
+                          if loss.seconds == float("inf") and now < loss.made + 15]

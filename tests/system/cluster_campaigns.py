@@ -75,9 +75,14 @@ def lock_shard(campaign: Campaign, *_: object) -> None:
         sql("SELECT * FROM user WHERE id = %s FOR UPDATE", user)
         sql("SELECT * FROM friend WHERE my_user_id = %s FOR UPDATE", user)
 
+    def finish() -> None:
+        wait_until(locked)
+        lock(second)
+        sql("COMMIT")
+
     sql("BEGIN")
     locked = campaign.meanwhile(lambda: lock(first))
-    campaign.for_a_while(lambda: (wait_until(locked), lock(second), sql("COMMIT")))
+    campaign.for_a_while(finish)
 
 
 def restart_shard(campaign: Campaign, *_: object) -> None:

@@ -234,7 +234,8 @@ def to_fill(new_app, new_mysql):
 
 
 def rows_in_each_insert(relay):
-    return [values.count("(") for request in relay.seen("INSERT INTO") for values in re.findall(r"VALUES [^;]*", request)]
+    return [values.count("(") for request in relay.seen("INSERT INTO")
+            for values in re.findall(r"VALUES [^;]*", request)]
 
 
 @only_mysql

@@ -25,7 +25,7 @@ def stand_ins(app, etc):
         install() {{ [[ $1$2 == -omutuald ]] && command install "${{@:3}}"; }}
         mutualctl() {{ {programs.MUTUALCTL} -c {etc}/mutuald.conf "$@"; }}
         mutuald() {{
-            {programs.MUTUALD} "$@" || {{ status=$?; [[ $status == 1 && $3 =~ check|doctor|explain ]] || exit $status; }}
+            {programs.MUTUALD} "$@" || [[ $? == 1 && $3 =~ check|doctor ]] || exit
             [[ $1 != init ]] || echo {shlex.quote(own)}
         }}
         systemctl() {{

@@ -9,6 +9,7 @@ import pytest
 from application import both_ways, counts, report_of
 from daemons import drift, run, run_count, samples
 from programs import run as run_program
+from queued import count_fans, counter_errors
 from relay import OBSERVATION
 from support import PROMTOOL, ROOT, wait_until
 from watches import await_read, await_right, await_watch, history, needs_binlog, shared_server, watch, watch_status
@@ -195,6 +196,29 @@ def test_users_exclusions_flags_and_counters_are_watched(app):
     assert run_count(daemon) == 0
 
 
+def test_a_counter_is_counted_only_if_a_transaction_moved_it_otherwise_than_its_follows(app, relay):
+    kept_right = set(range(100, 140))
+    app.add_follows([(10, user) for user in {2, 3, 4, 5} | kept_right])
+    count_fans(app)
+    app.repair(outcome="clean")
+    daemon = watch(app, {"repair": {"settle": "0.3s"}})
+    await_read(app, daemon)
+    before = len(relay.requests)
+    follow = "INSERT INTO follow (my_user_id, follow_user_id) VALUES (20, %(id)s), (21, %(id)s)"
+    unfollow = "DELETE FROM follow WHERE my_user_id = 10 AND follow_user_id = %(id)s"
+    add_one = "UPDATE user SET fans = fans + 1 WHERE id = %(id)s"
+    move = "UPDATE follow SET follow_user_id = 5, my_user_id = 11 WHERE follow_user_id = %(id)s"
+    for user, statements in [*((user, [follow, unfollow, add_one]) for user in kept_right),
+                             (2, [follow, add_one]), (3, [unfollow, add_one]), (4, [move, add_one])]:
+        for statement in ("BEGIN", *statements, "COMMIT"):
+            app.sql(statement % {"id": user})
+    wait_until(lambda: not counter_errors(app), "the counters to heal")
+    counted = {int(user) for request in relay.requests[before:] if "`fans`" in request
+               for users in re.findall(r"`id` IN \(([\d,]+)\)", request) for user in users.split(",")}
+    # On a busy machine, a transaction's rows may be taken in two parts.
+    assert counted >= {2, 3, 4, 5} and len(counted & kept_right) < 20
+
+
 @pytest.mark.parametrize("known", [True, False])
 def test_a_target_that_fits_the_opposite_direction_holds_the_watch(app, known):
     app.fill()
@@ -297,7 +321,8 @@ def test_the_dashboard_names_only_metrics_that_exist(app):
     assert len(queries) > 10 and set(re.findall(r"mutuald_\w+", " ".join(queries))) <= known
     rules = app.folder / "rules.json"
     rules.write_text(json.dumps({"groups": [{"name": "dashboard", "rules": [
-        {"record": f"query{number}", "expr": re.sub(r"\$__\w+", "5m", query)} for number, query in enumerate(queries)]}]}))
+        {"record": "query", "expr": re.sub(r"\$__\w+", "5m", query), "labels": {"number": str(number)}}
+        for number, query in enumerate(queries)]}]}))
     run_program([PROMTOOL, "check", "rules", rules]).expect(0)
 
 

@@ -63,6 +63,7 @@ static void parse_rows(BinlogEvent *event, Bytes *in, unsigned type)
 {
     parse_table_id(event, in, BINLOG_ROWS);
     event->updates = type == UPDATE_V1 || type == UPDATE_V2;
+    event->deletes = type == DELETE_V1 || type == DELETE_V2;
     if (type == PARTIAL_UPDATE)
         event->problem = "a partial JSON update; clear binlog_row_value_options";
     else if (type >= FIRST_ROWS_COMPRESSED)

@@ -22,8 +22,9 @@ typedef struct {
     Bytes database;
     Bytes text; /* a file's name, a statement or a table's name */
     uint64_t table_id;
-    Bytes body;          /* for binlog_layout_parse or binlog_rows_begin */
-    bool updates;        /* its rows come in twos: before and after */
+    Bytes body;   /* for binlog_layout_parse or binlog_rows_begin */
+    bool updates; /* its rows come in twos: before and after */
+    bool deletes;
     const char *problem; /* why it is opaque, or why its rows cannot be read */
 } BinlogEvent;
 

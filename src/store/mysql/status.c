@@ -68,8 +68,10 @@ Rows *status_of_replication(Db *db, GError **error)
      [SOURCE_IGNORE_SERVERS] = "Replicate_Ignore_Server_Ids",                                      \
      [SOURCE_DO_DOMAINS] = "Replicate_Do_Domain_Ids",                                              \
      [SOURCE_IGNORE_DOMAINS] = "Replicate_Ignore_Domain_Ids"}
+    // NOLINTBEGIN(bugprone-suspicious-missing-comma): the names are joined on purpose
     static const char *const names[][SOURCE_COLUMNS + 1] = {COLUMNS("Replica", "Source"),
                                                             COLUMNS("Slave", "Master")};
+    // NOLINTEND(bugprone-suspicious-missing-comma)
     return db_query_columns(db, db->mariadb ? "SHOW ALL REPLICAS STATUS" : "SHOW REPLICA STATUS",
                             names[db->mariadb], error);
 }
