@@ -95,7 +95,8 @@ static void feed_add(Bytes packed, int32_t step, void *data)
     double now = clock_monotonic();
     key->origin = feed->began = now < feed->began + RIPE_SECONDS / 2 ? feed->began : now;
     ChangedKey *waiting = g_hash_table_lookup(feed->queued, key);
-    bool merges = waiting && (!step || feed->keys.length > KEYS_A_STEP);
+    bool has_room = feed->keys.length < MIN(KEYS_A_STEP, feed->config->watch_queue / 10);
+    bool merges = waiting && !(step && has_room);
     if (waiting)
         waiting->repeated = key->repeated = true;
     if (merges)

@@ -8,9 +8,11 @@
 #include "runs.h"
 #include "store/state/state_private.h"
 
-/* It has one thread, so ThreadSanitizer would only slow it down. */
+/* It has one thread, and the sanitizers slow it down. */
 #ifdef __SANITIZE_THREAD__
 enum { SEEDS_BY_DEFAULT = 50 };
+#elifdef __SANITIZE_ADDRESS__
+enum { SEEDS_BY_DEFAULT = 300 };
 #else
 enum { SEEDS_BY_DEFAULT = 3000 };
 #endif

@@ -66,7 +66,7 @@ static bool state_fail(const State *state, GError **error)
 {
     return fail(error, ERROR_FAILED,
                 "cannot use the journal %s: %s; check that the disk has room, and that this user "
-                "owns the folder and its files",
+                "owns [state] dir and its files",
                 state->path, sqlite3_errmsg(state->db));
 }
 
