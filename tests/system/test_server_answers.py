@@ -77,8 +77,9 @@ def test_a_passing_failure_of_the_throttles_question_does_not_end_the_run(app, r
 
 def test_a_lag_that_is_no_number_is_not_taken_for_none(app, relay):
     app.configure({"mysql": {"primary_check": "TRUE"}, "throttle": {"replicas": relay.socket}})
+    replica, source = ("Slave", "Master") if app.mysql.mariadb else ("Replica", "Source")
     relay.rewrite("SHOW .*REPLICAS? STATUS",
-                  "SELECT 'Yes' Slave_IO_Running, 'Yes' Slave_SQL_Running, 'long' Seconds_Behind_Master")
+                  f"SELECT 'Yes' {replica}_IO_Running, 'Yes' {replica}_SQL_Running, 'long' Seconds_Behind_{source}")
     assert 'gives no lag: MySQL gave "long"' in app.run("doctor").expect(1).out
 
 
