@@ -10,7 +10,8 @@ static size_t watched_ends(const Watched *watched)
 static bool column_matters(const Watched *watched, const Column *column)
 {
     const PairTable *source = watched->source;
-    return column == source->owner || column == source->member || column == watched->kept ||
+    return column == source->owner || column == source->member ||
+           (watched->kept && column == watched->kept) ||
            (source->state && sql_mentions(source->state, column->name));
 }
 
@@ -30,10 +31,10 @@ static bool place_columns(Watched *watched, GError **error)
         g_array_append_val(watched->places, place);
         if (column == source->owner || column == source->member)
             watched->ends[column == source->member] = place;
-        if (column == watched->kept)
-            watched->kept_place = place;
         /* A generated column may depend on any other, even on one that we cannot see. */
         watched->all_matter |= column->generated;
+        if (watched->kept && column == watched->kept)
+            watched->kept_place = place;
     }
     return true;
 }
