@@ -42,7 +42,7 @@ def test_the_steps_lead_from_an_empty_server_to_a_repaired_database_and_a_daemon
     app.fill()
     app.damage(missing=3, extra=2)
     etc = app.folder / "etc"
-    script = "".join(blocks(page, "sh")[1:])  # scripts/test-package runs the first, which installs.
+    script = "".join(blocks(page, "sh")[1:])  # The first installs; scripts/test-package covers that.
     for real, ours in {"/etc/mutuald": etc, "/run/mysqld/mysqld.sock": app.mysql.socket,
                        "--redis-host 127.0.0.1": f"--redis-socket {app.cache.socket}",
                        " app": f" {app.database}"}.items():
