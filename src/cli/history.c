@@ -29,6 +29,14 @@ static uint64_t report_drift(const Report *report)
     return report_total(report, MISSING) + report_total(report, EXTRA);
 }
 
+static char *describe_outcome(const Report *report)
+{
+    if (report->kind != RUN_UNDO || report->exit != EXIT_OK || report->outcome == OUTCOME_RUNNING)
+        return g_strdup(OUTCOME_NAMES[report->outcome]);
+    return report->outcome == OUTCOME_REPAIRED ? g_strdup_printf("undid %" PRId64, report->undoes)
+                                               : g_strdup("no change");
+}
+
 static void print_runs(const GPtrArray *reports, size_t most)
 {
     size_t count = reports->len;
@@ -37,9 +45,10 @@ static void print_runs(const GPtrArray *reports, size_t most)
     for (size_t i = count - MIN(count, most); i < count; i++) {
         const Report *report = reports->pdata[i];
         g_autofree char *started = history_time(report->started);
+        g_autofree char *outcome = describe_outcome(report);
         printf("%6" PRId64 "  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", report->run, started,
-               RUN_KIND_NAMES[report->kind], report->trigger ? report->trigger : "",
-               report_outcome_word(report), text_duration(report->seconds).text,
+               RUN_KIND_NAMES[report->kind], report->trigger ? report->trigger : "", outcome,
+               text_duration(report->seconds).text,
                report->kind == RUN_UNDO ? "" : text_count(report_drift(report)).text,
                text_count(report_total(report, FIXED)).text,
                text_count(report_total(report, LEFT)).text);

@@ -24,44 +24,23 @@ static void flag_free(void *data)
     g_free(flag);
 }
 
-static const struct {
-    const char *name, *argument, *help;
-} FLAG_HELP[] = {
-    {"socket", "FILE", "the server's Unix socket"},
-    {"host", "HOST", "the server's host, in place of a socket"},
-    {"port", "PORT", "its port"},
-    {"user", "NAME", "the account"},
-    {"password_file", "FILE", "a file that holds only the password"},
-    {"timeout", "TIME", "how long the server may stay silent"},
-    {"tls", NULL, "whether to use TLS; auto does unless the server is local"},
-    {"tls_ca", "FILE", "the certificate authority to trust (default: the system's)"},
-    {"tls_cert", "FILE", "a client certificate"},
-    {"tls_key", "FILE", "the key of that certificate"},
-    {"defaults_file", "FILE", "a my.cnf that supplies the account and the address"},
-    {"database", "NAME", "the database to study (required)"},
-    {"read_from", "ADDRESS", "a replica for bulk reads: a host, host:port or socket"},
-    {"sentinels", "LIST", "sentinels as host:port, in place of a host"},
-    {"master", "NAME", "the master's name at the sentinels"},
-    {"sentinel_password_file", "FILE", "a file that holds the sentinels' password"},
-    {"replicas", "LIST", "replicas to read when the master is nearly full"},
-    {"touch_keys", "yes|no", "read a nearly full master although that keeps cold keys alive"},
-};
+static bool names_file(const Option *option)
+{
+    return option->type == OPTION_PATH || g_str_has_suffix(option->name, "_file");
+}
 
 static void flag_describe(CommandOption *flag)
 {
     const Option *option = flag->option;
-    GString *help = g_string_new(flag->kind == SECTION_REDIS ? "Redis" : "MySQL");
-    for (size_t i = 0; i < G_N_ELEMENTS(FLAG_HELP); i++) {
-        if (g_str_equal(FLAG_HELP[i].name, option->name)) {
-            g_string_append_printf(help, ": %s", FLAG_HELP[i].help);
-            flag->argument = option->choices ? g_strjoinv("|", (char **)option->choices)
-                                             : g_strdup(FLAG_HELP[i].argument);
-        }
-    }
-    const char *port = flag->kind == SECTION_REDIS ? "6379" : "3306";
-    const char *initial = g_str_equal(option->name, "port") ? port : option->initial;
-    if (initial)
-        g_string_append_printf(help, " (default: %s)", initial);
+    bool redis = flag->kind == SECTION_REDIS;
+    flag->argument = option->choices ? g_strjoinv("|", (char **)option->choices)
+                                     : g_strdup(names_file(option) ? "FILE" : option->argument);
+    GString *help = g_string_new(NULL);
+    g_string_printf(help, "%s: %s", redis ? "Redis" : "MySQL", option->help);
+    if (option->initial)
+        g_string_append_printf(help, " (default: %s)", option->initial);
+    else if (g_str_equal(option->name, "port"))
+        g_string_append_printf(help, " (default: %d)", redis ? REDIS_PORT : MYSQL_DEFAULT_PORT);
     flag->help = g_string_free(help, FALSE);
 }
 
@@ -76,7 +55,8 @@ static GPtrArray *flags_new(void)
             char *name = g_strconcat(kind == SECTION_REDIS ? "redis-" : "", option->name, NULL);
             *flag = (CommandOption){
                 .kind = kind, .option = option, .flag = g_strdelimit(name, "_", '-')};
-            flag_describe(flag);
+            if (option->help)
+                flag_describe(flag);
             g_ptr_array_add(flags, flag);
         }
     }
@@ -120,9 +100,8 @@ static bool flags_parse(Invocation *invocation, const GPtrArray *flags, GError *
 static bool flag_apply(const CommandOption *flag, DraftSection *part, GError **error)
 {
     const Option *option = flag->option;
-    bool is_file = option->type == OPTION_PATH || g_str_has_suffix(option->name, "_file");
     g_autofree char *value =
-        is_file ? g_canonicalize_filename(flag->value, NULL) : g_strdup(flag->value);
+        names_file(option) ? g_canonicalize_filename(flag->value, NULL) : g_strdup(flag->value);
     g_autofree char *printable = text_printable(value, strlen(value));
     if (!*flag->value || !g_str_equal(value, printable))
         return fail(error, ERROR_CONFIG, "--%s needs one line of UTF-8", flag->flag);
@@ -151,8 +130,14 @@ ExitStatus command_init(Invocation *invocation, GError **error)
             return EXIT_USAGE;
     }
     bool found;
-    if (!init_describe(draft, &found, error))
+    g_autoptr(GError) cause = NULL;
+    if (!init_describe(draft, &found, &cause)) {
+        /* There is no configuration yet to which the advice could apply. */
+        bool names_section = strstr(cause->message, "[mysql]") || strstr(cause->message, "[redis]");
+        fail(error, (ErrorCode)cause->code, "%s%s", cause->message,
+             names_section ? ". For init, those are options: see mutuald init --help" : "");
         return EXIT_FAILED;
+    }
     json_auto_t *document = draft_to_json(draft);
     if (invocation->json)
         command_print_json(document);

@@ -33,6 +33,7 @@ typedef struct {
     bool may_be_auto; /* a duration that takes the word, as CONFIG_AUTO */
     const char *const *choices;
     double least, most;
+    const char *help, *argument; /* for the options of servers, which init takes as flags */
 } Option;
 
 /* Ends with an option that has no name. */

@@ -8,6 +8,8 @@
 #define CONFIG_DEFAULT_PATH SYSCONFDIR "/mutuald/mutuald.conf"
 constexpr int CONFIG_MAX_TARGETS = 64;
 constexpr double CONFIG_AUTO = -1.0;
+constexpr int MYSQL_DEFAULT_PORT = 3306;
+constexpr int REDIS_PORT = 6379;
 
 typedef enum { TLS_AUTO, TLS_YES, TLS_NO } TlsMode;
 

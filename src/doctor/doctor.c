@@ -1,15 +1,30 @@
 #include "doctor/doctor.h"
 
 #include "doctor/parts.h"
+#include "store/mysql/sql.h"
 
-/* An account with no right yet may not enter the database, but can still be told what it needs. */
+/* An account with no right yet may not enter the database, but can still be told what it needs. The
+ * server gives it the same answer if the name is misspelt. */
 static void examine_from_outside(Findings *findings, const Config *config)
 {
     Server server = config->mysql;
     server.database = NULL;
     g_autoptr(Db) db = db_connect(&server, NULL, NULL);
-    if (db)
-        doctor_grants(findings, config, db);
+    g_autofree char *name = sql_name(config->mysql.database);
+    g_autofree char *enter = g_strconcat("USE ", name, NULL);
+    if (!db || db_execute(db, enter, NULL, NULL) || !doctor_was_denied(db))
+        return;
+    g_autoptr(Rows) others = db_query(db,
+                                      "SELECT GROUP_CONCAT(SCHEMA_NAME SEPARATOR ', ') FROM "
+                                      "information_schema.SCHEMATA WHERE SCHEMA_NAME NOT IN "
+                                      "('information_schema', 'performance_schema')",
+                                      NULL);
+    if (others && others->count > 0 && rows_text(others, 0, 0))
+        findings_add(findings, LEVEL_WARNING, "[mysql]", NULL,
+                     "make sure that %s is spelt right before you grant anything on it; the "
+                     "account can enter %s",
+                     name, rows_text(others, 0, 0));
+    doctor_grants(findings, config, db);
 }
 
 static Db *examine_connection(Findings *findings, const Config *config)

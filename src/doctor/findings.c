@@ -56,9 +56,10 @@ void findings_take(Findings *findings, const char *subject, GError **error)
 
 static bool is_among_grants(const Findings *findings, const char *statement)
 {
-    for (size_t i = 0; i < json_array_size(findings->grants); i++)
-        if (g_strcmp0(json_text_at(json_array_get(findings->grants, i), "statement"), statement) ==
-            0)
+    size_t i;
+    const json_t *grant;
+    json_array_foreach (findings->grants, i, grant)
+        if (g_strcmp0(json_text_at(grant, "statement"), statement) == 0)
             return true;
     return false;
 }
@@ -87,6 +88,27 @@ json_t *findings_to_json(const Findings *findings)
                      json_line(findings->acl), "next_runs", findings->next_runs);
 }
 
+static void print_rights(const Findings *findings, FILE *out)
+{
+    size_t i;
+    const json_t *grant;
+    bool lacking = false;
+    json_array_foreach (findings->grants, i, grant)
+        lacking |= json_is_true(json_object_get(grant, "missing"));
+    if (lacking)
+        fputs("\nThe account lacks rights in MySQL. Run the statements marked (missing):\n", out);
+    else if (json_array_size(findings->grants))
+        fputs("\nThe account has all that it needs in MySQL. These rights would be enough:\n", out);
+    json_array_foreach (findings->grants, i, grant)
+        fprintf(out, "  -- %s%s\n  %s\n", json_text_at(grant, "reason"),
+                json_is_true(json_object_get(grant, "missing")) ? " (missing)" : "",
+                json_text_at(grant, "statement"));
+    if (findings->acl)
+        fprintf(out,
+                "\nIf Redis has accounts, this gives mutuald's the rights that it needs:\n  %s\n",
+                findings->acl);
+}
+
 void findings_print(const Findings *findings, FILE *out)
 {
     size_t i, warnings = 0, problems = 0;
@@ -99,19 +121,10 @@ void findings_print(const Findings *findings, FILE *out)
         fprintf(out, "%-8s %s %s\n", level, json_text_at(each, "subject"),
                 json_text_at(each, "message"));
         const char *fix = json_text_at(each, "fix");
-        if (fix && (is_among_grants(findings, fix) || g_strcmp0(fix, findings->acl) == 0))
-            fix = NULL;
-        if (fix)
+        if (fix && !is_among_grants(findings, fix) && g_strcmp0(fix, findings->acl) != 0)
             fprintf(out, "         fix: %s\n", fix);
     }
-    if (json_array_size(findings->grants))
-        fputs("\nThe rights that mutuald needs in MySQL; run these if any is missing:\n", out);
-    json_array_foreach (findings->grants, i, each)
-        fprintf(out, "  -- %s%s\n  %s\n", json_text_at(each, "reason"),
-                json_is_true(json_object_get(each, "missing")) ? " (missing)" : "",
-                json_text_at(each, "statement"));
-    if (findings->acl)
-        fprintf(out, "\nThe rights that mutuald needs in Redis:\n  %s\n", findings->acl);
+    print_rights(findings, out);
     if (json_array_size(findings->next_runs))
         fputs("\nThe daemon's next runs:\n", out);
     json_array_foreach (findings->next_runs, i, each)

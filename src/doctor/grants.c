@@ -10,7 +10,8 @@ static const char *const RIGHT_NAMES[] = {"SELECT", "INSERT", "UPDATE", "DELETE"
 /* What the configuration needs of one table. */
 typedef struct {
     char *quoted;
-    Table *table; /* NULL if the account cannot see it */
+    Table *table;  /* NULL if the account cannot see it */
+    bool all_seen; /* and all of its columns */
     bool whole[RIGHTS];
     GPtrArray *columns[RIGHTS]; /* of Column, unless `whole` */
     GPtrArray *titles;
@@ -96,6 +97,8 @@ static Need *need_of(const Audit *audit, const char *name, const char *title)
     if (!need) {
         need = g_new0(Need, 1);
         need->table = table_read(audit->db, quoted, NULL);
+        g_autofree char *any = g_strconcat("SELECT * FROM ", quoted, NULL);
+        need->all_seen = need->table && (audit->sees_all || !is_denied(audit->db, any));
         need->quoted = g_steal_pointer(&quoted);
         for (Right right = 0; right < RIGHTS; right++)
             need->columns[right] = g_ptr_array_new();
@@ -112,7 +115,7 @@ static void need_column(Need *need, Right right, const char *name)
     const Column *column = need->table ? table_column(need->table, name, NULL) : NULL;
     if (column)
         add_once(need->columns[right], column);
-    else
+    else if (!need->all_seen)
         need->whole[right] = true;
 }
 
@@ -145,8 +148,7 @@ static void need_subqueries(const Audit *audit, const char *sql, const char *tit
             continue;
         Need *need = need_of(audit, name, title);
         need_mentioned(need, sql);
-        g_autofree char *any = g_strconcat("SELECT * FROM ", need->quoted, NULL);
-        need->whole[RIGHT_SELECT] |= !audit->sees_all && is_denied(audit->db, any);
+        need->whole[RIGHT_SELECT] |= !need->all_seen;
     }
 }
 
@@ -371,8 +373,7 @@ static void audit_globals(const Audit *audit, bool may_cascade)
                      : LEVEL_PROBLEM);
 }
 
-/* The right also allows making triggers, so it is advice and not among the grants that are needed.
- */
+/* The right also allows making triggers, so it is advice and not among the needed grants. */
 static void audit_triggers(const Audit *audit, const Section *section)
 {
     const Table *table = need_of(audit, section->table, section->title)->table;

@@ -66,7 +66,8 @@ static void advise_engine(const Round *round, const PairTable *source)
                      "`%s` is a Spider table, so mutuald cannot see the foreign keys and triggers "
                      "of its shards; make sure that deleting a row there changes no other table",
                      table->name);
-    if (table->locks_to_number && source->section->kind == SECTION_TABLE)
+    if (table->locks_to_number &&
+        (source->section->kind == SECTION_TABLE || source->section->insert))
         findings_add(round->findings, LEVEL_WARNING, source->section->title, NULL,
                      "Spider locks every shard to number a new row of `%s`, so rows are added only "
                      "while the server is idle; add auto_increment_mode \"1\" or \"3\" to the "

@@ -91,6 +91,19 @@ static bool check_limit(Guard *guard, const Target *target, const Plan *plan, Wa
                                                  : "start a repair by hand");
 }
 
+void guard_forewarn(const Host *host)
+{
+    for (size_t i = 0; i < host_targets(host); i++) {
+        const Tally *tally = &host->tallies[i];
+        uint64_t limit = limit_amount(limit_of(host, REMOVAL), tally->checked);
+        g_autofree char *change = describe_change(host_target(host, i), REMOVAL, tally->extra);
+        if (tally->extra > limit && !tally->failed)
+            notes_add(host->schema->notes, host_target(host, i)->name, NULL,
+                      "a repair would be refused: it would %s, but max_delete allows %s", change,
+                      text_count(limit).text);
+    }
+}
+
 /* In multiples of what needs no look at the truth. */
 static double weigh(uint64_t amount, uint64_t size)
 {

@@ -29,6 +29,9 @@ bool guard_load(Guard *guard, const Plan *written, GError **error);
 bool guard_judge(Guard *guard, Connections *connections, const Plan *plan, GError **error);
 bool guard_judge_target(Guard *guard, const Target *target, const Plan *plan, GError **error);
 
+/* After a full check, notes each target whose removals would stop a repair. */
+void guard_forewarn(const Host *host);
+
 /* Just before a write, stores it against the budgets, so that no crash gives it back. Before
  * removals, also makes sure that the truth has not been emptied. */
 bool guard_charge(Host *host, Connections *connections, const Plan *changes, GError **error);

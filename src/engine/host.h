@@ -65,10 +65,11 @@ typedef struct {
 struct Host {
     const HostOps *ops;
     bool writes, force;
-    bool full;       /* every user was compared, so `truth_sizes` and each `checked` are sizes */
-    bool unattended; /* no person started it */
-    bool rolling;    /* its additions count against the day's, and not only this run's */
-    bool endless;    /* it is told of every logged change, and waits where a run would give up */
+    bool full;         /* every user was compared, so `truth_sizes` and each `checked` are sizes */
+    bool read_replica; /* the tables were compared there, and not on the primary */
+    bool unattended;   /* no person started it */
+    bool rolling;      /* its additions count against the day's, and not only this run's */
+    bool endless;      /* it is told of every logged change, and waits where a run would give up */
 
     Schema *schema;
     State *state; /* NULL if nothing is recorded */
@@ -96,7 +97,7 @@ static inline Target *host_target(const Host *host, size_t index)
 static inline bool host_found_empty(const Host *host, size_t index)
 {
     return host->full && host->tallies[index].checked == 0 &&
-           (host_target(host, index)->remote || !host->schema->config->mysql.read_from);
+           (host_target(host, index)->remote || !host->read_replica);
 }
 
 Target *host_find_target(const Host *host, const char *name);

@@ -125,8 +125,7 @@ bool recent_writes_learn(RecentWrites *recent, Host *host, const Batch *correcti
             return false;
         notes_add(host->schema->notes, name, NULL,
                   "a late write of the application landed on ours; that has been corrected, and "
-                  "for a week "
-                  "repairs of this target wait at least %s",
+                  "for a week repairs of this target wait at least %s",
                   text_duration((double)lags[i]).text);
     }
     return true;

@@ -76,16 +76,15 @@ static bool read_target(Host *host, Connections *connections, const Batch *batch
 
 static bool read_all_truth(Host *host, Connections *connections, const Batch *batch, GError **error)
 {
-    /* A conflict costs a reading of its whole part again, so parts are small unless each scans. */
-    size_t step = PAIRS_A_PART;
+    bool scans = false, sharded = false;
     for (size_t i = 0; i < batch->count; i++) {
         item_of(batch->entries[i])->locked = false;
         item_of(batch->entries[i])->unanswered = true;
-        const Target *target = batch->entries[i]->target;
-        step = target->scans     ? batch->count
-               : target->sharded ? MIN(step, PAIRS_A_SHARDED_PART)
-                                 : step;
+        scans |= batch->entries[i]->target->scans;
+        sharded |= batch->entries[i]->target->sharded;
     }
+    /* A conflict costs a reading of its whole part again, so parts are small unless each scans. */
+    size_t step = scans ? batch->count : sharded ? PAIRS_A_SHARDED_PART : PAIRS_A_PART;
     for (size_t first = 0; first < batch->count; first += step) {
         Batch part = batch_part(batch, first, step);
         if (!items_by_halves(host, connections, &part, read_truth, false, error))

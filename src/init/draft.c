@@ -220,11 +220,9 @@ Config *draft_parse(const Draft *draft, GError **error)
 static char *draft_text(const Draft *draft)
 {
     GString *out = g_string_new(
-        "# Written by mutuald init from the data. Read it, then run mutuald doctor and mutuald "
-        "check.\n"
-        "# Lines that begin with ; are switched off. Answer the question above them, and if they "
-        "are\n"
-        "# right, remove the ; from each.\n");
+        "# Written by mutuald init. Read it, then run mutuald doctor and mutuald check.\n"
+        "# Lines that begin with ; are switched off. Answer the question above them,\n"
+        "# and if they are right, remove the ; from each.\n");
     for (size_t i = 0; i < draft->parts->len; i++) {
         const DraftSection *part = draft->parts->pdata[i];
         g_string_append_printf(out, "\n%s", part->comments->str);

@@ -369,8 +369,8 @@ static void offer_flag(const Offer *offer, unsigned number, const Fit *fit)
     DraftSection *part = draft_add(offer->draft, SECTION_FLAG, column->name);
     part_say(
         part,
-        "%.1f%% of %s sampled follows with `%s` = %s are followed back, and %.1f%% of the returned "
-        "ones have it.",
+        "%.1f%% of %s sampled follows with `%s` = %s are followed back, and %.1f%% of those that "
+        "are followed back have that value.",
         percent(fit->right, fit->held), text_count(fit->held).text, column->name, set,
         percent(fit->right, fit->wanted));
     part_set(part, "column", column->name);

@@ -257,8 +257,7 @@ static void doubt_look_alikes(const Proposal *proposal, const CountMatch *match,
         part_doubt(part, "So few counts may agree by chance. Does it count those rows?");
     else if (match->fit.held - match->fit.right > match->fit.held / 10 + WRONG_BY_CHANCE)
         part_doubt(part, "That is more drift than lost writes usually cause. Does anything else "
-                         "change it? If not, "
-                         "switch it on.");
+                         "change it? If not, switch it on.");
 }
 
 static void propose_column(DraftSection *part, const CountMatch *match)

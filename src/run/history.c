@@ -18,7 +18,6 @@ static json_t *change_to_json(const JournalBatch *batch, const Change *change)
     static const char *const states[] = {
         [FATE_UNKNOWN] = "unknown", [FATE_MADE] = "made", [FATE_UNDONE] = "undone"};
     /* Integers are stored as their digits. */
-
     g_autofree char *owner =
         id_display(batch->binary_ends & 1 ? ID_BINARY : ID_TEXT, (Id){.text = change->owner});
     g_autofree char *member =

@@ -103,9 +103,6 @@ GString *report_headline(const Report *report);
 char *report_line(const Report *report);
 int report_priority(const Report *report);
 
-/* The outcome for a person: a finished undo is "undone". */
-const char *report_outcome_word(const Report *report);
-
 /* A short summary for a person. */
 void report_print(const Report *report, bool with_reason, FILE *out);
 

@@ -10,13 +10,6 @@ static const TargetReport *target_at(const Report *report, size_t index)
     return &g_array_index(report->targets, TargetReport, index);
 }
 
-const char *report_outcome_word(const Report *report)
-{
-    if (report->kind == RUN_UNDO && report->exit == EXIT_OK)
-        return report->outcome == OUTCOME_REPAIRED ? "undone" : "no change";
-    return OUTCOME_NAMES[report->outcome];
-}
-
 /* NULL for a count that people are not shown. An undo finds no drift: it reverses changes. */
 static const char *count_word(const Report *report, Count count)
 {

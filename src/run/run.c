@@ -86,6 +86,7 @@ static bool compare_everyone(Job *job, GError **error)
 {
     if (!job_insist(job, open_replica, NULL, error))
         return false;
+    job->host.read_replica = job->replica != NULL;
     connections_use_replica(&job->lead, job->replica);
     bool surveyed = job_survey(job, error);
     connections_use_replica(&job->lead, NULL);
@@ -188,5 +189,7 @@ Report *run_perform(Config *config, const RunRequest *request, Control *control,
         stale_catch_up(&job->host, &job->lead, failure ? NULL : &failure);
     if (!failure)
         audit_judge(job->audit, &job->host, &job->lead);
+    if (!failure && job->host.full && !job->host.writes)
+        guard_forewarn(&job->host);
     return summary_finish(job, failure);
 }

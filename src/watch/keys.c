@@ -66,6 +66,7 @@ typedef struct {
     const NumberedKey *key; /* that is being turned into suspects; or NULL */
     PairMap *sums;          /* by owner and target */
     GArray *counters;       /* of Suspect */
+    bool applies[CONFIG_MAX_TARGETS];
 } Balance;
 
 /* Whether each row of its relation counts, once and for one counter. */
@@ -84,7 +85,7 @@ static bool balance_take(void *data, const Suspect *suspect, GError **error)
     Balance *balance = data;
     const NumberedKey *key = balance->key;
     if (!key || (key->kind != KEY_FOLLOW && key->kind != KEY_COUNTER) ||
-        !counts_plain_rows(job_target(balance->job, suspect->target)))
+        !balance->applies[suspect->target])
         return engine_add(balance->job->engine, suspect, 1, error);
     *pair_map_at(balance->sums, (Pair){suspect->pair.owner, suspect->target}) +=
         key->kind == KEY_COUNTER ? key->weight : -key->weight;
@@ -148,7 +149,9 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *use
     }
     g_autoptr(PairMap) sums = pair_map_new(keys->len);
     g_autoptr(GArray) counters = g_array_new(FALSE, FALSE, sizeof(Suspect));
-    Balance balance = {job, NULL, sums, counters};
+    Balance balance = {.job = job, .sums = sums, .counters = counters};
+    for (size_t i = 0; i < host_targets(&job->host); i++)
+        balance.applies[i] = counts_plain_rows(job_target(job, i));
     Gathering gathering = {job, suspect_new(0, (Pair){}, clock_monotonic()), balance_take,
                            &balance};
     gathering.model.origin = ((const ChangedKey *)keys->pdata[0])->origin;

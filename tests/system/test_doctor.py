@@ -134,6 +134,24 @@ def test_an_account_without_rights_is_cured_by_the_printed_statements(app, clean
     assert doctor(app, 0)["outcome"] == "ok"
 
 
+def test_a_misspelt_column_or_database_is_not_taken_for_a_missing_right(app, cleanup):
+    rich_schema(app)
+    app.configure({"mysql": {"database": "ap"}})
+    assert doctor(app, 1)["grants"] == []
+
+    account = new_account(app, cleanup)
+    app.sql(f"GRANT SELECT ON `{app.database}`.* TO %s@localhost", account)
+    advice = messages(doctor(app, 1), "warning")
+    assert "`ap` is spelt right" in advice and app.database in advice
+
+    app.configure({"mysql": {"database": app.database}})
+    assert "The account lacks rights in MySQL" in app.run("doctor").expect(1).out
+    apply_fixes(app, doctor(app, 1))
+    assert "The account has all that it needs in MySQL" in app.run("doctor").expect(0).out
+    app.configure({"counter fan_count": {"column": "fanz"}})
+    assert [finding["subject"] for finding in found(doctor(app, 1), "problem")] == ["[counter fan_count]"]
+
+
 def test_each_right_that_is_taken_away_is_found_missing(app, cleanup):
     app.fill(users=20)
     app.sql("ALTER TABLE follow ADD is_mutual TINYINT NOT NULL DEFAULT 0")

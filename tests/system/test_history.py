@@ -43,10 +43,10 @@ def test_history_lists_each_run_and_needs_no_server(drifted):
     reports = [app.repair(), app.repair(outcome="clean"), app.run("undo", "--json", 1).json]
     app.configure({"mysql": {"socket": app.folder / "absent", "password_file": app.folder / "absent"}})
     assert app.run("history", "--json").expect(0).json == reports
-    rows = [line.split() for line in out(app, "history").splitlines()[1:4]]
+    rows = [line.replace("undid ", "undid-").split() for line in out(app, "history").splitlines()[1:4]]
     assert [(row[0], row[3], row[5], *row[8:]) for row in rows] == [
         ("1", "repair", "repaired", "4", "4", "0"), ("2", "repair", "clean", "0", "0", "0"),
-        ("3", "undo", "undone", "4", "0")]
+        ("3", "undo", "undid-1", "4", "0")]
 
 
 def test_the_plot_has_a_bar_a_night_in_proportion_to_its_drift(app):

@@ -72,3 +72,19 @@ def test_doctor_prints_each_grant_once(app):
     grants = re.findall(r"GRANT .*", app.run("doctor").expect(1).out)
     app.sql(f"DROP USER {account}")
     assert len(grants) == len(set(grants)) > 1
+
+
+@pytest.mark.parametrize("allowed, exit_code", [(3, 3), (4, 0)])
+def test_a_check_says_so_if_a_repair_would_be_refused(app, allowed, exit_code):
+    app.befriend((1, 2), (3, 4))
+    count_fans(app)
+    app.sql("UPDATE user SET fans = 9")
+    app.configure({"repair": {"max_delete": allowed}})
+    warned = "a repair would be refused: it would lower 4 counters" in app.run("check").expect(1).out
+    assert warned == (exit_code == 3)
+    app.run("repair").expect(exit_code)
+
+
+def test_init_points_to_its_options_when_it_cannot_connect(tmp_path):
+    said = mutuald("init", "--database", "app", "--socket", tmp_path / "absent").expect(4).err
+    assert "cannot connect to MySQL" in said and "mutuald init --help" in said

@@ -39,7 +39,8 @@ static void set_defaults(MYSQL *mysql, const Server *server)
 static bool fail_connect(MYSQL *mysql, const Server *server, const char *host, GError **error)
 {
     unsigned number = mysql_errno(mysql);
-    const char *advice = "check that it runs, and socket or host in [mysql]";
+    const char *advice = server->is_replica ? "check that it runs at that address"
+                                            : "check that it runs, and socket or host in [mysql]";
     ErrorCode code = ERROR_CONNECTION;
     if (number == ER_ACCESS_DENIED_ERROR || number == 1698 /* denied, by another plugin */) {
         code = ERROR_FAILED;
@@ -82,8 +83,8 @@ static bool db_open(Db *db, const Server *server, GError **error)
     if (!db_tls_configure(db->mysql, server, host, error))
         return false;
     if (!mysql_real_connect(db->mysql, host, server->user, server->password ? server->password : "",
-                            server->database, server->port ? server->port : 3306, server->socket,
-                            CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS))
+                            server->database, server->port ? server->port : MYSQL_DEFAULT_PORT,
+                            server->socket, CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS))
         return fail_connect(db->mysql, server, host, error);
 #ifdef LIBMARIADB
     db->canceller_handle = canceller_add(db->canceller, mysql_get_socket(db->mysql));

@@ -104,8 +104,7 @@ static bool fail_foreign(GError **error)
 {
     return fail(error, ERROR_FAILED,
                 "that server is not a replica of the one in [mysql], or is ahead of its log; name "
-                "one that replicates "
-                "directly from it");
+                "one that replicates directly from it");
 }
 
 static bool read_position(const Rows *sources, size_t row, BinlogPosition *position, GError **error)

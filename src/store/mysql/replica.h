@@ -7,7 +7,7 @@
 typedef struct Replica Replica;
 
 /* Notes how far `primary` has got. `tables` (of Table) are those to be read; they and `config` must
- * outlive it. `*replica` is NULL if `read_from` is unset, or names the primary itself. */
+ * outlive it. `*opened` is NULL if `read_from` is unset, or names the primary itself. */
 bool replica_open(const Config *config, Db *primary, GPtrArray *tables, SocketCanceller *canceller,
                   Replica **opened, GError **error);
 void replica_close(Replica *replica);

@@ -5,8 +5,6 @@
 #include "store/redis/cluster.h"
 #include "store/redis/memory.h"
 
-constexpr int REDIS_PORT = 6379;
-
 typedef struct RedisNode {
     RedisAddress address;
     char *ip;        /* the cluster's other name for it, if any */

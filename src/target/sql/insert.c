@@ -45,8 +45,7 @@ static char *locking_sql(const Inserts *inserts, const Entry *entry)
     return g_string_free(sql, FALSE);
 }
 
-/* A statement that fails unless the entries have live rows: no round trip is made under our locks.
- */
+/* A statement that fails unless the entries have live rows. It saves a round trip under locks. */
 static char *liveness_check(const Inserts *inserts, const Batch *batch)
 {
     const Target *target = &inserts->rows->target;
