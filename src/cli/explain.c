@@ -70,8 +70,10 @@ static void print_pair(const json_t *pair, const json_t *target)
     const char *owner = json_text_at(pair, "owner"), *member = json_text_at(pair, "member");
     const char *holds = json_text_at(target, "holds");
     bool incoming = g_strcmp0(holds, "followers") == 0 || g_strcmp0(holds, "incoming") == 0;
-    if (member)
-        printf("%s -> %s", incoming ? member : owner, incoming ? owner : member);
+    if (member && incoming)
+        printf("%s -> %s (in the list of %s)", member, owner, owner);
+    else if (member)
+        printf("%s -> %s", owner, member);
     else
         fputs(owner, stdout);
 }
@@ -125,7 +127,7 @@ static void print_target(const char *name, const json_t *target, bool one_id)
     uint64_t right = (uint64_t)json_integer_at(target, "right");
     printf("%s (holds = %s)\n", name, json_text_at(target, "holds"));
     if (one_id && !g_str_equal(thing, "counter"))
-        printf("  ok: %s right %s%s in which this id is the owner or the member\n",
+        printf("  ok: %s %s%s, counting both this id's own list and its places in others' lists\n",
                text_count(right).text, thing, text_plural(right));
     size_t index;
     json_t *entry;
@@ -164,6 +166,10 @@ static void print_explanation(const json_t *result)
         print_relation(entry, index ? json_array_get(relations, index - 1) : NULL);
     json_object_foreach (json_object_get(result, "targets"), name, target)
         print_target(name, target, json_array_size(users) == 1);
+    const char *other = json_text_at(result, "other_entity");
+    if (other)
+        printf("\nBoth ids were taken for users. If the second is an id in %s, write %s=%s.\n",
+               other, other, json_string_value(json_array_get(users, 1)));
     const json_t *change = json_object_get(result, "last_change");
     if (json_text_at(result, "journal_error"))
         printf("\n%s\n", json_text_at(result, "journal_error"));

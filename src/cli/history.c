@@ -40,8 +40,8 @@ static char *describe_outcome(const Report *report)
 static void print_runs(const GPtrArray *reports, size_t most)
 {
     size_t count = reports->len;
-    printf("%6s  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", "run", "started", "kind",
-           "trigger", "outcome", "took", "drift", "fixed", "left");
+    printf("%6s  %-16s  %-6s  %-8s  %-10s %10s %10s %10s %8s\n", "run", "started", "kind", "by",
+           "outcome", "took", "drift", "fixed", "left");
     for (size_t i = count - MIN(count, most); i < count; i++) {
         const Report *report = reports->pdata[i];
         g_autofree char *started = history_time(report->started);

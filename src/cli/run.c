@@ -84,6 +84,8 @@ static ExitStatus perform(const Invocation *invocation, const RunRequest *reques
     close(signals);
     close(run.finished);
 
+    /* The list and the summary may go to one file. */
+    fflush(stdout);
     g_autoptr(Report) report = result;
     g_autoptr(json_t) json = report_to_json(report);
     ExitStatus status = report->exit;

@@ -150,8 +150,8 @@ ExitStatus command_init(Invocation *invocation, GError **error)
                         each->title);
     }
     if (!found)
-        log_warning("no table of follows, likes or the like was found; fill in [follow] or a "
-                    "[relation] yourself");
+        log_warning("no table of follows, likes or the like is switched on; answer the draft's "
+                    "questions, or fill in [follow] or a [relation] yourself");
     return found ? EXIT_OK : EXIT_DRIFT;
 }
 

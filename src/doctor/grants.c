@@ -390,8 +390,9 @@ static void audit_triggers(const Audit *audit, const Section *section)
     if (!sees && !is_granted(audit, "TRIGGER", all->str))
         findings_add(
             audit->findings, LEVEL_WARNING, section->title, fix,
-            "the account may not see the triggers of `%s`, so a delete trigger that loses rows "
-            "elsewhere would go unnoticed; run doctor once as an administrator, or grant this",
+            "the account cannot see the triggers of `%s`. If SHOW TRIGGERS, run by you, lists none "
+            "that fires on DELETE there, nothing is needed. With this right, mutuald would refuse "
+            "such a trigger by itself",
             table->name);
 }
 

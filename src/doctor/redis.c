@@ -58,18 +58,30 @@ static void family_clear(void *data)
     g_free(((Family *)data)->pattern);
 }
 
+static unsigned holds_of(const Section *section)
+{
+    if (section->kind == SECTION_COUNTER)
+        return section->field ? FIELDS : COUNTS;
+    switch (section->type) {
+    case CACHE_SET:
+        return SETS;
+    case CACHE_ZSET:
+        return ZSETS;
+    case CACHE_KEY:
+        return PAIRS;
+    }
+    g_assert_not_reached();
+}
+
 static GArray *families_of(const Config *config)
 {
     GArray *families = g_array_new(FALSE, FALSE, sizeof(Family));
     g_array_set_clear_func(families, family_clear);
-    static const unsigned types[] = {[CACHE_SET] = SETS, [CACHE_ZSET] = ZSETS, [CACHE_KEY] = PAIRS};
     for (size_t i = 0; i < config->targets->len; i++) {
         const Section *section = config->targets->pdata[i];
-        unsigned holds = section->field                     ? FIELDS
-                         : section->kind == SECTION_COUNTER ? COUNTS
-                                                            : types[section->type];
         if (section->key)
-            g_array_append_vals(families, &(Family){section, g_strdup(section->key), holds}, 1);
+            g_array_append_vals(families,
+                                &(Family){section, g_strdup(section->key), holds_of(section)}, 1);
         g_auto(GStrv) patterns = section_invalidates(section);
         for (char **pattern = patterns; *pattern; pattern++)
             g_array_append_vals(families, &(Family){section, g_strdup(*pattern), STALE}, 1);

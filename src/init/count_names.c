@@ -58,11 +58,6 @@ bool count_match_has_any_name(const CountMatch *match)
            name_suits_owners(sample_column(match->rows, match->own), match->owners);
 }
 
-bool names_a_thing(const Column *column)
-{
-    return hint_in(column->name, HINT_THING_ID) && !hint_in(column->name, HINT_USER_ID);
-}
-
 bool count_match_is_of_things(const CountMatch *match)
 {
     if (match->owners->keys)
@@ -72,7 +67,7 @@ bool count_match_is_of_things(const CountMatch *match)
     return count_match_has_any_name(match) && !hint_in(table->name, HINT_USER) &&
            !hint_in(owners_key(match->owners)->name, HINT_ACTOR) &&
            (hint_in(table->name, HINT_THING_ID) ||
-            (names_table(end, table) && !hint_in(end->name, HINT_USER_ID)));
+            (names_table(end, match->owners->sample) && !hint_in(end->name, HINT_USER_ID)));
 }
 
 bool count_match_has_kind_at(const CountMatch *match, unsigned place)

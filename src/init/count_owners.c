@@ -129,5 +129,5 @@ OwnerTable *owners_in_table(const Sample *sample, unsigned key)
 
 bool owners_list_an_entity(const OwnerTable *owners)
 {
-    return !owners->keys && is_own_key(owners->sample->table, owners_key(owners));
+    return !owners->keys && is_own_key(owners->sample, owners_key(owners));
 }

@@ -10,8 +10,6 @@ enum { LEAST_COUNTS = 5 };
 
 /* count_names.c */
 
-bool names_a_thing(const Column *column);
-
 /* post_id suits post_stats too. */
 bool name_suits_owners(const Column *end, const OwnerTable *owners);
 const Column *owners_key(const OwnerTable *owners);

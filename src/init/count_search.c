@@ -68,7 +68,7 @@ static const OwnerTable *entity_named_by(const CountMatches *matches, const Colu
     for (size_t i = 0; i < matches->owner_tables->len; i++) {
         const OwnerTable *owners = matches->owner_tables->pdata[i];
         if (owners_list_an_entity(owners) && end->type == owners_key(owners)->type &&
-            names_table(end, owners->sample->table))
+            names_table(end, owners->sample))
             return owners;
     }
     return NULL;
@@ -112,9 +112,12 @@ static void matches_add(CountMatches *matches, CountMatch match)
     g_array_append_val(matches->all, match);
 }
 
-/* Keys such as likes:{id} do not say whose they are. */
+/* Keys such as likes:{id} do not say whose they are, and may call the likes votes. */
 static bool names_any_tally(CountMatch match)
 {
+    if (hint_in(owner_table_name(match.owners), HINT_COUNTED) &&
+        hint_in(match.rows->table->name, HINT_COUNTED))
+        return true;
     for (match.counter = 0; match.counter < match.owners->keys->study->tallies->len;
          match.counter++)
         if (count_match_is_named(&match))

@@ -222,7 +222,9 @@ static char *draft_text(const Draft *draft)
     GString *out = g_string_new(
         "# Written by mutuald init. Read it, then run mutuald doctor and mutuald check.\n"
         "# Lines that begin with ; are switched off. Answer the question above them,\n"
-        "# and if they are right, remove the ; from each.\n");
+        "# and if they are right, remove the ; from each.\n"
+        "# Where a section has `mode`: mirror creates the keys that are absent, lazy leaves that\n"
+        "# to the application, and partial only removes what should not be there.\n");
     for (size_t i = 0; i < draft->parts->len; i++) {
         const DraftSection *part = draft->parts->pdata[i];
         g_string_append_printf(out, "\n%s", part->comments->str);

@@ -19,6 +19,7 @@ typedef struct {
     bool tried;         /* it is part of what draft_parse gives, whether it is sure or not */
     bool changed;       /* since it was last compared */
     double share_wrong; /* before any filter that had to be made up for it */
+    uint64_t absent;    /* owners with no counter, before that too */
     char *effect;       /* what a repair would do */
 } DraftSection;
 

@@ -172,7 +172,7 @@ static bool try_follows_in(Search *search, const PairTable *table, bool reversed
         (reversed ? table->owner : table->member)->quoted, table->table->quoted);
     return try_view(search,
                     (View){row_words(search), follow, condition, .by = counted_end(search->target),
-                           .foreign = table},
+                           .foreign = table->table},
                     error);
 }
 
@@ -185,10 +185,12 @@ static bool search_relation(Search *search, const Sample *sample, const Column *
     for (int end = 0; table && !cause && end < 2 && is_quick(table->table, table->owner); end++) {
         const Column *by = end ? table->member : table->owner;
         if (search->target->shape != SHAPE_COUNT)
-            try_view(search, (View){"the pair", table, "TRUE", .reversed = end, .foreign = table},
+            try_view(search,
+                     (View){"the pair", table, "TRUE", .reversed = end, .foreign = table->table},
                      &cause);
         else if (try_follows_in(search, table, end, &cause) && is_quick(table->table, by))
-            try_view(search, (View){owner_words(search), table, "TRUE", .by = by, .foreign = table},
+            try_view(search,
+                     (View){owner_words(search), table, "TRUE", .by = by, .foreign = table->table},
                      &cause);
     }
     pair_table_free(table);
@@ -197,7 +199,7 @@ static bool search_relation(Search *search, const Sample *sample, const Column *
 
 /* Follows of tags, or likes by guests, which a counter may take in. `owners` is the table that
  * their column must name, or NULL for users. */
-static bool search_other_rows(Search *search, const Sample *sample, const Table *owners,
+static bool search_other_rows(Search *search, const Sample *sample, const Sample *owners,
                               GError **error)
 {
     g_autoptr(GError) cause = NULL;
@@ -210,7 +212,8 @@ static bool search_other_rows(Search *search, const Sample *sample, const Table 
                 ? open_table(search, sample, column, NULL, &cause)
                 : NULL;
         if (table)
-            try_view(search, (View){owner_words(search), table, "TRUE", .foreign = table}, &cause);
+            try_view(search, (View){owner_words(search), table, "TRUE", .foreign = table->table},
+                     &cause);
         pair_table_free(table);
     }
     return !cause || fail_with(error, &cause);
@@ -274,7 +277,35 @@ static bool search_around_owners(Search *search, const Sample *owners, const Col
     const GPtrArray *samples = search->study->samples;
     for (size_t i = 0; !cause && search->target->shape == SHAPE_COUNT && i < samples->len; i++)
         if (!is_in_use(search, samples->pdata[i]))
-            search_other_rows(search, samples->pdata[i], owners->table, &cause);
+            search_other_rows(search, samples->pdata[i], owners, &cause);
+    return !cause || fail_with(error, &cause);
+}
+
+/* Hidden comments or voided likes: tables that list some rows of `view` by their own id. */
+static bool search_listings(Search *search, View view, GError **error)
+{
+    const GPtrArray *samples = search->study->samples;
+    const Sample *rows = sample_of(search->study, view.table);
+    g_autoptr(GError) cause = NULL;
+    for (size_t i = 0; !cause && i < samples->len; i++) {
+        const Sample *sample = samples->pdata[i], *referred;
+        for (unsigned place = 0; !cause && place < sample->profiles->len; place++) {
+            const Column *column = sample_column(sample, place);
+            const Column *key =
+                sample != rows && names_table(column, rows) && is_quick(sample->table, column)
+                    ? referenced_key(search->study, column, &referred)
+                    : NULL;
+            if (!key || referred != rows)
+                continue;
+            g_autofree char *condition =
+                g_strdup_printf("%s AND %s IN (SELECT %s FROM %s)", view.table->live, key->quoted,
+                                column->quoted, sample->table->quoted);
+            view.whose = row_words(search);
+            view.condition = condition;
+            view.foreign = sample->table;
+            try_view(search, view, &cause);
+        }
+    }
     return !cause || fail_with(error, &cause);
 }
 
@@ -291,13 +322,11 @@ static bool search_around_relation(Search *search, GError **error)
                     (end == own && !search_around_owners(search, sample, key, error))))
             return false;
     }
-    return search_references(
-        search,
-        (View){.table = rows,
-               .condition = rows->live,
-               .reversed = own == rows->member && search->target->shape != SHAPE_COUNT,
-               .by = search->target->shape == SHAPE_COUNT ? own : NULL},
-        error);
+    View counted = {.table = rows,
+                    .condition = rows->live,
+                    .reversed = own == rows->member && search->target->shape != SHAPE_COUNT,
+                    .by = search->target->shape == SHAPE_COUNT ? own : NULL};
+    return search_references(search, counted, error) && search_listings(search, counted, error);
 }
 
 static bool search_other_tables(Search *search, GError **error)

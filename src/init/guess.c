@@ -2,6 +2,7 @@
 #include "init/guess.h"
 
 #include "init/hint.h"
+#include "init/reference.h"
 
 enum { LEAST_GAIN = 3, CHANCE_AGREEMENT = 20 /* one row in so many */ };
 
@@ -262,6 +263,16 @@ static int name_merit(const LinkTable *relation)
              hint_in(name, HINT_BLOCK));
 }
 
+/* A post, a community, or a count of likes. */
+static bool names_no_user(const Study *study, const Column *end)
+{
+    const Sample *other;
+    return !hint_in(end->name, HINT_USER_ID) &&
+           (names_a_thing(end) ||
+            (hint_in(end->name, HINT_COUNTED) && hint_in(end->name, HINT_COUNT)) ||
+            (referenced_key(study, end, &other) && !hint_in(other->table->name, HINT_USER)));
+}
+
 /* What a relation explains counts most. Beyond that, follows are often returned, but not always. */
 static double merit_of(const Study *study, const Guess *guess, size_t benefit)
 {
@@ -269,6 +280,10 @@ static double merit_of(const Study *study, const Guess *guess, size_t benefit)
     int name = name_merit(guess->follow);
     if (name <= 0 && (returned > 0.9 || (benefit == 0 && (name < 0 || returned < 0.05))))
         return 0;
+    /* Small ids are in every table, so only pairs that are returned outweigh such a name. */
+    for (unsigned end = 0; end < 2 && returned < 0.05; end++)
+        if (names_no_user(study, relation_column(guess->follow, end)))
+            return 0;
     double likeness = returned < 0.1 ? 0.4 : MIN(1, 1.7 - returned);
     return (double)benefit * likeness *
                (name < 0   ? 0.25

@@ -15,12 +15,13 @@ static const char *const PATTERNS[] = {
     [HINT_USERS_TABLE] = "^([a-z]{1,3}_)?(user|account|member)s?$",
     [HINT_USER_KIND] = "(^|\\W)(users?|person|people|member|account|profile)$",
     [HINT_USER_ID] = "user|member|account|profile|[uf]id$|owner|friend|fan|follow|block(er|ed|ee)|"
-                     "target|^(from|to)|用户",
+                     "target|^(from|to)(_|id$|$)|person|用户",
     [HINT_THING_ID] = "post|thread|topic|forum|item|page|group|tag|repo|issue|comment|article|"
                       "video|note|style|^[a-eg-tv-z]id$|^b?block_?id$",
     [HINT_ID] = "(^.?|_)id$|(?-i:[a-z]I[dD])$",
     [HINT_ACTOR] = "(user|member|account|author|owner|poster)_?id$|^uid$|用户",
     [HINT_COUNTED] = "like|star(?!t)|watch|follow|fans|comment|repl|favou?r|vote",
+    [HINT_COUNT] = "count|cnt|num|total|s$|s_(received|given)",
     [HINT_MODE] = "(^|_)mode$",
     [HINT_BACKUP] =
         "(^|_)(bak|backup|old|te?mp|copy|archive|history|logs?|gho)\\d*($|_)|\\d{6}|备份",
@@ -34,7 +35,8 @@ static const char *const PATTERNS[] = {
                        "message|msg|subject|payload)(?![a-z])|^is(read|seen)$|已读|内容",
     [HINT_EVENTS] = "notif|notice|inbox|message|(?<![a-z])(msg|feed|events?)(?![a-z])|activit|"
                     "timeline|通知|消息",
-    [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|未读|昨|(?<![a-z])(new|ever|lifetime|"
+    [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|score|karma|points|未读|昨|(?<![a-z])("
+                   "new|ever|lifetime|"
                    "peak|max|highest|next|seq(uence)?|seen|notified|pending|last|prev(ious)?|old|("
                    "dai|week|month)ly)(?![a-z])",
     [HINT_FEED] = "feeds?(?![a-z])|timeline|follow(ing)?_?group|时间线|关注分组",
@@ -43,6 +45,7 @@ static const char *const PATTERNS[] = {
     [HINT_SESSION] = "sess|token|auth(?!or)|log_?in|online|(?<![a-z])lock|draft|secret|登录|"
                      "limit|cooldown|throttl|dedup|idempot|reward|bonus|paid|quota|claim|notif|(?<!"
                      "[a-z])sent(?![a-z])",
+    [HINT_OPT_IN] = "push|alert|remind|mail|digest|newsletter|bell(?![a-z])|notif|提醒|推送",
     [HINT_SECRET] = "session|token|secret|csrf",
     [HINT_BITS] = "flag|mask|bits|option|setting|attr",
 };

@@ -16,6 +16,7 @@ typedef enum {
     HINT_ID,          /* one that names anything */
     HINT_ACTOR,       /* one that names the user who made the row */
     HINT_COUNTED,     /* a count of what users do */
+    HINT_COUNT,       /* any count */
     HINT_MODE,        /* a column that may be a status, or only a setting */
     HINT_BACKUP,
     HINT_SWITCH, /* a soft delete, either way round */
@@ -27,9 +28,10 @@ typedef enum {
     HINT_FEED,        /* a table whose rows go when their follow does */
     HINT_CACHE,       /* keys that the application can make again */
     HINT_SESSION, /* keys whose loss would sign a user out, lose their work, or repeat a grant */
+    HINT_OPT_IN,  /* what a user may turn off for one follow */
     HINT_SECRET,  /* text that belongs to a session */
     HINT_BITS,    /* a number that holds many switches */
-    HINT_BADGE,   /* a count of what is new, or of all that ever was, or of an earlier day */
+    HINT_BADGE,   /* a count of what is new, of all that ever was, or of an earlier day; or a sum */
 } Hint;
 
 /* NULL suggests nothing. */

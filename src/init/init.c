@@ -4,6 +4,7 @@
 #include "init/offer.h"
 #include "init/proof.h"
 #include "init/propose.h"
+#include "init/reference.h"
 #include "init/shards.h"
 
 /* Within the connection's own timeout, so that a slow table costs only itself. */
@@ -32,6 +33,7 @@ static bool take_samples(Study *study, GError **error)
         else if (!study_pass_over(study, rows_text(tables, i, 0), &cause, error))
             return false;
     }
+    strip_shared_prefix(study);
     return tables != NULL;
 }
 
@@ -82,7 +84,8 @@ static bool describe_follows(Study *study, const char *shards, bool with_redis, 
     offer_all(&offer);
     const DraftSection *offered = draft->parts->pdata[draft->parts->len - 1];
     if (!explains && offered->kind < SECTION_TABLE)
-        draft_remark(draft, "Nothing was found to agree with the follows.%s",
+        draft_remark(draft, "Nothing was found that is derived from `%s`.%s",
+                     guess.follow->sample->table->name,
                      with_redis ? "" : " To look in Redis too, see mutuald init --help.");
     return true;
 }

@@ -126,7 +126,7 @@ static const char *choose_direction(Offer *offer)
         Fit fit = fit_family(model, family);
         votes += name_vote(family->pattern, &fit);
     }
-    const char *reason = "the names of what is derived from it";
+    const char *reason = "the names of your counters and keys";
     if (votes == 0) {
         reason = "the columns' names";
         for (unsigned end = 0; end < 2; end++) {
@@ -152,11 +152,12 @@ static void offer_follow(Offer *offer)
     DraftSection *part = draft_add(offer->draft, SECTION_FOLLOW, NULL);
     const char *reason = choose_direction(offer);
     Fit fit = fit_links(offer->model, &follow->by_end[0], HOLDS_FRIENDS, guess->filter);
-    part_say(
-        part,
-        "The follows: mutuald trusts this table, and never adds or removes one. %.1f%% of %s "
-        "sampled follows are followed back. The follower is taken to be `from`, judging by %s.",
-        percent(fit.right, fit.held), text_count(fit.held).text, reason);
+    part_say(part,
+             "The follows: mutuald trusts this table, and never adds or removes one. %.1f%% of %s "
+             "sampled follows are followed back. It seems that `%s` follows `%s`, judging by %s.",
+             percent(fit.right, fit.held), text_count(fit.held).text,
+             relation_column(follow, offer->reversed)->name,
+             relation_column(follow, !offer->reversed)->name, reason);
     part_set(part, "table", sample_name(follow->sample));
     part_set(part, "from", relation_column(follow, offer->reversed)->name);
     part_set(part, "to", relation_column(follow, !offer->reversed)->name);

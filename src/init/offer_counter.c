@@ -26,9 +26,8 @@ static DraftSection *add_counter(const Offer *offer, const Fit *fit, const char 
 
 void doubt_badge(DraftSection *part)
 {
-    part_doubt(
-        part,
-        "Is it meant to be that count? Its name is that of a badge, a record or a past value.");
+    part_doubt(part, "Is it meant to be that count? Its name is that of a badge, a score, a record "
+                     "or a past value.");
 }
 
 static void offer_in_redis(const Offer *offer, const SampleCounts *tally, const Fit *fit)
@@ -139,12 +138,7 @@ static void offer_missing_rows(const Offer *offer, DraftSection *part, const Sam
     if (!insert || (among_users && (has_users(offer->draft) || !first_use)))
         return;
     /* Without a list of the users, one who has no row may have left. */
-    if (first_use || has_users(offer->draft)) {
-        part_say(part, "A user who has a count but no row gets one.");
-        part_set(part, "insert", insert);
-    } else {
-        part_suggest(part, "insert", insert);
-    }
+    (first_use || has_users(offer->draft) ? part_set : part_suggest)(part, "insert", insert);
 }
 
 static char *where_of(const Offer *offer, const SampleCounts *tally)

@@ -130,6 +130,9 @@ static void offer_table(const Offer *offer, const LinkTable *relation, Fit fit, 
     else if (hint_in(sample->table->name, HINT_BACKUP))
         part_doubt(part,
                    "Does the application use this table? Its name is that of a backup or a log.");
+    else if (hint_in(sample->table->name, HINT_OPT_IN))
+        part_doubt(part, "It is named like something that users can turn off. Must every follow "
+                         "have a row here?");
     else if (verdict == VERDICT_MAYBE)
         part_doubt(part,
                    "Is this table derived from the follows alone? That much drift is rare; if "

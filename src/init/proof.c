@@ -84,13 +84,15 @@ static char *describe_example(const Target *target, const Suspect *suspect)
     return g_strdup_printf("owner %s, member %s", owner, member);
 }
 
-static char *describe_repair(const Target *target, const Drift *drift, uint64_t size)
+static char *describe_repair(const Target *target, const Drift *drift, uint64_t size,
+                             uint64_t absent)
 {
     TargetWords words = target_words(target);
     SectionKind kind = target->section->kind;
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "It has %s %s%s%s. A repair would", text_count(size).text, words.thing,
-                    text_plural(size), kind == SECTION_FLAG ? " that are set" : "");
+    g_string_printf(text, "All of it was then compared: %s %s%s%s. A repair would",
+                    text_count(size).text, words.thing, text_plural(size),
+                    kind == SECTION_FLAG ? " that are set" : "");
     size_t start = text->len;
     for (Way way = 0; way < WAYS; way++) {
         if (drift->amounts[way] == 0)
@@ -101,9 +103,9 @@ static char *describe_repair(const Target *target, const Drift *drift, uint64_t 
                                words.verbs[way], text_count(drift->amounts[way]).text, example);
     }
     g_string_append(text, text->len > start ? "." : " change nothing.");
-    if (kind == SECTION_COUNTER && drift->in_absent_keys > 0 && !creates_counters(target))
+    if (kind == SECTION_COUNTER && absent > 0 && !creates_counters(target))
         g_string_append_printf(text, " It would report %s %s who have a count but no %s.",
-                               text_count(drift->in_absent_keys).text, owners_noun(target),
+                               text_count(absent).text, owners_noun(target),
                                target->source ? "row" : "key");
     return g_string_free(text, FALSE);
 }
@@ -211,8 +213,10 @@ static void judge(Round *round, DraftSection *part, const Target *target)
     g_autoptr(GError) cause = tally->failed ? g_error_copy(tally->error) : NULL;
     part->changed = false;
     part->share_wrong = MAX(part->share_wrong, (double)wrong / (double)MAX(size, 1));
+    /* A row that a narrower `where` leaves out looks absent to the scan, but is not reported. */
+    part->absent = part->effect ? MIN(part->absent, drift->in_absent_keys) : drift->in_absent_keys;
     g_free(part->effect);
-    part->effect = cause ? NULL : describe_repair(target, drift, tally->checked);
+    part->effect = cause ? NULL : describe_repair(target, drift, tally->checked, part->absent);
     if (part->sure && (cause || !(target->shape == SHAPE_COUNT ? judge_counter : judge_pairs)(
                                     round, part, target, &cause)))
         part_doubt(part,

@@ -71,7 +71,7 @@ static bool has_same_relation(const CountMatch *a, const CountMatch *b)
 static int actor_merit(const Sample *rows, unsigned place)
 {
     const Column *column = sample_column(rows, place);
-    return 2 * column_is_unique(rows->table, column) + hint_in(column->name, HINT_ACTOR);
+    return 2 * hint_in(column->name, HINT_ACTOR) + column_is_unique(rows->table, column);
 }
 
 /* A failure counts as yes. */
@@ -132,6 +132,8 @@ static const char *propose_entity(Draft *draft, const End *end)
     DraftSection *part = !users_taken && (reserved || g_ascii_strcasecmp(name, "user") == 0)
                              ? draft_add(draft, SECTION_USERS, NULL)
                              : draft_add(draft, SECTION_ENTITY, reserved ? "user" : name);
+    part_say(part, "The list of ids that exist. In a command, write %s=ID for one of them.",
+             entity_name(part));
     part_set(part, "table", sample_name(sample));
     part_set(part, "id", id);
     if (where) {
@@ -189,6 +191,24 @@ static void propose_where(const Proposal *proposal, DraftSection *part)
     }
 }
 
+/* A table of posts may also be their entity, whose name people type: posts=7. */
+static char *relation_name(const Proposal *proposal)
+{
+    const char *table = proposal->rows->table->name;
+    if (g_ascii_strcasecmp(table, "follow") == 0)
+        return g_strdup("other_follows");
+    bool lists = false;
+    for (size_t i = 0; i < proposal->all->all->len; i++) {
+        const CountMatch *match = count_match_at(proposal->all, i);
+        for (int other = 0; other < 2; other++) {
+            const OwnerTable *entity =
+                count_matches_entity(proposal->all, match->rows, other ? match->other : match->own);
+            lists |= entity && entity->sample == proposal->rows;
+        }
+    }
+    return g_strconcat(table, lists ? "_rows" : "", NULL);
+}
+
 static const DraftSection *propose_relation(const Proposal *proposal)
 {
     static const char *const options[2][2] = {{"from", "to"}, {"from_in", "to_in"}};
@@ -198,11 +218,8 @@ static const DraftSection *propose_relation(const Proposal *proposal)
     for (int to = 0; to < 2; to++)
         entities[to] =
             proposal->ends[to].entity ? propose_entity(draft, &proposal->ends[to]) : NULL;
-    bool reserved = g_ascii_strcasecmp(rows->table->name, "follow") == 0;
-    /* A table of posts is also their entity. */
-    g_autofree char *longer = g_strconcat(rows->table->name, "_rows", NULL);
-    const char *names[] = {reserved ? "other_follows" : rows->table->name, longer, NULL};
-    DraftSection *part = draft_add(draft, SECTION_RELATION, draft_free_name(draft, names));
+    g_autofree char *name = relation_name(proposal);
+    DraftSection *part = draft_add(draft, SECTION_RELATION, name);
     part_say(part,
              "mutuald trusts this table. The sections with its name in `of` are compared with it.");
     part_set(part, "table", sample_name(rows));
@@ -309,6 +326,18 @@ static DraftSection *add_target(Draft *draft, const CountMatch *match)
     return part;
 }
 
+/* One user may write two comments on a post, though no sample shows it. */
+static bool holds_texts(const CountMatch *match)
+{
+    const Table *table = match->rows->table;
+    const Index *pair = table_index(table, sample_column(match->rows, match->own),
+                                    sample_column(match->rows, match->other));
+    bool texts = false;
+    for (size_t i = 0; i < table->columns->len; i++)
+        texts |= g_str_has_suffix(((const Column *)table->columns->pdata[i])->data_type, "text");
+    return texts && !(pair && pair->unique);
+}
+
 static void propose_target(const Proposal *proposal, const DraftSection *relation,
                            const CountMatch *match)
 {
@@ -317,10 +346,14 @@ static void propose_target(const Proposal *proposal, const DraftSection *relatio
     part_set(part, "of", relation->name);
     part_set(part, "holds", incoming ? "incoming" : "outgoing");
     (match->owners->keys ? propose_keys : propose_column)(part, match);
+    part_say(part, "For each id, it takes the rows that have that id in `%s`, the relation's `%s`.",
+             sample_column(match->rows, match->own)->name, incoming ? "to" : "from");
     if (match->fit.repeats && part->kind == SECTION_COUNTER) {
         part_say(part, match->fit.by_rows ? "Pairs repeat, and each row counts."
                                           : "Pairs repeat, and each counts once.");
         part_set(part, "count", match->fit.by_rows ? "rows" : "pairs");
+    } else if (part->kind == SECTION_COUNTER && holds_texts(match)) {
+        part_set(part, "count", "rows");
     }
     g_autofree char *filter = sample_filter_sql(match->rows, match->fit.filter & ~proposal->shared);
     if (match->fit.filter != proposal->shared)
@@ -349,6 +382,31 @@ static void propose(Proposal *proposal)
     const DraftSection *relation = propose_relation(proposal);
     for (size_t i = 0; i < proposal->matches->len; i++)
         propose_target(proposal, relation, match_at(proposal, i));
+}
+
+static void remark_on_other_counts(Draft *draft, const CountMatches *matches)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < matches->owner_tables->len; i++) {
+        const OwnerTable *owners = matches->owner_tables->pdata[i];
+        for (size_t j = 0; !owners->keys && j < owners->counters->len; j++) {
+            CountMatch column = {.owners = owners,
+                                 .counter = g_array_index(owners->counters, unsigned, j)};
+            const char *name = count_match_name(&column);
+            g_autofree char *full = g_strdup_printf("`%s.%s`", owner_table_name(owners), name);
+            bool offered = strstr(names->str, full);
+            for (size_t k = 0; k < draft->parts->len; k++)
+                offered |= has_same_place(draft->parts->pdata[k], &column);
+            if (!offered && hint_in(name, HINT_COUNTED) && hint_in(name, HINT_COUNT) &&
+                !hint_in(name, HINT_BADGE))
+                g_string_append_printf(names, "%s%s", names->len ? ", " : "", full);
+        }
+    }
+    if (names->len)
+        draft_remark(draft,
+                     "Not covered: %s. No table was found whose rows they count. If you know of "
+                     "one, add a [counter] section.",
+                     names->str);
 }
 
 void propose_relations(Study *study, const CountMatches *matches)
@@ -380,6 +438,7 @@ void propose_relations(Study *study, const CountMatches *matches)
         propose(&(Proposal){
             .study = study, .all = matches, .rows = first->rows, .matches = own, .shared = shared});
     }
+    remark_on_other_counts(study->draft, matches);
 }
 
 static bool is_named_in(const Draft *draft, const char *option, const char *name)

@@ -257,6 +257,7 @@ Sample *sample_take(Db *db, const char *name, GError **error)
         return NULL;
     Sample *sample = g_new(Sample, 1);
     *sample = (Sample){.table = table,
+                       .bare_name = table->name,
                        .profiles = g_array_new(FALSE, FALSE, sizeof(ValueProfile)),
                        .conditions = g_array_new(FALSE, FALSE, sizeof(Condition))};
     sample_choose_columns(sample);

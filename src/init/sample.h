@@ -23,8 +23,9 @@ typedef struct {
 
 typedef struct {
     Table *table;
-    GArray *profiles; /* of the short columns: the only ones read */
-    char *select;     /* reads them, times as seconds since 1970 */
+    const char *bare_name; /* the table's, without a prefix that nearly all tables have */
+    GArray *profiles;      /* of the short columns: the only ones read */
+    char *select;          /* reads them, times as seconds since 1970 */
     Rows *rows;
     GArray *conditions;
 } Sample;

@@ -48,8 +48,10 @@ static GString *view_sql(const View *view, Ids *ids, const GArray *traits, const
     GString *sql = g_string_new(NULL);
     g_string_printf(sql, "SELECT %s, %s", view->joined ? "mutuald_key" : first->quoted,
                     view->joined ? "mutuald_member" : second);
-    for (size_t i = 0; i < traits->len; i++)
-        g_string_append_printf(sql, ", MAX((%s) IS TRUE)", g_array_index(traits, Trait, i).sql);
+    for (size_t i = 0; i < traits->len; i++) {
+        const Trait *trait = &g_array_index(traits, Trait, i);
+        g_string_append_printf(sql, trait->of_all ? ", %s" : ", MAX((%s) IS TRUE)", trait->sql);
+    }
     if (view->joined)
         g_string_append_printf(sql,
                                " FROM (SELECT %s mutuald_key, %s mutuald_member, %s mutuald_other",
@@ -149,15 +151,21 @@ static GArray *view_traits(const Search *search, const View *view)
                                                             described->member->quoted),
                                      .words = g_strdup("one user at both ends")},
                             1);
+    if (view->by && !view->joined && described->member && !pair_table_is_unique(described))
+        g_array_append_vals(
+            traits,
+            &(Trait){.sql = g_strdup_printf("COUNT(*) > COUNT(DISTINCT %s, %s)",
+                                            described->owner->quoted, described->member->quoted),
+                     .words = g_strdup("the same pair as another"),
+                     .of_all = true},
+            1);
     return traits;
 }
 
 bool try_view(Search *search, View view, GError **error)
 {
-    const char *table = (view.foreign  ? view.foreign
-                         : view.joined ? view.joined
-                                       : view.table)
-                            ->table->name;
+    const char *table =
+        view.foreign ? view.foreign->name : (view.joined ? view.joined : view.table)->table->name;
     g_autoptr(GArray) traits = view_traits(search, &view);
     g_autoptr(PairMap) found = pair_map_new(search->entries->len);
     g_autoptr(GByteArray) has = g_byte_array_new();

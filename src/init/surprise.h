@@ -35,10 +35,9 @@ typedef struct {
     const Column *by; /* optional: all rows with the owner here count together */
     const PairTable *joined; /* optional: the rows here that `via` refers to count in their place */
     const Column *via;
-    bool own;    /* a `where` of the target could leave them out */
-    bool needed; /* an entry that has none stands out */
-    const PairTable
-        *foreign; /* optional: one that has any stands in this table; nothing else is asked */
+    bool own;             /* a `where` of the target could leave them out */
+    bool needed;          /* an entry that has none stands out */
+    const Table *foreign; /* optional: one that has any stands here; nothing else is asked */
 } View;
 
 const Sample *sample_of(const Study *study, const PairTable *source);

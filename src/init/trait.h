@@ -8,6 +8,7 @@
 typedef struct {
     char *sql, *opposite;
     char *words; /* optional: said in place of `sql` */
+    bool of_all; /* `sql` is about all of an owner's rows together */
 } Trait;
 
 static inline const char *trait_words(const Trait *trait)

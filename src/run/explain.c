@@ -213,14 +213,19 @@ static bool explain_in(Job *job, const Relation *relation, User user, const char
     Pair subject = {user, NO_USER};
     if (!from && !to)
         return true;
+    /* Where users follow each other, two bare ids most likely mean two of them. */
+    const Relation *follow = job->host.schema->follow;
+    bool any = !follow || !entity_has(follow->from, user);
+    const Entity *other = from ? relation->to : relation->from;
     g_autoptr(GError) cause = NULL;
-    if (second &&
-        !gather_find_in(job, from ? relation->to : relation->from, second, true, &subject.member,
-                        &cause) &&
+    if (second && !gather_find_in(job, other, second, any, &subject.member, &cause) &&
         (job->host.schema->relations->len == 1 || !error_is(cause, ERROR_CONFIG)))
         return fail_with(error, &cause);
-    if (second && subject.member == NO_USER)
+    if (second && subject.member == NO_USER) {
+        if (!cause && !strchr(second, '='))
+            json_object_set_new(result, "other_entity", json_printable(other->name));
         return true;
+    }
 
     json_object_set_new(
         result, "users",

@@ -38,8 +38,9 @@ GString *report_headline(const Report *report)
     g_string_append_printf(line, " in %s", text_duration(report->seconds).text);
     if (report->waited > MAX(1, report->seconds / 2))
         g_string_append(line, " (mostly waiting for late writes)");
-    if (report->follow_rows || report->relations->len > 0)
-        g_string_append(line, ", after reading");
+    if (!report->follow_rows && (report->relations->len == 0 || report->exit > EXIT_DRIFT))
+        return line;
+    g_string_append(line, ", after reading");
     size_t start = line->len;
     if (report->follow_rows)
         g_string_append_printf(line, " %s follow%s", text_count(report->follow_rows).text,

@@ -90,7 +90,7 @@ static Cause find_cause(Job *job, const Report *report, GString *reason)
         !left ? "busy: counters that changed too fast to be proved right or wrong; look "
                 "again at a quieter time"
         : report->kind == RUN_UNDO ? "skipped: changed since that run, or locked; see the notes"
-                                   : "left: locked, still changing or not writable; see the notes");
+                                   : "left unrepaired; the notes say why");
     return left ? CAUSE_LEFT : CAUSE_BUSY;
 }
 
@@ -207,9 +207,10 @@ Report *summary_finish(Job *job, const GError *failure)
     job->record.finished = !failure;
     g_autoptr(GString) retries = take_retries(job);
     g_autoptr(GError) error = NULL;
+    bool mistyped = report->kind == RUN_UNDO && report->cause == CAUSE_CONFIG && !job->record.id;
     /* If a power cut takes this back, the run counts as failed; only pairs that were left would be
      * lost. */
-    bool saved = !job->host.state ||
+    bool saved = !job->host.state || mistyped ||
                  (state_begin(job->host.state, retries->len > 0, &error) &&
                   summary_commit(job, report, summary_close(job, report, bytes_in(retries), &error),
                                  &error));

@@ -101,7 +101,7 @@ def test_the_least_rights_suffice_for_check_repair_and_undo(app, cleanup):
     for grant in report["grants"]:
         app.sql(grant["statement"].replace("'root'@", app.sql.connection.escape(name) + "@"))
     app.redis.execute_command("ACL", "SETUSER", redis_user, *shlex.split(report["redis_acl"])[3:])
-    assert all("may not see the triggers" in finding["message"] or "no key matches" in finding["message"]
+    assert all("cannot see the triggers" in finding["message"] or "no key matches" in finding["message"]
                for finding in found(doctor(app, 0), "warning"))
     with app.mysql.connect(app.database, name) as limited:
         for forbidden in ("SELECT password FROM user", "UPDATE user SET nick = ''", "DELETE FROM follow",
