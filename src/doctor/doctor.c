@@ -12,7 +12,7 @@ static void examine_from_outside(Findings *findings, const Config *config)
     g_autoptr(Db) db = db_connect(&server, NULL, NULL);
     g_autofree char *name = sql_name(config->mysql.database);
     g_autofree char *enter = g_strconcat("USE ", name, NULL);
-    if (!db || db_execute(db, enter, NULL, NULL) || !doctor_was_denied(db))
+    if (!db || db_execute(db, enter, NULL, NULL) || !db_was_denied(db))
         return;
     g_autoptr(Rows) others = db_query(db,
                                       "SELECT GROUP_CONCAT(SCHEMA_NAME SEPARATOR ', ') FROM "

@@ -27,13 +27,6 @@ typedef struct {
     GPtrArray *needs;
 } Audit;
 
-bool doctor_was_denied(const Db *db)
-{
-    unsigned number = db_error_number(db);
-    return !db_is_broken(db) &&
-           (number == 1044 || number == 1142 || number == 1143 || number == 1227);
-}
-
 static char *account_of(Db *db)
 {
     g_autoptr(Rows) rows = db_query(db, "SELECT CURRENT_USER()", NULL);
@@ -51,7 +44,7 @@ static bool is_denied(Db *db, const char *statement)
 {
     g_autofree char *text = sql_text(statement);
     g_autofree char *sql = g_strconcat("PREPARE mutuald_doctor FROM ", text, NULL);
-    return !db_execute(db, sql, NULL, NULL) && doctor_was_denied(db);
+    return !db_execute(db, sql, NULL, NULL) && db_was_denied(db);
 }
 
 /* "table" or "database.table", as a GRANT spells it, whether or not the account can see it. */
@@ -356,13 +349,13 @@ static void audit_globals(const Audit *audit, bool may_cascade)
         g_autoptr(Rows) status = db_query(db, "SHOW REPLICA STATUS", NULL);
         audit_global(audit, db_is_mariadb(db) ? "SLAVE MONITOR" : "REPLICATION CLIENT",
                      "to tell a primary from a replica, and to see lag",
-                     !status && doctor_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
+                     !status && db_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
     }
     if (config->watch || config->mysql.read_from) {
         g_autoptr(Rows) logs = db_query(db, "SHOW BINARY LOGS", NULL);
         audit_global(audit, db_is_mariadb(db) ? "BINLOG MONITOR" : "REPLICATION CLIENT",
                      "to find where the binary log ends",
-                     !logs && doctor_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
+                     !logs && db_was_denied(db) ? LEVEL_PROBLEM : LEVEL_OK);
     }
     if (!config->watch)
         return;
@@ -391,8 +384,8 @@ static void audit_triggers(const Audit *audit, const Section *section)
         findings_add(
             audit->findings, LEVEL_WARNING, section->title, fix,
             "the account cannot see the triggers of `%s`. If SHOW TRIGGERS, run by you, lists none "
-            "that fires on DELETE there, nothing is needed. With this right, mutuald would refuse "
-            "such a trigger by itself",
+            "there, nothing is needed. With this right, mutuald guards against a trigger that "
+            "would lose or change rows",
             table->name);
 }
 

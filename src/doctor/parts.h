@@ -18,6 +18,3 @@ bool doctor_redis(Findings *findings, const Config *config);
 
 /* Files, folders and the schedule. */
 void doctor_host(Findings *findings, const Config *config);
-
-/* Whether the last statement failed for want of a right. */
-bool doctor_was_denied(const Db *db);

@@ -18,7 +18,7 @@ static void examine_role(Findings *findings, const Config *config, Db *db)
     else if (error_is(error, ERROR_REFUSED))
         findings_add(findings, LEVEL_PROBLEM, "[mysql]", NULL, "a repair would be refused: %s",
                      error->message);
-    else if (config->mysql.primary_check || !doctor_was_denied(db))
+    else if (config->mysql.primary_check || !db_was_denied(db))
         findings_take(findings, "[mysql]", &error);
 }
 
@@ -86,7 +86,7 @@ static void examine_binary_log(Findings *findings, Config *config, Db *db)
     bool asked = faults_of_server(db, schema, faults, &error);
     for (size_t i = 0; asked && i < sources->len; i++)
         asked = faults_of_source(db, sources->pdata[i], faults, &error);
-    if (!asked && !doctor_was_denied(db))
+    if (!asked && !db_was_denied(db))
         findings_take(findings, "[watch]", &error);
     bool sound = supported && asked;
     for (size_t i = 0; i < faults->len; i++) {

@@ -124,15 +124,15 @@ static void offer_table(const Offer *offer, const LinkTable *relation, Fit fit, 
             part->share_wrong += 1 - percent(links_count(links, own), links->links->len) / 100;
     }
     offer_row_life(offer, part, relation, ends, &fit);
+    if (hint_in(sample->table->name, HINT_OPT_IN))
+        part_doubt(part, "It is named like something that users can turn off. Must every follow "
+                         "have a row here?");
     if (relation == offer->rival)
         part_doubt(part, "Is this the copy, and `%s` the original?",
                    offer->model->guess.follow->sample->table->name);
     else if (hint_in(sample->table->name, HINT_BACKUP))
         part_doubt(part,
                    "Does the application use this table? Its name is that of a backup or a log.");
-    else if (hint_in(sample->table->name, HINT_OPT_IN))
-        part_doubt(part, "It is named like something that users can turn off. Must every follow "
-                         "have a row here?");
     else if (verdict == VERDICT_MAYBE)
         part_doubt(part,
                    "Is this table derived from the follows alone? That much drift is rare; if "

@@ -222,7 +222,7 @@ void pair_table_free(PairTable *source)
     g_free(source);
 }
 
-bool pair_table_require_where(const PairTable *source, GError **error)
+bool pair_table_require_where(const PairTable *source, Db *db, GError **error)
 {
     const GPtrArray *columns = source->table->columns;
     for (size_t i = 0; !source->section->where && i < columns->len; i++) {
@@ -233,7 +233,9 @@ bool pair_table_require_where(const PairTable *source, GError **error)
                         "to the rows that are live, or `where = TRUE` if all are",
                         source->section->title, column->name, source->table->name);
     }
-    return true;
+    return source->section->where ||
+           table_require_all_columns(source->table, db, "a status or a soft delete could go unseen",
+                                     error);
 }
 
 bool pair_table_looks_beyond_rows(const PairTable *source)

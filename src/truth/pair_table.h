@@ -43,7 +43,7 @@ bool pair_table_define_state(PairTable *source, Db *db, const char *live, const 
 bool pair_table_narrow(PairTable *source, Db *db, const Section *counter, GError **error);
 
 /* Fails if a column looks like a status while no `where` says which rows are live. */
-bool pair_table_require_where(const PairTable *source, GError **error);
+bool pair_table_require_where(const PairTable *source, Db *db, GError **error);
 
 /* A column that `setting` names; errors say which setting. */
 const Column *pair_table_column(const PairTable *source, const char *setting, const char *name,

@@ -68,7 +68,7 @@ static bool bind_relation(Schema *schema, Relation *relation, const Section *fil
     const Section *section = relation->section;
     PairTable *rows = relation->rows =
         pair_table_open(relation->from, relation->to, section, db, error);
-    if (!rows || !pair_table_require_where(rows, error))
+    if (!rows || !pair_table_require_where(rows, db, error))
         return false;
     rows->owner_seen = SEEN_FOLLOWING;
     rows->member_seen = SEEN_FOLLOWED;

@@ -211,3 +211,11 @@ def test_a_counter_that_another_table_bears_on_is_asked_about(world, table):
         world.table(table, "user_id BIGINT, tag_id BIGINT, KEY (user_id)", "user_id, tag_id", tags)
         users(world, "n", world.counts(world.follows + tags))
     assert_off(world, f"stands in `{table}`")
+
+
+def test_a_table_that_users_can_opt_out_of_stays_off(world):
+    follows(world)
+    world.pairs("push_alerts", world.chance.sample(world.follows, len(world.follows) - 12))
+    world.init()
+    assert world.targets == []
+    assert "users can turn off" in world.prose

@@ -184,3 +184,40 @@ def test_sets_with_members_of_their_own_stay_off(world, key, more, words):
     world.sets(key.format, world.app.sql("SELECT post_id, user_id FROM likes") + world.app.sql(more))
     world.init()
     assert world.targets == ["counter posts_like_count"] and words in world.prose
+
+
+def comments_of(world, count=1500):
+    rows = [(world.chance.choice(world.users), world.chance.choice(POSTS), f"text {i}") for i in range(count)]
+    rows_with(world, "comment", "post_id", "body TEXT", rows)
+    return rows
+
+
+@pytest.mark.parametrize("prefix, thing, things", [("", "topic", "topics"), ("forum_", "board", "boards")])
+def test_pairs_of_a_user_and_a_thing_are_not_taken_for_follows(world, prefix, thing, things):
+    pairs = likes_of(world, 700)
+    world.pairs(f"{prefix}{thing}_followers", pairs, ("user_id", f"{thing}_id"))
+    owners(world, f"{prefix}users", world.users, following=[user for user, _ in pairs])
+    owners(world, prefix + things, POSTS, other=[])
+    found = assert_found_and_healed(world, f"{prefix}users.following")
+    assert "follow" not in found
+
+
+def test_comments_that_another_table_hides_are_asked_about(world):
+    rows = comments_of(world)
+    hidden = range(300, 1501, 300)
+    world.table("hidden_comments", "comment_id INT PRIMARY KEY", "comment_id", [(each,) for each in hidden])
+    owners(world, "post", POSTS, comment_count=[row[1] for each, row in enumerate(rows, 1) if each not in hidden])
+    world.init(1)
+    assert world.targets == [] and "stands in `hidden_comments`" in world.prose
+
+
+def test_a_table_of_posts_leaves_its_name_to_their_entity_and_other_counts_are_named(world):
+    likes, authors = likes_of(world), {post: world.chance.choice(world.users) for post in POSTS}
+    world.pairs("likes", likes, ("user_id", "post_id"))
+    owners(world, "posts", POSTS, like_count=[post for _, post in likes], reply_count=[*POSTS[::2], *POSTS[::3]])
+    world.app.sql("ALTER TABLE posts ADD author_id BIGINT, ADD KEY (author_id)")
+    world.app.sql.many("UPDATE posts SET author_id = %s WHERE id = %s", [pair[::-1] for pair in authors.items()])
+    owners(world, "users", world.users, post_count=authors.values())
+    found = assert_found_and_healed(world, "posts.like_count", "users.post_count")
+    assert "entity posts" in found and found["relation posts_rows"]["from"] == "author_id"
+    assert "Not covered: `posts.reply_count`" in world.prose

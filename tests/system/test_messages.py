@@ -31,7 +31,7 @@ def test_an_undo_is_not_called_a_repair(app):
 def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
     app.add_follows([(1, 2)])
     app.configure({"cache fans": {"holds": "followers", "key": "fans:{id}", "mode": "mirror"}})
-    assert "1 -> 2: WRONG: the member is missing" in app.run("explain", 2).expect(0).out
+    assert "1 -> 2 (in the list of 2): WRONG: the member is missing" in app.run("explain", 2).expect(0).out
     app.repair()
     assert "fans: add 1 -> 2" in app.run("explain", 2).expect(0).out
 
@@ -88,3 +88,18 @@ def test_a_check_says_so_if_a_repair_would_be_refused(app, allowed, exit_code):
 def test_init_points_to_its_options_when_it_cannot_connect(tmp_path):
     said = mutuald("init", "--database", "app", "--socket", tmp_path / "absent").expect(4).err
     assert "cannot connect to MySQL" in said and "mutuald init --help" in said
+
+
+def test_a_list_and_its_summary_can_share_a_file(app):
+    app.fill()
+    app.sql("DELETE FROM friend")
+    said = run(["bash", "-c", '"$0" -c "$1" check --list 2>&1', MUTUALD, app.config]).expect(1).out
+    listed, summary = said.split("\ncheck: found drift")
+    assert "\t" not in summary and all(line.count("\t") == 3 for line in listed.splitlines())
+
+
+def test_a_mistyped_undo_is_no_run(app):
+    app.add_follows(both_ways([(1, 2)]))
+    app.repair()
+    assert "no run 9" in app.run("undo", 9).expect(2).err
+    assert app.undo(1)["run"] == 2

@@ -157,6 +157,17 @@ def test_a_member_is_added_without_room_unless_that_could_evict_a_set_of_a_mirro
     assert app.members() == app.truth() - (set() if added else {(1, 2)})
 
 
+def test_many_members_for_a_lazy_set_evict_nothing(app):
+    app.configure({"table friend": None, "cache friends": {"holds": "following", "mode": "lazy"},
+                   "repair": {"workers": 1}})
+    app.add_numbered_follows(20_000, "1", "n + 2")
+    app.add_members([(1, 3)])
+    app.redis.mset({f"page:{number}": "x" * 1000 for number in range(1000)})
+    limit(app.redis, 850 * KB, "allkeys-random")
+    notes = str(app.repair(outcome="incomplete")["notes"])
+    assert evicted(app.cache) == 0 and "no room" in notes and "mode = lazy" not in notes
+
+
 def test_a_key_whose_first_members_found_no_room_is_not_made_of_the_others(app, relay):
     def lift_limit_after_a_batch():
         if app.state_sql("SELECT 1 FROM outcome"):

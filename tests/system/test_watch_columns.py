@@ -37,6 +37,14 @@ def await_only_friends(app, daemon, *pairs):
     await_right(daemon, verify)
 
 
+def test_a_column_that_where_spells_in_another_case_is_watched(app):
+    app.sql("ALTER TABLE follow ADD gelöscht INT NOT NULL DEFAULT 0")
+    app.befriend((1, 2), (1, 3))
+    daemon = watch(app, {"follow": {"where": "GELÖSCHT = 0"}})
+    app.sql("UPDATE follow SET gelöscht = 1 WHERE my_user_id = 3")
+    await_only_friends(app, daemon, (1, 2))
+
+
 @pytest.mark.quick
 def test_an_account_with_rights_to_single_columns_reads_the_right_ones(app):
     add_users(app, "a INT, id INT PRIMARY KEY, b INT, c INT, banned INT DEFAULT 0, d INT, friends INT DEFAULT 1, e INT")

@@ -19,6 +19,9 @@ bool db_is_mariadb(const Db *db);
 /* After ERROR_CONNECTION the connection is of no more use. */
 bool db_is_broken(const Db *db);
 
+/* Whether the last failure was for want of a right. */
+bool db_was_denied(const Db *db);
+
 /* The server's number for the last error. */
 unsigned db_error_number(const Db *db);
 

@@ -14,6 +14,8 @@ typedef struct {
     unsigned numbers[20];
 } ErrorKind;
 
+static const char NEEDS_RIGHTS[] = "; mutuald doctor lists the rights needed";
+
 /* By number, since each library's header lacks the other server's. */
 static const ErrorKind ERROR_KINDS[] = {
     /* lock waits, deadlocks, snapshot conflicts, a table altered under us */
@@ -25,7 +27,7 @@ static const ErrorKind ERROR_KINDS[] = {
     {ERROR_REFUSED, "; the server has become read-only", {1290, 1792, 1836}},
     /* syntax, unknown names, an aggregate where one row is meant */
     {ERROR_CONFIG, "", {1052, 1054, 1064, 1111, 1146, 1305, 1630, 3593, 4015}},
-    {ERROR_FAILED, "; mutuald doctor lists the rights needed", {1044, 1142, 1143, 1227}},
+    {ERROR_FAILED, NEEDS_RIGHTS, {1044, 1142, 1143, 1227}},
     /* no room, no memory, a damaged table, a commit or a log that fails, an account's quota */
     {ERROR_FAILED,
      "",
@@ -69,6 +71,12 @@ bool db_fail(Db *db, unsigned number, const char *message, GError **error)
         shutdown(db->canceller_handle, SHUT_RDWR);
     return fail(error, db->broken && number == MALFORMED_PACKET ? ERROR_CONNECTION : code, "%s",
                 text);
+}
+
+bool db_was_denied(const Db *db)
+{
+    const ErrorKind *kind = kind_of_number(db->error_number);
+    return !db->broken && kind && kind->advice == NEEDS_RIGHTS;
 }
 
 bool db_fail_unexpected(const char *name, const char *text, const char *expected, GError **error)

@@ -124,11 +124,20 @@ GArray *sql_parse_assignments(const char *text, GError **error)
     return g_steal_pointer(&assignments);
 }
 
+bool sql_same_name(const char *a, const char *b)
+{
+    if (g_str_is_ascii(a) || !g_utf8_validate(a, -1, NULL) || !g_utf8_validate(b, -1, NULL))
+        return g_ascii_strcasecmp(a, b) == 0;
+    g_autofree char *first = g_utf8_casefold(a, -1);
+    g_autofree char *second = g_utf8_casefold(b, -1);
+    return g_str_equal(first, second);
+}
+
 bool sql_mentions(const char *sql, const char *word)
 {
     for (const char *at = sql; at && *at; at = token_end(at)) {
         g_autofree char *name = token_name(at, token_end(at));
-        if (g_ascii_strcasecmp(name, word) == 0)
+        if (sql_same_name(name, word))
             return true;
     }
     return false;

@@ -47,3 +47,6 @@ void sql_append_replaced(GString *sql, const char *template, const char *const *
 
 /* Appends `template` with {owner} and {member}, outside strings, replaced by the given SQL. */
 void sql_append_filled(GString *sql, const char *template, const char *owner, const char *member);
+
+/* Whether two names of columns are the same to the server, which ignores letter case. */
+bool sql_same_name(const char *a, const char *b);

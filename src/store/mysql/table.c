@@ -357,6 +357,21 @@ static Rows *ask_children(Db *db, const char *database, const char *name, GError
         database, name);
 }
 
+bool table_read_triggers(Table *table, Db *db, GError **error)
+{
+    if (table->triggers)
+        return true;
+    g_autofree char *database = sql_text(table->database);
+    g_autofree char *name = sql_text(table->name);
+    g_autoptr(Rows) rows = db_query_catalog(
+        db, error,
+        "SELECT TRIGGER_NAME, EVENT_MANIPULATION, COALESCE(ACTION_STATEMENT, '') FROM "
+        "information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %s AND EVENT_OBJECT_TABLE = %s",
+        database, name);
+    table->triggers = rows ? triggers_of(rows) : NULL;
+    return rows != NULL;
+}
+
 bool table_read_references(Table *table, Db *db, GError **error)
 {
     if (table->parents)
@@ -369,19 +384,23 @@ bool table_read_references(Table *table, Db *db, GError **error)
         "ORDINAL_POSITION, 'RESTRICT' FROM information_schema.KEY_COLUMN_USAGE",
         "AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY CONSTRAINT_NAME, ORDINAL_POSITION", error);
     g_autoptr(Rows) children = parents ? ask_children(db, database, name, error) : NULL;
-    if (!children)
-        return false;
-    g_autoptr(Rows) triggers = db_query_catalog(
-        db, error,
-        "SELECT TRIGGER_NAME, EVENT_MANIPULATION, COALESCE(ACTION_STATEMENT, '') FROM "
-        "information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %s AND EVENT_OBJECT_TABLE = %s",
-        database, name);
-    if (!triggers)
+    if (!children || !table_read_triggers(table, db, error))
         return false;
     table->parents = references_of(parents);
     table->children = references_of(children);
-    table->triggers = triggers_of(triggers);
     return true;
+}
+
+bool table_require_all_columns(const Table *table, Db *db, const char *harm, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Rows) none = db_queryf(db, &cause, "SELECT * FROM %s LIMIT 0", table->quoted);
+    if (none || !db_was_denied(db))
+        return none || fail_with(error, &cause);
+    return fail(error, ERROR_CONFIG,
+                "the account may not read every column of `%s`, so %s; grant it SELECT on the "
+                "whole table",
+                table->name, harm);
 }
 
 const Column *table_column(const Table *table, const char *name, GError **error)
@@ -390,7 +409,7 @@ const Column *table_column(const Table *table, const char *name, GError **error)
     g_autofree const char **names = g_new0(const char *, table->columns->len + 1);
     for (size_t i = 0; i < table->columns->len; i++) {
         const Column *column = table->columns->pdata[i];
-        if (g_ascii_strcasecmp(column->name, bare) == 0)
+        if (sql_same_name(column->name, bare))
             return column;
         names[i] = column->name;
     }

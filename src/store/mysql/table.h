@@ -57,7 +57,7 @@ typedef struct {
     GPtrArray *columns, *indexes;
     const Index *identity; /* the primary key, or a unique index without NULLs; may be NULL */
 
-    /* NULL until table_read_references. */
+    /* NULL until they are read. */
     GPtrArray *parents, *children; /* of Reference; a child's columns may be NULL */
     GPtrArray *triggers;
 } Table;
@@ -68,9 +68,16 @@ Table *table_read(Db *db, const char *name, GError **error);
 void table_free(Table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 
+/* As far as the account can see them. */
+bool table_read_triggers(Table *table, Db *db, GError **error);
+
 /* Triggers, and foreign keys from and to the table, as far as the account can see them. Slower than
  * the rest. */
 bool table_read_references(Table *table, Db *db, GError **error);
+
+/* The server lists only the columns that the account has rights to. This is ERROR_CONFIG, with
+ * `harm` in its message, unless those are all. */
+bool table_require_all_columns(const Table *table, Db *db, const char *harm, GError **error);
 
 /* By name, in any letter case. A missing column is ERROR_CONFIG, naming the nearest. */
 const Column *table_column(const Table *table, const char *name, GError **error);

@@ -9,7 +9,16 @@ enum { KEY_OVERHEAD = 256, MEMBER_OVERHEAD = 160 };
 /* One more member can turn a compact set of 512 into a hash table. */
 enum { CONVERSION_OVERHEAD = 64 * 1024 };
 
-#define NO_ROOM "Redis has no room for it under maxmemory; give Redis more, or set `mode = lazy`"
+/* So many take no more room than the application's own writes would have, had they not been lost.
+ */
+enum { FEW_MEMBERS = 100 };
+
+static const char *advise_room(const Cache *cache)
+{
+    return cache->target.mode == MODE_MIRROR
+               ? "give Redis more maxmemory, or set `mode = lazy`"
+               : "give Redis more maxmemory, or delete the key for the application to make again";
+}
 
 /* Held from measuring a server's room until it has been used, so that it is given out once. */
 static pthread_mutex_t room_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -57,17 +66,17 @@ static KeyChange *change_at(const GArray *changes, size_t index)
 }
 
 /* Whether a change must fit into the server's free memory. A new key must. So must a new member of
- * a mirror whose sets can be evicted: it would push out a right one. But a right member that we
- * removed ourselves is always given back. */
-static bool change_needs_room(const Cache *cache, const KeyChange *change,
+ * a mirror whose sets can be evicted, as it would push out a right one; and one of `many` for any
+ * other set. But a right member that we removed ourselves is always given back. */
+static bool change_needs_room(const Cache *cache, const KeyChange *change, bool many,
                               const RedisMemory *memory)
 {
     const Entry *entry = change->entry;
     if (!change->adds || (entry->wanted_image.data && entry->least > 0))
         return false;
     return entry->may_create || cache->single ||
-           (cache->target.mode == MODE_MIRROR &&
-            (!memory->evicts_only_expiring || entry->lifetime > 0));
+           (cache->target.mode == MODE_MIRROR ? !memory->evicts_only_expiring || entry->lifetime > 0
+                                              : many);
 }
 
 /* A key that grew on a server, and what that server had evicted before. */
@@ -87,12 +96,13 @@ static bool changes_choose(const Cache *cache, Redis *redis, GArray *waiting, GA
         RedisMemory *memory = redis_memory_for(redis, key, since, error);
         if (!memory)
             return false;
-        size_t bytes = 0;
-        for (end = first; end < waiting->len && bytes_equal(change_at(waiting, end)->key, key);
-             end++)
-            if (change_needs_room(cache, change_at(waiting, end), memory))
-                bytes += change_at(waiting, end)->member.length +
-                         change_at(waiting, end)->after.length + MEMBER_OVERHEAD;
+        size_t adds = 0, bytes = 0;
+        for (end = first; end < waiting->len && bytes_equal(change_at(waiting, end)->key, key);)
+            adds += change_at(waiting, end++)->adds;
+        for (size_t i = first; i < end; i++)
+            if (change_needs_room(cache, change_at(waiting, i), adds > FEW_MEMBERS, memory))
+                bytes += change_at(waiting, i)->member.length +
+                         change_at(waiting, i)->after.length + MEMBER_OVERHEAD;
         const Entry *entry = change_at(waiting, first)->entry;
         KeyNovelty novelty = !entry->may_create && !cache->single ? KEY_EXISTS
                              : entry->new_lifetime > 0            ? KEY_NEW_EXPIRING
@@ -113,7 +123,7 @@ static bool changes_choose(const Cache *cache, Redis *redis, GArray *waiting, GA
 }
 
 /* The room can go between measuring and writing: to the application, or with a lower limit. */
-static bool growths_check(Redis *redis, GHashTable *growths, GError **error)
+static bool growths_check(const Cache *cache, Redis *redis, GHashTable *growths, GError **error)
 {
     double since = clock_monotonic();
     GHashTableIter each;
@@ -125,8 +135,8 @@ static bool growths_check(Redis *redis, GHashTable *growths, GError **error)
             return false;
         if (memory->evicted > growth->evicted)
             return fail(error, ERROR_FAILED,
-                        "Redis evicted keys while it was being filled, so the repair stopped; give "
-                        "it more maxmemory, or set `mode = lazy`");
+                        "Redis evicted keys while it was being filled, so the repair stopped; %s",
+                        advise_room(cache));
     }
     return true;
 }
@@ -140,14 +150,14 @@ static bool changes_send_while_room(const Cache *cache, Redis *redis, const Batc
         g_autoptr(GHashTable) growths = g_hash_table_new_full(NULL, NULL, NULL, g_free);
         if (!changes_choose(cache, redis, waiting, g_array_set_size(chosen, 0), growths, error) ||
             !changes_send(cache, redis, batch, chosen, call, error) ||
-            !growths_check(redis, growths, error))
+            !growths_check(cache, redis, growths, error))
             return false;
     } while (chosen->len > 0 && waiting->len > 0);
     g_array_set_size(chosen, 0);
-    for (size_t i = 0; i < waiting->len; i++) {
+    g_autofree char *no_room = g_strconcat("Redis has no room for it; ", advise_room(cache), NULL);
+    for (size_t i = 0; i < waiting->len; i++)
         if (change_at(waiting, i)->adds)
-            change_at(waiting, i)->entry->problem = NO_ROOM;
-    }
+            change_at(waiting, i)->entry->problem = g_intern_string(no_room);
     /* An entry that is being replaced keeps what it has. */
     for (size_t i = 0; i < waiting->len; i++)
         if (!change_at(waiting, i)->entry->problem)

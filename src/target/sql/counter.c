@@ -149,8 +149,14 @@ static bool counter_observe(Target *target, Connections *connections, const Batc
                              ? "it has no row for this count; set `insert` to have one added"
                              : NULL;
         Bytes image = entry->image;
-        for (Row row; image_next(&image, &row);) {
-            if (!(row.state & ROW_LIVE) || counter_value(counter, &row, &entry->have))
+        /* Of several rows, a wrong one stands for them all. */
+        bool wrong = false;
+        for (Row row; !wrong && image_next(&image, &row);) {
+            if (!(row.state & ROW_LIVE))
+                continue;
+            bool is_number = counter_value(counter, &row, &entry->have);
+            wrong = !is_number || entry->have != entry_nearest_true(entry, entry->have);
+            if (is_number)
                 continue;
             if (counter->count->type != COLUMN_TEXT)
                 return fail(error, ERROR_FAILED,

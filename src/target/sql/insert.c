@@ -93,6 +93,18 @@ static void inserts_add_rows(Inserts *inserts, const Batch *batch)
         inserts_add(inserts, writes_ending(inserts->rows), "");
 }
 
+static bool fail_not_live(const Section *section, GError **error)
+{
+    if (!section->where)
+        return fail(error, ERROR_REJECTED,
+                    "a trigger or the view hides a new row or changes its ids, so none was added; "
+                    "check `rows` and `insert`");
+    return fail(error, ERROR_REJECTED,
+                "a new row would not be live by `where = %s`, so none was added; change `where` or "
+                "`insert`",
+                section->where);
+}
+
 static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_statement,
                         GError **error)
 {
@@ -113,10 +125,7 @@ static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_state
         batch->entries[i]->made = !batch->entries[i]->problem && last_statement[i] <= done->len;
     if (inserts.must_be_live && error_is(cause, ERROR_REJECTED) &&
         db_error_number(inserts.db) == SUBQUERY_HAS_TWO_ROWS)
-        return fail(error, ERROR_REJECTED,
-                    "a new row would not be live by `where = %s`, so none was added; change "
-                    "`where` or `insert`",
-                    inserts.rows->target.section->where);
+        return fail_not_live(inserts.rows->target.section, error);
     return ok || fail_with(error, &cause);
 }
 

@@ -79,7 +79,7 @@ static bool table_open(Target *target, Db *db, GError **error)
     target->mode = section->mode;
     target->spares_own = section->mode == MODE_PARTIAL;
     PairTable *source = target->source = target_open_table(target, db, error);
-    if (!source || !pair_table_require_where(source, error))
+    if (!source || !pair_table_require_where(source, db, error))
         return false;
     for (RelationPart part = 0; part < PARTS; part++)
         if (!table_check_apart(target, part, db, error))

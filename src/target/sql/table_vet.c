@@ -12,7 +12,7 @@ const char *assigned_value(const GArray *assignments, const Column *column)
 {
     for (size_t i = 0; i < assignments->len; i++) {
         const Assignment *assignment = &g_array_index(assignments, Assignment, i);
-        if (g_ascii_strcasecmp(assignment->column, column->name) == 0)
+        if (sql_same_name(assignment->column, column->name))
             return assignment->value;
     }
     return NULL;
@@ -144,13 +144,43 @@ static bool check_cascades(const PairTable *source, Table *table, Db *db, GError
     return true;
 }
 
+/* Retiring a row in place of deleting it can lose data too. */
+static bool check_retiring(const TableTarget *table, GError **error)
+{
+    const PairTable *source = table->rows.target.source;
+    const char *loser = NULL;
+    for (size_t i = 0; i < source->table->triggers->len; i++) {
+        const Trigger *trigger = source->table->triggers->pdata[i];
+        if (strstr(trigger->event, "UPDATE") && sql_mentions(trigger->body, "DELETE"))
+            loser = trigger->name;
+    }
+    return !loser || source->section->cascade ||
+           fail(error, ERROR_GUARD,
+                "%s: `remove` would fire the trigger `%s`, which deletes rows that undo could not "
+                "bring back; set `cascade = yes` to allow it",
+                source->section->title, loser);
+}
+
+/* A `where`, a view or a trigger can make a new row another one than was meant. Without an index,
+ * finding that out takes a scan, so it is left out where an imagined row can tell. */
+static bool must_check_new_rows(const TableTarget *table)
+{
+    const PairTable *source = table->rows.target.source;
+    bool altered = !source->table->engine;
+    for (size_t i = 0; i < source->table->triggers->len; i++)
+        altered |= strstr(((Trigger *)source->table->triggers->pdata[i])->event, "INSERT") != NULL;
+    if (source->table->engine && !source->table->row_locks)
+        return false;
+    return altered || (source->state && (source->pair_index || !where_is_predictable(table)));
+}
+
 bool table_check_cascades(TableTarget *table, Db *db, GError **error)
 {
     const PairTable *source = table->rows.target.source;
     double start = clock_monotonic();
     if (source->section->cascade || start < table->deletes_safely_until)
         return true;
-    bool stale = source->table->parents != NULL;
+    bool stale = source->table->triggers != NULL;
     g_autoptr(Table) fresh = stale ? table_read(db, source->table->quoted, error) : NULL;
     if ((stale && !fresh) || !check_cascades(source, stale ? fresh : source->table, db, error))
         return false;
@@ -167,15 +197,18 @@ bool table_vet(Target *target, Connections *connections, Intent intent, GError *
         return false;
     if (!table->vetted) {
         if ((target->mode == MODE_MIRROR && !check_required_columns(table, error)) ||
-            !check_life_of_a_row(table, db, error))
+            !check_life_of_a_row(table, db, error) ||
+            !table_read_triggers(target->source->table, db, error) ||
+            (table->rows.whole &&
+             !table_require_all_columns(target->source->table, db,
+                                        "undo could not bring a row back whole", error)))
             return false;
-        /* Without an index that takes a scan, so only where an imagined row cannot tell. */
-        table->checks_new_rows = target->source->state && target->source->table->row_locks &&
-                                 (target->source->pair_index || !where_is_predictable(table));
+        table->checks_new_rows = must_check_new_rows(table);
         table->vetted = true;
     }
     bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);
     return (!deletes || table_check_cascades(table, db, error)) &&
+           (intent != INTENT_REMOVE || !table->remove || check_retiring(table, error)) &&
            rows_prepare(target, connections, intent, error);
 }
 
