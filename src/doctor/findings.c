@@ -104,8 +104,7 @@ static void print_rights(const Findings *findings, FILE *out)
                 json_is_true(json_object_get(grant, "missing")) ? " (missing)" : "",
                 json_text_at(grant, "statement"));
     if (findings->acl)
-        fprintf(out,
-                "\nIf Redis has accounts, this gives mutuald's the rights that it needs:\n  %s\n",
+        fprintf(out, "\nIf Redis has accounts, mutuald's account needs these rights:\n  %s\n",
                 findings->acl);
 }
 

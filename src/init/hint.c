@@ -35,10 +35,9 @@ static const char *const PATTERNS[] = {
                        "message|msg|subject|payload)(?![a-z])|^is(read|seen)$|已读|内容",
     [HINT_EVENTS] = "notif|notice|inbox|message|(?<![a-z])(msg|feed|events?)(?![a-z])|activit|"
                     "timeline|通知|消息",
-    [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|score|karma|points|未读|昨|(?<![a-z])("
-                   "new|ever|lifetime|"
-                   "peak|max|highest|next|seq(uence)?|seen|notified|pending|last|prev(ious)?|old|("
-                   "dai|week|month)ly)(?![a-z])",
+    [HINT_BADGE] = "unread|unseen|badge|yesterday|snapshot|score|karma|points|未读|昨|"
+                   "(?<![a-z])(new|ever|lifetime|peak|max|highest|next|seq(uence)?|seen|notified|"
+                   "pending|last|prev(ious)?|old|(dai|week|month)ly)(?![a-z])",
     [HINT_FEED] = "feeds?(?![a-z])|timeline|follow(ing)?_?group|时间线|关注分组",
     [HINT_CACHE] =
         "cache|page|缓存|(profile|account|user|member|card|info|detail)s?[\\W_]*(\\{id\\})?\\W*$",
