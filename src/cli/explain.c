@@ -42,6 +42,7 @@ static void print_relation(const json_t *relation, const json_t *previous)
 {
     const json_t *ends = json_object_get(relation, "ends"), *end;
     const char *filter = json_text_at(relation, "filter");
+    const char *live = flag_at(relation, "has_where") ? "live " : "";
     uint64_t count = (uint64_t)json_integer_at(relation, "count");
     size_t index;
     if (g_strcmp0(json_text_at(previous, "name"), json_text_at(relation, "name")) != 0 ||
@@ -50,9 +51,9 @@ static void print_relation(const json_t *relation, const json_t *previous)
                filter ? filter : "");
     printf("  `%s` has ", json_text_at(relation, "table"));
     if (json_array_size(ends) == 2)
-        fputs(count ? "a live row" : "no live row", stdout);
+        printf("%s %srow", count ? "a" : "no", live);
     else
-        printf("%s live %s%s", text_count(count).text,
+        printf("%s %s%s%s", text_count(count).text, live,
                flag_at(relation, "by_rows") ? "row" : "pair", count == 1 ? "" : "s");
     json_array_foreach (ends, index, end)
         printf(" %s %s = %s", index ? "and" : "with", json_text_at(end, "column"),
@@ -70,12 +71,13 @@ static void print_pair(const json_t *pair, const json_t *target)
     const char *owner = json_text_at(pair, "owner"), *member = json_text_at(pair, "member");
     const char *holds = json_text_at(target, "holds");
     bool incoming = g_strcmp0(holds, "followers") == 0 || g_strcmp0(holds, "incoming") == 0;
-    if (member && incoming)
-        printf("%s -> %s (in the list of %s)", member, owner, owner);
-    else if (member)
-        printf("%s -> %s", owner, member);
-    else
+    if (!member) {
         fputs(owner, stdout);
+        return;
+    }
+    printf("%s -> %s", incoming ? member : owner, incoming ? owner : member);
+    if (g_strcmp0(json_text_at(target, "entry"), "flag") != 0)
+        printf(" (list of %s, entry %s)", owner, member);
 }
 
 static void print_counter(const json_t *entry)
@@ -117,25 +119,28 @@ static void print_entry(const json_t *entry, const json_t *target)
         printf("WRONG: the %s should not be there%s\n", thing, age);
 }
 
-static void print_target(const char *name, const json_t *target, bool one_id)
+/* `id` is NULL if a pair was asked about. */
+static void print_target(const char *name, const json_t *target, const char *id)
 {
     if (json_text_at(target, "error")) {
         printf("%s\n  cannot be read: %s\n", name, json_text_at(target, "error"));
         return;
     }
     const char *thing = json_text_at(target, "entry");
-    uint64_t right = (uint64_t)json_integer_at(target, "right");
     printf("%s (holds = %s)\n", name, json_text_at(target, "holds"));
-    if (one_id && !g_str_equal(thing, "counter"))
-        printf("  ok: %s %s%s, counting both this id's own list and its places in others' lists\n",
-               text_count(right).text, thing, text_plural(right));
     size_t index;
-    json_t *entry;
-    json_array_foreach (json_object_get(target, "entries"), index, entry)
+    json_t *entry, *entries = json_object_get(target, "entries");
+    json_array_foreach (entries, index, entry)
         print_entry(entry, target);
     if (json_integer_at(target, "more"))
         printf("  and %s more that are wrong; mutuald check --user ID --list prints them all\n",
                text_count((uint64_t)json_integer_at(target, "more")).text);
+    uint64_t own = (uint64_t)json_integer_at(target, "right_as_owner");
+    uint64_t others = (uint64_t)json_integer_at(target, "right") - own;
+    if (id && !g_str_equal(thing, "counter"))
+        printf("  %s: %s %s%s in the list of %s, and %s for %s in other lists\n",
+               json_array_size(entries) ? "the rest is right" : "ok", text_count(own).text, thing,
+               text_plural(own), id, text_count(others).text, id);
 }
 
 static void print_last_change(const json_t *change, const json_t *targets)
@@ -165,7 +170,9 @@ static void print_explanation(const json_t *result)
     json_array_foreach (relations, index, entry)
         print_relation(entry, index ? json_array_get(relations, index - 1) : NULL);
     json_object_foreach (json_object_get(result, "targets"), name, target)
-        print_target(name, target, json_array_size(users) == 1);
+        print_target(name, target,
+                     json_array_size(users) == 1 ? json_string_value(json_array_get(users, 0))
+                                                 : NULL);
     const char *other = json_text_at(result, "other_entity");
     if (other)
         printf("\nBoth ids were taken for users. If the second is an id in %s, write %s=%s.\n",

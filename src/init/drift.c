@@ -35,6 +35,14 @@ bool creates_counters(const Target *target)
     return target->source ? insert && !g_str_equal(insert, "no") : target->mode == MODE_MIRROR;
 }
 
+char *describe_owner(const Target *target, Pair pair)
+{
+    const char *entity = target_owners(target)->name;
+    g_autofree char *id = ids_display(target->schema->ids, pair.owner);
+    return g_str_equal(entity, "users") ? g_strconcat("user ", id, NULL)
+                                        : g_strconcat(entity, "=", id, NULL);
+}
+
 void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand *chance)
 {
     drift->in_absent_keys += suspect->absent;
@@ -91,10 +99,10 @@ char *drift_explain_values(const Drift *drift, const Target *target)
                                                : "zero");
     if (!worst || (error_of(worst) <= HUGE_ERROR && large * 3 < count))
         return NULL;
-    g_autofree char *owner = target_describe_pair(target, worst->pair);
-    return g_strdup_printf("Lost writes leave small errors, but the counter of %s %s is %d for a "
+    g_autofree char *owner = describe_owner(target, worst->pair);
+    return g_strdup_printf("Lost writes leave small errors, but the counter of %s is %d for a "
                            "count of %d. Is it rounded, capped, or copied from elsewhere?",
-                           owner_noun(target), owner, worst->have, worst->want);
+                           owner, worst->have, worst->want);
 }
 
 bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *connections,
@@ -128,14 +136,13 @@ bool drift_explain_sizes(const Drift *drift, const Target *target, Connections *
     bool capped = longest && (length % ROUND_LENGTH == 0 || far_longer >= LEAST_ALIKE);
     *cap = capped ? length : 0;
     const TruthQuery *shown = capped ? longest : neediest;
-    g_autofree char *owner = shown ? target_describe_pair(target, shown->pair) : NULL;
+    g_autofree char *owner = shown ? describe_owner(target, shown->pair) : NULL;
     if (capped)
-        *sentence = g_strdup_printf("The longest lists are cut at %s: %s %s would have %s.",
-                                    text_count(length).text, owner_noun(target), owner,
-                                    text_count(shown->least).text);
+        *sentence = g_strdup_printf("The longest lists are cut at %s: %s would have %s.",
+                                    text_count(length).text, owner, text_count(shown->least).text);
     else if (neediest)
-        *sentence = g_strdup_printf("Lost writes are scattered, but %s %s alone lacks %s of %s.",
-                                    owner_noun(target), owner, text_count(most_lacked).text,
-                                    text_count(shown->least).text);
+        *sentence =
+            g_strdup_printf("Lost writes are scattered, but %s alone lacks %s of %s.", owner,
+                            text_count(most_lacked).text, text_count(shown->least).text);
     return true;
 }

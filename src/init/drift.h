@@ -19,11 +19,8 @@ void drift_add(Drift *drift, const Target *target, const Suspect *suspect, GRand
 /* Whether a repair makes a counter's key or row where there is none. */
 bool creates_counters(const Target *target);
 
-/* What to call one of a target's owners. */
-static inline const char *owner_noun(const Target *target)
-{
-    return g_str_equal(target_owners(target)->name, "users") ? "user" : "owner";
-}
+/* "user 7", or "posts=7" as a command takes it. */
+char *describe_owner(const Target *target, Pair pair);
 
 static inline bool is_of_follows(const Target *target)
 {

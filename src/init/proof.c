@@ -76,10 +76,11 @@ static const char *truth_noun(const Target *target)
 static char *describe_example(const Target *target, const Suspect *suspect)
 {
     Ids *ids = target->schema->ids;
+    if (target->shape == SHAPE_COUNT) {
+        g_autofree char *named = describe_owner(target, suspect->pair);
+        return g_strdup_printf("%s, from %d to %d", named, suspect->have, suspect->want);
+    }
     g_autofree char *owner = ids_display(ids, suspect->pair.owner);
-    if (target->shape == SHAPE_COUNT)
-        return g_strdup_printf("%s %s, from %d to %d", owner_noun(target), owner, suspect->have,
-                               suspect->want);
     g_autofree char *member = ids_display(ids, suspect->pair.member);
     return g_strdup_printf("owner %s, member %s", owner, member);
 }

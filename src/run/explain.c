@@ -25,16 +25,23 @@ static const char *item_verdict(const Item *item)
     return entry->have < entry->least ? "uncached" : "right";
 }
 
-static void item_report(const Job *job, const Item *item, bool all, json_t *result)
+static void count_up(json_t *result, const char *key, bool by)
+{
+    json_object_set_new(result, key, json_integer(json_integer_at(result, key) + by));
+}
+
+static void item_report(const Job *job, const Item *item, Pair subject, json_t *result)
 {
     const Entry *entry = &item->entry;
+    bool all = subject.member != NO_USER || entry->pair.member == NO_USER;
     bool right = item_was_read(item) && entry->have == entry->want;
-    json_t *count = json_object_get(result, "right");
-    json_integer_set(count, json_integer_value(count) + (right && entry->have != 0));
+    bool own = entry->pair.owner == subject.owner || entry->target->shape == SHAPE_UNORDERED;
+    count_up(result, "right", right && entry->have != 0);
+    count_up(result, "right_as_owner", right && entry->have != 0 && own);
     if (!all && right)
         return;
     if (json_array_size(json_object_get(result, "entries")) == MOST_ENTRIES_LISTED)
-        json_object_set_new(result, "more", json_integer(json_integer_at(result, "more") + 1));
+        count_up(result, "more", true);
     else
         json_array_append_new(
             json_object_get(result, "entries"),
@@ -67,8 +74,7 @@ static bool explanation_flush(Explanation *explanation, GError **error)
     if (!items_observe(&job->host, &job->lead, &batch, error))
         return false;
     for (size_t i = 0; i < batch.count; i++)
-        item_report(job, item_of(entries[i]),
-                    explanation->subject.member != NO_USER || entries[i]->pair.member == NO_USER,
+        item_report(job, item_of(entries[i]), explanation->subject,
                     json_object_get(explanation->targets, entries[i]->target->name));
     g_array_set_size(explanation->items, 0);
     return true;
@@ -168,11 +174,12 @@ static json_t *explain_relation(Job *job, const Relation *relation, Holds holds,
         (alone && !truth_of_counts(&job->lead, &query, 1, error)))
         return NULL;
     return json_pack(
-        "{so so so* s[o*o*] sI sb}", "name", json_printable(section_name(relation->section)),
+        "{so so so* s[o*o*] sI sb sb}", "name", json_printable(section_name(relation->section)),
         "table", json_printable(rows->table->name), "filter", json_printable(relation->filter),
         "ends", alone && incoming ? NULL : json_end(job, rows, rows->owner, follow.owner, live[0]),
         alone && !incoming ? NULL : json_end(job, rows, rows->member, follow.member, live[1]),
-        "count", (json_int_t)(alone ? query.most : facts & FOLLOWS), "by_rows", relation->by_rows);
+        "count", (json_int_t)(alone ? query.most : facts & FOLLOWS), "by_rows", relation->by_rows,
+        "has_where", rows->state != NULL);
 }
 
 static json_t *explain_last_change(const Job *job, Pair subject, GError **error)

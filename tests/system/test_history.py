@@ -112,7 +112,8 @@ def test_explain_gives_the_truth_each_targets_verdict_and_writes_nothing(drifted
         ("friends", "2", "1"): "right", ("fans", "1", None): "extra", ("fans", "2", None): "right"}
     text = out(app, "explain", 3, 1)
     for line in ("3 follows 1", "1 does not follow 3", "so they are not friends", "No run",
-                 "3 -> 1: WRONG: the row should not be there", "1: WRONG: it is 7, but should be 2"):
+                 "3 -> 1 (list of 3, entry 1): WRONG: the row should not be there",
+                 "1: WRONG: it is 7, but should be 2"):
         assert line in text
     assert_same_contents(contents(app), before)
     assert not app.state_dir.exists()
@@ -162,7 +163,7 @@ def test_explain_does_not_wait_for_a_pair_that_the_application_is_changing(drift
 def test_explain_with_redis_down_still_shows_the_table(drifted):
     drifted.configure({"redis": {"socket": drifted.folder / "absent"}})
     text = drifted.run("explain", 1, 2).expect(4).out
-    assert "2 -> 1: WRONG: the row is missing" in text and "cannot be read" in text
+    assert "2 -> 1 (list of 2, entry 1): WRONG: the row is missing" in text and "cannot be read" in text
 
 
 @pytest.mark.parametrize("ids", [[], [1, 2, 3], ["one"], [1, ""]])

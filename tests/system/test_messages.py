@@ -31,9 +31,10 @@ def test_an_undo_is_not_called_a_repair(app):
 def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
     app.add_follows([(1, 2)])
     app.configure({"cache fans": {"holds": "followers", "key": "fans:{id}", "mode": "mirror"}})
-    assert "1 -> 2 (in the list of 2): WRONG: the member is missing" in app.run("explain", 2).expect(0).out
+    assert "1 -> 2 (list of 2, entry 1): WRONG: the member is missing" in app.run("explain", 2).expect(0).out
     app.repair()
-    assert "fans: add 1 -> 2" in app.run("explain", 2).expect(0).out
+    said = app.run("explain", 2).expect(0).out
+    assert "fans: add 1 -> 2" in said and "ok: 1 member in the list of 2, and 0 for 2 in other lists" in said
 
 
 @pytest.mark.parametrize("key, advice", [("pasword", 'did you mean "password"?'), ("banana", "lists its keys")])

@@ -68,7 +68,8 @@ def test_one_user_and_explain_find_pair_keys(app, relation):
     site = pair_keys(app, relation)
     site.add([(1, 98), (2, 97)])
     app.redis.mset({"r:99:1": 1, "r:96:2": 1})
-    assert "99 -> 1: WRONG: the key should not be there" in app.run("explain", site.owner(1)).expect(0).out
+    said = app.run("explain", site.owner(1)).expect(0).out
+    assert "99 -> 1 (list of 1, entry 99): WRONG: the key should not be there" in said
     assert counts(app.repair("--user", site.owner(1)), "liked") == (1, 1, 2, 0)
     assert counts(app.repair("--user", 97, "--user", 96), "liked") == (1, 1, 2, 0)
     assert_keys_right(site)

@@ -131,7 +131,7 @@ def test_explain_gives_the_servers_own_counts(app):
     assert [relation["count"] for relation in relations] == list(
         app.sql("SELECT likes, comments, approved, commenters FROM post WHERE id = 7")[0])
     text = app.run("explain", "posts=7").expect(0).out
-    assert f"has {relations[1]['count']} live rows" in text and f"has {relations[3]['count']} live pairs" in text
+    assert f"has {relations[1]['count']} rows" in text and f"has {relations[3]['count']} pairs" in text
     assert "4 is missing or not live in [entity posts]" in app.run("explain", 7, 4).expect(0).out
 
 
