@@ -15,8 +15,9 @@ from typing import Callable, Iterator, Optional
 
 from support import wait_until
 
-FOLLOW_READ = r"^SELECT\b.*FROM\s+\S*\bfollow\b"
-FRIEND_READ = r"^SELECT\b.*FROM\s+\S*\bfriend\b"
+READ = r"^SELECT\b(?! \* FROM \S+ LIMIT 0)"  # Not the test of the account's rights.
+FOLLOW_READ = READ + r".*FROM\s+\S*\bfollow\b"
+FRIEND_READ = READ + r".*FROM\s+\S*\bfriend\b"
 OBSERVATION = FOLLOW_READ + r".*_user_id\W+IN\b"
 TABLE_WRITE = r"\b(INSERT|DELETE)\b.*\bfriend\b"
 TABLE_LOCK_OR_WRITE = TABLE_WRITE + r"|\bFOR UPDATE\b"
