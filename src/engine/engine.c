@@ -16,7 +16,7 @@ Engine *engine_new(Host *host, EngineLimits limits)
                        .owners = owners_new(),
                        .recent = recent_writes_new(),
                        .guard.host = host,
-
+                       .quick_writes = FEWEST_WRITES,
                        .member_room = limits.memory / 8,
                        .unjudged = true};
     pthread_mutex_init(&engine->mutex, NULL);

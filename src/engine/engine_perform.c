@@ -5,6 +5,19 @@
 #include "engine/engine_private.h"
 
 constexpr double TURN_WAIT = 1.0;
+constexpr double LONGEST_WRITING = 0.25;
+
+/* If the application changes a pair after our look, our wrong write stands in its way until the
+ * slice ends. So slices begin small, and grow only while they are quick. */
+static void resize_writes(Engine *engine, size_t writes, double seconds)
+{
+    size_t size = engine->quick_writes;
+    if (seconds > LONGEST_WRITING)
+        size = (size_t)((double)MIN(size, writes) * LONGEST_WRITING / seconds);
+    else if (writes >= size && seconds * 2 <= LONGEST_WRITING)
+        size *= 2;
+    engine->quick_writes = CLAMP(size, (size_t)FEWEST_WRITES, (size_t)SLICE_SUSPECTS);
+}
 
 static bool case_return(Engine *engine, const Slice *slice, const Case *each, double now,
                         GError **error)
@@ -67,6 +80,8 @@ static bool slice_return(Engine *engine, Slice *slice, GError **error)
     }
     if (slice->obstacle)
         engine->turn_at = now + TURN_WAIT;
+    else if (slice->writes)
+        resize_writes(engine, slice->writes, now - slice->began);
     if (slice->writes && !engine->held) {
         g_free(engine->obstacle);
         engine->obstacle = slice->obstacle ? g_strdup(slice->obstacle->message) : NULL;

@@ -4,7 +4,7 @@
 #include "engine/engine.h"
 #include "engine/pace.h"
 
-enum { SLICE_SUSPECTS = 1000, MOST_SUSPECTS_A_SCAN = 200000 };
+enum { SLICE_SUSPECTS = 1000, FEWEST_WRITES = 100, MOST_SUSPECTS_A_SCAN = 200000 };
 
 /* The engine's view of one target. */
 typedef struct {
@@ -13,8 +13,8 @@ typedef struct {
     unsigned running;   /* slices drawn from it */
     double rest_until;
     double idle_until; /* when it last got a suspect after having none */
-    PairMap *
-        futile; /* pairs that a write did no good; its own entry in the log is no reason to retry */
+    /* Pairs that a write did no good. Its own entry in the log is no reason to retry. */
+    PairMap *futile;
 } Lane;
 
 /* What is known of the latest changes to one relation. */
@@ -41,6 +41,7 @@ struct Engine {
     TruthNews news[MOST_RELATIONS];
     size_t next_lane;
     unsigned running, writing;
+    size_t quick_writes;  /* how many a slice can make in good time */
     uint64_t member_room; /* bytes for the members of moving counters */
 
     bool admitted, unjudged;

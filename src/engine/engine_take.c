@@ -43,6 +43,8 @@ static size_t slice_size(const Engine *engine, const Slice *slice, bool scans)
                          (BYTES_IN_A_SLICE + COPIES_OF_A_ROW * limits->row_bytes) +
                      1;
     size_t size = scans ? MOST_SUSPECTS_A_SCAN : CLAMP(shared, SLICE_SUSPECTS / 4, SLICE_SUSPECTS);
+    if (slice->writes > 0 && !scans)
+        size = MIN(size, engine->quick_writes);
     bool paced = slice->writes > 0 && (!scans || engine->host->schema->config->write_rate);
     return MIN(MIN(size, fitting), paced ? limits->most_writes : SIZE_MAX);
 }

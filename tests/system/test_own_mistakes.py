@@ -96,3 +96,12 @@ def test_a_new_row_that_would_not_be_live_is_never_committed(app, shard):
     app.sql("CREATE TRIGGER noting AFTER INSERT ON even_fans FOR EACH ROW INSERT INTO committed VALUES (NEW.user)")
     app.run("repair")
     assert app.sql("SELECT user % 2, COUNT(*) FROM committed GROUP BY 1") == [(0, len(shard[::10]))]
+
+
+def test_on_a_slow_server_few_writes_are_made_between_two_looks(app):
+    app.configure({"cache friends": None, "repair": {"workers": 1}})
+    app.add_numbered_follows(500, "2 * n", "2 * n + 1")
+    app.add_numbered_follows(500, "2 * n + 1", "2 * n")
+    app.sql("CREATE TRIGGER slow BEFORE INSERT ON friend FOR EACH ROW DO SLEEP(0.003)")
+    app.repair()
+    assert app.state_sql("SELECT COUNT(*) FROM outcome")[0][0] >= 1000 / 200
