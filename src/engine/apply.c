@@ -67,10 +67,14 @@ static bool write_due(Host *host, Connections *connections, const Batch *batch, 
     Target *target = batch->entries[0]->target;
     BatchOperation write =
         batch->entries[0]->wanted_image.data ? target->kind->restore : target->kind->write;
+    bool due = false;
     for (size_t i = 0; i < batch->count; i++)
-        if (entry_is_due(batch->entries[i]))
-            return write(target, connections, batch, error);
-    return true;
+        due |= entry_is_due(batch->entries[i]);
+    if (!due || write(target, connections, batch, error))
+        return true;
+    for (size_t i = 0; target->no_rollback && i < batch->count; i++)
+        item_of(batch->entries[i])->write.failed |= entry_is_due(batch->entries[i]);
+    return false;
 }
 
 static bool write_part(Application *application, const Batch *part, GError **error)
@@ -90,10 +94,20 @@ static bool write_part(Application *application, const Batch *part, GError **err
         item->doubtful = error_is(cause, ERROR_CONNECTION) && !item->entry.made;
         item->write.problem = item->entry.problem;
         item->locked = false;
+    }
+    return ok || host_absorb(host, connections, target, &cause, error);
+}
+
+/* Only the look afterwards tells how far a failed write got. */
+static void note_what_was_written(Host *host, const Batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        Item *item = item_of(batch->entries[i]);
+        bool unchanged = item_was_read(item) && bytes_equal(item->entry.image, item->write.image);
+        item->doubtful |= item->write.failed && !item->entry.made && !unchanged;
         if (item->entry.made || item->doubtful)
             host->wrote = true;
     }
-    return ok || host_absorb(host, connections, target, &cause, error);
 }
 
 /* Only once every target is written, since a page may be built again from any of them. */
@@ -134,7 +148,7 @@ bool apply_changes(Host *host, Connections *connections, const Batch *batch, Ite
 {
     for (size_t i = 0; i < batch->count; i++) {
         Item *item = item_of(batch->entries[i]);
-        item->entry.made = item->doubtful = false;
+        item->entry.made = item->doubtful = item->write.failed = false;
         item->write.have = item->entry.have;
         item->write.want = item->entry.want;
         item->write.image = item->entry.image;
@@ -153,6 +167,7 @@ bool apply_changes(Host *host, Connections *connections, const Batch *batch, Ite
         each_part(&application, batch, write_part, &failure);
     /* Also after a failure: what was written must be looked at. */
     look(host, connections, batch, failure ? NULL : &failure);
+    note_what_was_written(host, batch);
     each_part(&application, batch, invalidate_part, NULL);
     in_journal(&application, batch, record_part, false, failure ? NULL : &failure);
     return !failure || fail_with(error, &failure);

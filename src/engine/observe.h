@@ -9,11 +9,12 @@ typedef struct {
     bool locked;     /* the application is changing it */
     bool was_locked; /* and was at the look before this one */
     bool unanswered; /* its server is in trouble */
-    bool doubtful;   /* a write was sent, but no answer came */
+    bool doubtful;   /* a write was sent, and no answer says whether it was made */
     struct {
         int64_t have, want;
         Bytes image;
         const char *problem; /* why the write was not made */
+        bool failed;         /* in a target that has no rollback */
     } write;                 /* from apply_changes */
 } Item;
 

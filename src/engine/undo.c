@@ -231,7 +231,7 @@ static void reversal_conclude(Host *host, Reversal *reversal)
     Tally *tally = &host->tallies[entry->target->index];
     uint64_t amount = MAX(change_amount(entry->target, item->write.have, item->write.want), 1);
     *(item->write.want < item->write.have ? &tally->extra : &tally->missing) += amount;
-    if (!entry->made) {
+    if (!entry->made && !(item->doubtful && item_was_read(item) && is_as_before(reversal))) {
         reversal_skip(host, entry,
                       item->write.problem ? item->write.problem
                                           : "it is locked, or has just changed; undo again");

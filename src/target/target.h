@@ -79,6 +79,7 @@ struct Target {
     /* How it behaves, which is all that the engine knows of it. */
     bool accumulates; /* the application adds to what is there, so an error outlives later writes */
     bool remote;      /* it has a server of its own, which can fail while the database works */
+    bool no_rollback; /* a write that fails may have been made all the same */
     bool sharded;     /* it or its truth is spread over servers that share no snapshot */
     bool slow;        /* a look at it can cost far more than the entries asked for */
     bool scans;       /* as much as a whole table, so it is best asked for many at a time */

@@ -294,3 +294,30 @@ def test_a_cascade_that_is_allowed_only_now_lets_the_undo_through(app):
     app.configure({"table friend": {"cascade": "yes"}})
     app.undo()
     assert app.rows() == []
+
+
+@pytest.mark.parametrize("event, settings", [("DELETE", {}), ("UPDATE", {"where": "live", "remove": "live = 0"})])
+def test_what_a_failed_statement_did_without_a_transaction_is_undone_too(app, event, settings):
+    app.befriend((1, 2))
+    app.sql("ALTER TABLE friend ADD live BOOL NOT NULL DEFAULT 1, ENGINE = MyISAM")
+    app.add_rows((1, member) for member in range(3, 9))
+    app.sql(f"""CREATE TRIGGER spare BEFORE {event} ON friend FOR EACH ROW
+        IF OLD.friend_user_id = 6 THEN SIGNAL SQLSTATE '45000'; END IF""")
+    app.configure({"table friend": {"where": "TRUE", "cascade": "yes", **settings}})
+    before = contents(app)
+    report = app.repair(outcome="incomplete")
+    assert counts(report, "friend") == (0, 6, 5, 1)
+    app.run("undo", report["run"]).expect(0)
+    assert_same_contents(contents(app), before)
+
+
+def test_an_undo_whose_statement_fails_without_a_transaction_skips_only_the_row_at_fault(app):
+    app.befriend((1, 2))
+    app.sql("ALTER TABLE friend ADD live BOOL NOT NULL DEFAULT 1, ENGINE = MyISAM")
+    app.add_follows(both_ways((1, member) for member in range(3, 6)))
+    app.configure({"table friend": {"where": "TRUE", "cascade": "yes"}})
+    run = app.repair()["run"]
+    app.sql("""CREATE TRIGGER spare BEFORE DELETE ON friend FOR EACH ROW
+        IF OLD.friend_user_id = 5 THEN SIGNAL SQLSTATE '45000'; END IF""")
+    assert counts(app.run("undo", run, "--json").expect(1).json, "friend")[2:] == (5, 1)
+    assert sorted(app.rows()) == [(1, 2), (1, 5), (2, 1)]

@@ -58,6 +58,7 @@ static void rows_describe(RowTarget *rows)
 void rows_open(RowTarget *rows, const Column *only)
 {
     const PairTable *source = rows->target.source;
+    rows->target.no_rollback = !source->table->row_locks;
     rows->whole = !only;
     rows->columns = g_ptr_array_new();
     rows->key = g_array_new(FALSE, FALSE, sizeof(unsigned));
