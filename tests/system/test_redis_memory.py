@@ -157,13 +157,14 @@ def test_a_member_is_added_without_room_unless_that_could_evict_a_set_of_a_mirro
     assert app.members() == app.truth() - (set() if added else {(1, 2)})
 
 
-def test_many_members_for_a_lazy_set_evict_nothing(app):
+@pytest.mark.parametrize("rate, members, room", [(None, 20_000, 850), (300, 1500, 100)], ids=["at_once", "slowly"])
+def test_many_members_for_a_lazy_set_evict_nothing(app, rate, members, room):
     app.configure({"table friend": None, "cache friends": {"holds": "following", "mode": "lazy"},
-                   "repair": {"workers": 1}})
-    app.add_numbered_follows(20_000, "1", "n + 2")
+                   "repair": {"workers": 1}, "throttle": {"write_rate": rate}})
+    app.add_numbered_follows(members, "1", "n + 2")
     app.add_members([(1, 3)])
     app.redis.mset({f"page:{number}": "x" * 1000 for number in range(1000)})
-    limit(app.redis, 850 * KB, "allkeys-random")
+    limit(app.redis, room * KB, "allkeys-random")
     notes = str(app.repair(outcome="incomplete")["notes"])
     assert evicted(app.cache) == 0 and "no room" in notes and "mode = lazy" not in notes
 

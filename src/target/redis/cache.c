@@ -75,7 +75,7 @@ bool cache_open(Target *target, Db *db, GError **error)
     target->shape = counts ? SHAPE_COUNT : SHAPE_PAIRS;
     target->accumulates = counts;
     target->keyed = !cache->single;
-    target->remote = true;
+    target->remote = target->no_rollback = true;
     target->limit = section->newest;
     cache->key_format = (KeyFormat){section->key, section->key_format, target_owners(target)->kind,
                                     pairs, members->kind};
@@ -98,6 +98,7 @@ bool cache_open(Target *target, Db *db, GError **error)
     pack_number(target->layout, cache->member_format.java_class);
     cache->markers = g_strsplit(section->keep ? section->keep : "", ",", -1);
     cache->marker_ids = g_array_new(FALSE, FALSE, sizeof(Id));
+    cache->additions = pair_map_new(0);
     for (char **marker = cache->markers; *marker; marker++) {
         Id id;
         if (id_from_bytes(kind, bytes_of(g_strstrip(*marker)), &id))
@@ -116,6 +117,7 @@ void cache_close(Target *target)
     g_clear_pointer(&cache->field, bytes_free_string);
     g_strfreev(cache->markers);
     g_array_unref(cache->marker_ids);
+    pair_map_free(cache->additions);
 }
 
 bool cache_adopt(Target *target, Bytes layout, GError **error)

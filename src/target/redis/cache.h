@@ -23,6 +23,7 @@ typedef struct {
     bool none_sampled; /* the survey met no key */
     char **markers;
     GArray *marker_ids; /* of Id: the markers that read as ids */
+    PairMap *additions; /* by a hash of the key: the members that it has got from us */
 } Cache;
 
 /* The key of a pair as spelt, kept in the batch. */

@@ -9,16 +9,14 @@ enum { KEY_OVERHEAD = 256, MEMBER_OVERHEAD = 160 };
 /* One more member can turn a compact set of 512 into a hash table. */
 enum { CONVERSION_OVERHEAD = 64 * 1024 };
 
-/* So many take no more room than the application's own writes would have, had they not been lost.
- */
+/* So many for one key, in a whole run, take no more room than the application's own writes would
+ * have, had they not been lost. */
 enum { FEW_MEMBERS = 100 };
 
-static const char *advise_room(const Cache *cache)
-{
-    return cache->target.mode == MODE_MIRROR
-               ? "give Redis more maxmemory, or set `mode = lazy`"
-               : "give Redis more maxmemory, or delete the key for the application to make again";
-}
+#define NO_ROOM "Redis has no room for it; "
+#define ROOM_FOR_MIRROR "give Redis more maxmemory, or set `mode = lazy`"
+#define ROOM_FOR_OTHERS                                                                            \
+    "give Redis more maxmemory, or delete the key for the application to make again"
 
 /* Held from measuring a server's room until it has been used, so that it is given out once. */
 static pthread_mutex_t room_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -79,6 +77,14 @@ static bool change_needs_room(const Cache *cache, const KeyChange *change, bool 
                                               : many);
 }
 
+/* Notes `more` members for a key, and returns how many this run has given it. */
+static size_t count_additions(const Cache *cache, Bytes key, size_t more)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    WITH_LOCK(&mutex);
+    return *pair_map_at(cache->additions, (Pair){(User)bytes_hash(key), 0}) += (uint32_t)more;
+}
+
 /* A key that grew on a server, and what that server had evicted before. */
 typedef struct {
     Bytes key;
@@ -99,8 +105,10 @@ static bool changes_choose(const Cache *cache, Redis *redis, GArray *waiting, GA
         size_t adds = 0, bytes = 0;
         for (end = first; end < waiting->len && bytes_equal(change_at(waiting, end)->key, key);)
             adds += change_at(waiting, end++)->adds;
+        bool counted = memory->limit > 0 && cache->target.mode != MODE_MIRROR && !cache->single;
+        bool many = counted && count_additions(cache, key, 0) + adds > FEW_MEMBERS;
         for (size_t i = first; i < end; i++)
-            if (change_needs_room(cache, change_at(waiting, i), adds > FEW_MEMBERS, memory))
+            if (change_needs_room(cache, change_at(waiting, i), many, memory))
                 bytes += change_at(waiting, i)->member.length +
                          change_at(waiting, i)->after.length + MEMBER_OVERHEAD;
         const Entry *entry = change_at(waiting, first)->entry;
@@ -114,6 +122,8 @@ static bool changes_choose(const Cache *cache, Redis *redis, GArray *waiting, GA
             continue;
         }
         g_array_append_vals(chosen, change_at(waiting, first), (guint)(end - first));
+        if (counted)
+            count_additions(cache, key, adds);
         if (bytes > 0 && !g_hash_table_contains(growths, memory))
             g_hash_table_insert(growths, memory,
                                 g_memdup2(&(Growth){key, memory->evicted}, sizeof(Growth)));
@@ -136,7 +146,7 @@ static bool growths_check(const Cache *cache, Redis *redis, GHashTable *growths,
         if (memory->evicted > growth->evicted)
             return fail(error, ERROR_FAILED,
                         "Redis evicted keys while it was being filled, so the repair stopped; %s",
-                        advise_room(cache));
+                        cache->target.mode == MODE_MIRROR ? ROOM_FOR_MIRROR : ROOM_FOR_OTHERS);
     }
     return true;
 }
@@ -154,10 +164,11 @@ static bool changes_send_while_room(const Cache *cache, Redis *redis, const Batc
             return false;
     } while (chosen->len > 0 && waiting->len > 0);
     g_array_set_size(chosen, 0);
-    g_autofree char *no_room = g_strconcat("Redis has no room for it; ", advise_room(cache), NULL);
+    const char *no_room =
+        cache->target.mode == MODE_MIRROR ? NO_ROOM ROOM_FOR_MIRROR : NO_ROOM ROOM_FOR_OTHERS;
     for (size_t i = 0; i < waiting->len; i++)
         if (change_at(waiting, i)->adds)
-            change_at(waiting, i)->entry->problem = g_intern_string(no_room);
+            change_at(waiting, i)->entry->problem = no_room;
     /* An entry that is being replaced keeps what it has. */
     for (size_t i = 0; i < waiting->len; i++)
         if (!change_at(waiting, i)->entry->problem)
