@@ -246,6 +246,19 @@ def test_a_cascade_that_is_added_while_the_run_waits_is_refused(app, change):
     assert repair.wait().code != 0 and app.sql.value("SELECT COUNT(*) FROM tag") == 4
 
 
+def test_a_deleting_trigger_that_is_added_while_the_run_waits_stops_the_retiring_of_rows(app):
+    app.sql("ALTER TABLE friend ADD live BOOL NOT NULL DEFAULT 1")
+    app.configure({"repair": {"settle": "4s"}, "cache friends": None,
+                   "table friend": {"where": "live", "remove": "live = 0"}})
+    app.befriend((1, 2), (3, 4))
+    app.sql("DELETE FROM follow WHERE my_user_id = 1")
+    app.sql("CREATE TABLE tag AS SELECT id friend_id FROM friend")
+    repair = app.start("repair")
+    app.sql("DO SLEEP(1.5)")
+    app.sql("CREATE TRIGGER untag AFTER UPDATE ON friend FOR EACH ROW DELETE FROM tag")
+    assert repair.wait().code != 0 and app.sql.value("SELECT COUNT(*) FROM tag") == 4
+
+
 def test_a_removal_that_is_sent_again_after_a_lost_connection_counts_once(app, relay):
     app.configure({"repair": {"max_delete": 6, "workers": 1}, "cache friends": None})
     app.befriend((1, 2))

@@ -267,7 +267,7 @@ static bool counter_restore(Target *target, Connections *connections, const Batc
     TableTarget *counter = (TableTarget *)target;
     g_autoptr(GError) cascades = NULL;
     if (counter->rows.adds_rows) {
-        if (!table_check_cascades(counter, connections->db, &cascades) &&
+        if (!table_check_removal(counter, connections->db, INTENT_UNDO, &cascades) &&
             !error_is(cascades, ERROR_GUARD))
             return fail_with(error, &cascades);
         if (!edit_entries(&counter->rows, connections, batch, was_added,

@@ -142,18 +142,19 @@ static bool table_observe(Target *target, Connections *connections, const Batch 
     return rows_observe(target, connections, batch, error);
 }
 
-static bool check_deletions(TableTarget *table, Db *db, const Batch *batch, GError **error)
+static bool check_removals(TableTarget *table, Db *db, Intent intent, const Batch *batch,
+                           GError **error)
 {
     for (size_t i = 0; i < batch->count; i++)
         if (entry_is_due(batch->entries[i]) && batch->entries[i]->want < batch->entries[i]->have)
-            return table_check_cascades(table, db, error);
+            return table_check_removal(table, db, intent, error);
     return true;
 }
 
 static bool table_restore(Target *target, Connections *connections, const Batch *batch,
                           GError **error)
 {
-    return check_deletions((TableTarget *)target, connections->db, batch, error) &&
+    return check_removals((TableTarget *)target, connections->db, INTENT_UNDO, batch, error) &&
            rows_restore(target, connections, batch, error);
 }
 
@@ -161,7 +162,7 @@ static bool table_write(Target *target, Connections *connections, const Batch *b
                         GError **error)
 {
     TableTarget *table = (TableTarget *)target;
-    return (table->remove || check_deletions(table, connections->db, batch, error)) &&
+    return check_removals(table, connections->db, INTENT_REMOVE, batch, error) &&
            (!table->copied.select ||
             batch_read_row_values(connections, batch, table->copied.select, error)) &&
            edit_entries(&table->rows, connections, batch, needs_edit, plan_edit, error) &&

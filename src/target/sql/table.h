@@ -13,7 +13,7 @@ typedef struct {
     char *remove, *revive; /* as SQL for UPDATE, or NULL */
     const Column *snowflake;
     bool vetted;
-    _Atomic double deletes_safely_until; /* by clock_monotonic */
+    _Atomic double removes_safely_until[2]; /* by deleting, and by `remove`; on clock_monotonic */
     bool checks_new_rows; /* from `prepare`: the server is asked whether each is live */
 } TableTarget;
 
@@ -39,8 +39,9 @@ bool entry_newest_retired_row(const Entry *entry, Row *newest);
 /* NULL if none of `assignments` is to that column. */
 const char *assigned_value(const GArray *assignments, const Column *column);
 
-/* Fails if a deletion would lose rows elsewhere. Thread-safe once the target is prepared. */
-bool table_check_cascades(TableTarget *table, Db *db, GError **error);
+/* Fails if removing a row would lose rows elsewhere. An undo deletes, whatever `remove` says.
+ * Thread-safe once the target is prepared. */
+bool table_check_removal(TableTarget *table, Db *db, Intent intent, GError **error);
 
 /* TargetKind's `survey` and `prepare`. */
 bool table_survey(Target *target, Connections *connections, bool thorough, GError **error);

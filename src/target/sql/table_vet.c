@@ -145,20 +145,20 @@ static bool check_cascades(const PairTable *source, Table *table, Db *db, GError
 }
 
 /* Retiring a row in place of deleting it can lose data too. */
-static bool check_retiring(const TableTarget *table, GError **error)
+static bool check_retiring(const PairTable *source, Table *table, Db *db, GError **error)
 {
-    const PairTable *source = table->rows.target.source;
-    const char *loser = NULL;
-    for (size_t i = 0; i < source->table->triggers->len; i++) {
-        const Trigger *trigger = source->table->triggers->pdata[i];
+    if (!table_read_triggers(table, db, error))
+        return false;
+    for (size_t i = 0; i < table->triggers->len; i++) {
+        const Trigger *trigger = table->triggers->pdata[i];
         if (strstr(trigger->event, "UPDATE") && sql_mentions(trigger->body, "DELETE"))
-            loser = trigger->name;
-    }
-    return !loser || source->section->cascade ||
-           fail(error, ERROR_GUARD,
+            return fail(
+                error, ERROR_GUARD,
                 "%s: `remove` would fire the trigger `%s`, which deletes rows that undo could not "
                 "bring back; set `cascade = yes` to allow it",
-                source->section->title, loser);
+                source->section->title, trigger->name);
+    }
+    return true;
 }
 
 /* A `where`, a view or a trigger can make a new row another one than was meant. Without an index,
@@ -174,17 +174,17 @@ static bool must_check_new_rows(const TableTarget *table)
     return altered || (source->state && (source->pair_index || !where_is_predictable(table)));
 }
 
-bool table_check_cascades(TableTarget *table, Db *db, GError **error)
+bool table_check_removal(TableTarget *table, Db *db, Intent intent, GError **error)
 {
     const PairTable *source = table->rows.target.source;
+    bool retires = intent == INTENT_REMOVE && table->remove;
     double start = clock_monotonic();
-    if (source->section->cascade || start < table->deletes_safely_until)
+    if (source->section->cascade || start < table->removes_safely_until[retires])
         return true;
-    bool stale = source->table->triggers != NULL;
-    g_autoptr(Table) fresh = stale ? table_read(db, source->table->quoted, error) : NULL;
-    if ((stale && !fresh) || !check_cascades(source, stale ? fresh : source->table, db, error))
+    g_autoptr(Table) fresh = table_read(db, source->table->quoted, error);
+    if (!fresh || !(retires ? check_retiring : check_cascades)(source, fresh, db, error))
         return false;
-    table->deletes_safely_until =
+    table->removes_safely_until[retires] =
         start + MAX(CASCADES_FRESH_SECONDS, (clock_monotonic() - start) * RESTS_PER_ASKING);
     return true;
 }
@@ -206,9 +206,7 @@ bool table_vet(Target *target, Connections *connections, Intent intent, GError *
         table->checks_new_rows = must_check_new_rows(table);
         table->vetted = true;
     }
-    bool deletes = intent == INTENT_UNDO || (intent == INTENT_REMOVE && !table->remove);
-    return (!deletes || table_check_cascades(table, db, error)) &&
-           (intent != INTENT_REMOVE || !table->remove || check_retiring(table, error)) &&
+    return (intent == INTENT_ADD || table_check_removal(table, db, intent, error)) &&
            rows_prepare(target, connections, intent, error);
 }
 
