@@ -90,8 +90,9 @@ static Need *need_of(const Audit *audit, const char *name, const char *title)
     if (!need) {
         need = g_new0(Need, 1);
         need->table = table_read(audit->db, quoted, NULL);
-        g_autofree char *any = g_strconcat("SELECT * FROM ", quoted, NULL);
-        need->all_seen = need->table && (audit->sees_all || !is_denied(audit->db, any));
+        need->all_seen =
+            need->table &&
+            (audit->sees_all || table_require_all_columns(need->table, audit->db, "", NULL));
         need->quoted = g_steal_pointer(&quoted);
         for (Right right = 0; right < RIGHTS; right++)
             need->columns[right] = g_ptr_array_new();
