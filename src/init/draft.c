@@ -259,3 +259,10 @@ double percent(size_t part, size_t whole)
 {
     return whole ? floor(1000.0 * (double)part / (double)whole) / 10 : 0;
 }
+
+void names_add(GString *names, const char *name)
+{
+    g_autofree char *quoted = g_strconcat("`", name, "`", NULL);
+    if (!strstr(names->str, quoted))
+        g_string_append_printf(names, "%s%s", names->len ? ", " : "", quoted);
+}

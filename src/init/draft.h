@@ -64,5 +64,8 @@ Config *draft_parse(const Draft *draft, GError **error);
 /* {configuration, sections: [{section, enabled, questions, repair}]} */
 json_t *draft_to_json(const Draft *draft);
 
+/* Adds to a list like `a`, `b`, unless it is there. */
+void names_add(GString *names, const char *name);
+
 /* Rounded down, so that 100 means all. */
 double percent(size_t part, size_t whole);

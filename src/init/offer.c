@@ -310,11 +310,6 @@ static bool has_two_ids(const Table *table)
     return ids >= 2;
 }
 
-static void list_add(GString *list, const char *name)
-{
-    g_string_append_printf(list, "%s`%s`", list->len ? ", " : "", name);
-}
-
 /* Those that the data could not speak for. */
 static void remark_on_named_tables(const Offer *offer)
 {
@@ -327,14 +322,14 @@ static void remark_on_named_tables(const Offer *offer)
         if (g_hash_table_contains(offer->described, sample))
             continue;
         if (sample->rows->count > 0 && hint_in(name, HINT_FOLLOW) && pairs_users(offer, sample))
-            list_add(follows, name);
+            names_add(follows, name);
         else if (sample->rows->count > 0 || !has_two_ids(sample->table))
             continue;
         else if (hint_in(name, HINT_BLOCK))
-            list_add(blocks, name);
+            names_add(blocks, name);
         else if ((hint_in(name, HINT_FRIEND) || hint_in(name, HINT_FANS)) &&
                  !hint_in(name, HINT_REQUEST))
-            list_add(empty, name);
+            names_add(empty, name);
     }
     if (blocks->len && has_friends(offer->draft))
         draft_remark(offer->draft,
