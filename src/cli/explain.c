@@ -137,10 +137,13 @@ static void print_target(const char *name, const json_t *target, const char *id)
                text_count((uint64_t)json_integer_at(target, "more")).text);
     uint64_t own = (uint64_t)json_integer_at(target, "right_as_owner");
     uint64_t others = (uint64_t)json_integer_at(target, "right") - own;
-    if (id && !g_str_equal(thing, "counter"))
-        printf("  %s: %s %s%s in the list of %s, and %s for %s in other lists\n",
-               json_array_size(entries) ? "the rest is right" : "ok", text_count(own).text, thing,
-               text_plural(own), id, text_count(others).text, id);
+    if (!id || g_str_equal(thing, "counter"))
+        return;
+    printf("  %s: %s %s%s ", json_array_size(entries) ? "the rest is right" : "ok",
+           text_count(own).text, thing, text_plural(own));
+    printf(g_str_equal(thing, "flag") ? "set on rows from %s, and %s on rows to %s\n"
+                                      : "in the list of %s, and %s for %s in other lists\n",
+           id, text_count(others).text, id);
 }
 
 static void print_last_change(const json_t *change, const json_t *targets)

@@ -37,6 +37,13 @@ def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
     assert "fans: add 1 -> 2" in said and "ok: 1 member in the list of 2, and 0 for 2 in other lists" in said
 
 
+def test_explain_counts_the_flags_on_a_users_rows_and_on_those_of_others(app):
+    app.add_follows([(1, 2), (2, 1)])
+    app.sql("ALTER TABLE follow ADD is_mutual BOOL NOT NULL DEFAULT 1")
+    app.configure({"flag mutual": {"column": "is_mutual"}})
+    assert "ok: 1 flag set on rows from 1, and 1 on rows to 1" in app.run("explain", 1).expect(0).out
+
+
 @pytest.mark.parametrize("key, advice", [("pasword", 'did you mean "password"?'), ("banana", "lists its keys")])
 def test_a_key_is_suggested_only_if_it_is_close(app, key, advice):
     app.configure({"mysql": {key: 1}})

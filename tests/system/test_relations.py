@@ -135,6 +135,12 @@ def test_explain_gives_the_servers_own_counts(app):
     assert "4 is missing or not live in [entity posts]" in app.run("explain", 7, 4).expect(0).out
 
 
+def test_explain_says_how_to_name_a_second_id_that_it_took_for_a_user(app):
+    Forum(app, ["likes", "mutual"])
+    assert "If the second is an id in posts, write posts=8." in app.run("explain", 7, 8).expect(0).out
+    assert "If the second" not in app.run("explain", 7, "posts=8").expect(0).out
+
+
 @pytest.mark.parametrize("typed", ["psts=7", "posts=", "posts=seven", "=7"])
 def test_an_id_that_fits_no_entity_is_refused_with_their_names(app, typed):
     Forum(app, ["likes"])
