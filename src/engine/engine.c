@@ -54,14 +54,30 @@ void engine_set_most_writes(Engine *engine, size_t most)
     engine->limits.most_writes = most;
 }
 
+void engine_set_log_read_at(Engine *engine, double time)
+{
+    WITH_LOCK(&engine->mutex);
+    engine->log_read_at = time;
+}
+
+/* Older changes count half as much every half second, since the application may change its ways. */
+static void lane_note_change(Lane *lane, const Suspect *suspect)
+{
+    lane->balance *= exp2(2 * fmin(lane->balance_at - suspect->since, 0));
+    lane->balance += suspect->balanced ? 1 : -9;
+    lane->balance_at = suspect->since;
+}
+
 bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **error)
 {
     WITH_LOCK(&engine->mutex);
     for (const Suspect *suspect = suspects; suspect < suspects + count; suspect++) {
         TruthNews *news =
             &engine->news[target_relation(host_target(engine->host, suspect->target))->index];
-        if (suspect->changed)
+        if (suspect->changed) {
             news->seen_changed = fmax(news->seen_changed, suspect->since);
+            lane_note_change(&engine->lanes[suspect->target], suspect);
+        }
         if (suspect->balanced && !queue_has_slot(engine->queue, suspect))
             continue;
         if (queue_length(engine->queue, suspect->target) == 0)

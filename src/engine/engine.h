@@ -27,6 +27,9 @@ void engine_set_most_writes(Engine *engine, size_t most);
 /* Keep each owner's together, additions first. Thread-safe. */
 bool engine_add(Engine *engine, const Suspect *suspects, size_t count, GError **error);
 
+/* The watch has added all that it had read by `time`, and was not behind the log then. */
+void engine_set_log_read_at(Engine *engine, double time);
+
 /* If a target's suspects wait for later follows, a scan tells what it saw there; see pace.h. */
 bool engine_awaits_witnesses(Engine *engine, const Target *target);
 void engine_set_held(Engine *engine, const Target *target, PairFilter *held);

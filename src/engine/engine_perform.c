@@ -73,8 +73,10 @@ static bool slice_return(Engine *engine, Slice *slice, GError **error)
     for (size_t i = 0; i < host_targets(host); i++) {
         for (size_t part = 0; part < PLAN_PARTS; part++)
             engine->written.amounts[i][part] += slice->written.amounts[i][part];
-        /* Slow work gets a tenth of the time; half, rather than fall too far behind. */
-        bool pressed = queue_length(engine->queue, i) > host->schema->config->watch_queue / 4;
+        /* Slow work gets a tenth of the time; half, rather than fall too far behind, or where only
+         * lost writes cause any. */
+        bool pressed = queue_length(engine->queue, i) > host->schema->config->watch_queue / 4 ||
+                       lane_changes_together(&engine->lanes[i]);
         if (host->endless && (slice->lane >> i & 1) && host_target(host, i)->slow)
             engine->lanes[i].rest_until = now + (now - slice->began) * (pressed ? 1 : 9);
     }

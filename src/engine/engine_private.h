@@ -12,10 +12,17 @@ typedef struct {
     bool witnesses_out; /* a slice is looking at them */
     unsigned running;   /* slices drawn from it */
     double rest_until;
-    double idle_until; /* when it last got a suspect after having none */
+    double idle_until;          /* when it last got a suspect after having none */
+    double balance, balance_at; /* see lane_note_change */
     /* Pairs that a write did no good. Its own entry in the log is no reason to retry. */
     PairMap *futile;
 } Lane;
+
+/* Whether nine in ten of a counter's latest changes came in one transaction with their follows. */
+static inline bool lane_changes_together(const Lane *lane)
+{
+    return lane->balance > 0 && !lane->pace.leads;
+}
 
 /* What is known of the latest changes to one relation. */
 typedef struct {
@@ -49,7 +56,8 @@ struct Engine {
     Plan written;  /* since the guard was loaded */
     char *obstacle;
     Obstacle obstacle_kind;
-    double turn_at; /* not before, after one was refused */
+    double log_read_at; /* all that was read by then is in the queue */
+    double turn_at;     /* not before, after one was refused */
 };
 
 static inline double engine_now(const Engine *engine)

@@ -55,7 +55,7 @@ static void reserve_members(Engine *engine, Slot *slot, Entry *entry)
     size_t bytes = ((size_t)MAX(slot->suspect.want, 0) + 64) * 4 * sizeof(uint32_t);
     if (slot->log.moving && !slot->reserved && bytes <= engine->member_room)
         engine->member_room -= slot->reserved = bytes;
-    if (slot->reserved)
+    if (slot->log.moving && slot->reserved)
         entry->members = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 }
 

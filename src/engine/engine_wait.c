@@ -10,7 +10,8 @@
 constexpr double LEAST_COUNTER_WINDOW = 0.1;
 constexpr double ASK_SECONDS = 0.5;
 constexpr double POLL_SECONDS = 0.25;
-constexpr int CLOCK_SLACK = 3; /* the server tells whole seconds */
+constexpr int CLOCK_SLACK = 3;    /* the server tells whole seconds */
+constexpr double LOG_SLACK = 1.0; /* for its way to us; with `auto`, PACE_MARGIN covers that */
 constexpr int MOVING_SAMPLES = 16;
 
 enum {
@@ -117,7 +118,7 @@ static bool ask_about_truth(Engine *engine, Connections *connections, const Rela
                 pairs, entries,
                 (guint)target_entries_of(target, g_array_index(shown, Pair, j), entries));
         }
-        pace_add_witnesses(pace, pairs, after, now);
+        pace_add_witnesses(pace, pairs, lane_changes_together(&engine->lanes[i]), after, now);
     }
     return true;
 }
@@ -209,10 +210,14 @@ Rules engine_rules(const Engine *engine, const Target *target)
     double settle = host->schema->config->settle;
     /* Enough for a pair to be unlocked, settle, lose a race and settle again. */
     double patience = 3 * (settle == CONFIG_AUTO ? PACE_MARGIN : settle) + 4;
+    double log_delay =
+        engine_now(engine) - engine->log_read_at + (settle == CONFIG_AUTO ? 0 : LOG_SLACK);
     return (Rules){.settled_until = pace->settled_until,
+                   .logged_until = pace->settled_until - log_delay,
                    .patience = host->endless ? INFINITY : patience,
                    .samples = still_samples(engine, target),
                    .accumulates = target->accumulates,
+                   .together = lane_changes_together(&engine->lanes[target->index]),
                    .may_lead = pace->leads,
                    .sole_look = host->endless && target->remote,
                    .writes_logged = host->endless && !target->remote};
@@ -240,6 +245,12 @@ static double next_sample(Engine *engine, const Slot *slot, double now, double c
     double gap = slot->suspect.state == SUSPECT_NEW        ? fmin(window / MOVING_SAMPLES, 0.1)
                  : moving || (pace->quiet && !pace->leads) ? window / MOVING_SAMPLES
                                                            : window / (samples - 1);
+    /* The log stands in for the samples between the first and the last. */
+    if (slot->suspect.state == SUSPECT_DIFFERS && !moving &&
+        lane_changes_together(&engine->lanes[slot->suspect.target]))
+        return slot->suspect.since <= pace->settled_until
+                   ? now + fmax(window / MOVING_SAMPLES, POLL_SECONDS)
+                   : INFINITY;
     double at = now + gap * (moving ? 0.5 + chance : 1 - chance / 4);
     double still = slot->log.window.stirred + pace->settle + 1e-4;
     if (!fixed || still <= now || slot->suspect.state == SUSPECT_NEW)

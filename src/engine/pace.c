@@ -167,7 +167,7 @@ void pace_update(Pace *pace, double now)
     pace->dropped += done;
 }
 
-void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double now)
+void pace_add_witnesses(Pace *pace, const GArray *pairs, bool arrived, double after, double now)
 {
     g_autoptr(PairMap) known = pair_map_new(pace->witnesses->len);
     unsigned pending = 0;
@@ -181,10 +181,12 @@ void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double no
                                             : PAIRS_TAKEN;
     for (size_t i = 0; room > 0 && i < pairs->len; i++) {
         Witness witness = {.pair = g_array_index(pairs, Pair, i),
+                           .state = arrived ? WITNESS_ARRIVED : WITNESS_PENDING,
                            .earlier = isnan(after),
                            .after = fmin(after, now),
-                           .look_at = now};
-        if ((*pair_map_at(known, witness.pair))++ > 0)
+                           .look_at = now,
+                           .arrived = now};
+        if (!arrived && (*pair_map_at(known, witness.pair))++ > 0)
             continue;
         g_array_append_val(pace->witnesses, witness);
         room--;

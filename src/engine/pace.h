@@ -69,8 +69,9 @@ void pace_update(Pace *pace, double now);
 /* Takes `held` over, in place of what it knew. */
 void pace_set_held(Pace *pace, PairFilter *held);
 
-/* Takes some of `pairs`, whose follows were made after that time; NAN if nobody knows when. */
-void pace_add_witnesses(Pace *pace, const GArray *pairs, double after, double now);
+/* Takes some of `pairs`, whose follows were made after that time; NAN if nobody knows when. They
+ * need no look if the log has shown that they `arrived`. */
+void pace_add_witnesses(Pace *pace, const GArray *pairs, bool arrived, double after, double now);
 
 /* A witness is numbered by its place plus `dropped`. NULL once it is of no more use. */
 Witness *pace_witness(const Pace *pace, uint64_t number);

@@ -154,6 +154,17 @@ static Decision judge_window(Suspect *suspect, SuspectLog *log, const Observatio
     return decide(ACTION_WAIT);
 }
 
+/* Later losses may have added to the first error. If it has shrunk, it may have been counted anew.
+ */
+static Decision judge_first_sample(Suspect *suspect, SuspectLog *log, const Observation *seen,
+                                   const Rules *rules)
+{
+    int64_t first = log->window.first_excess, last = excess(seen);
+    return sign(first) * sign(last) > 0
+               ? correct(suspect, rules, ACTION_CORRECT, ABS(first) < ABS(last) ? -first : -last)
+               : begin_window(suspect, log, seen, rules->now);
+}
+
 static Decision step_counter(Suspect *suspect, SuspectLog *log, const Observation *seen,
                              const Rules *rules)
 {
@@ -161,10 +172,12 @@ static Decision step_counter(Suspect *suspect, SuspectLog *log, const Observatio
     if (!suspect->version || window->samples == 0)
         return begin_window(suspect, log, seen, rules->now);
     bool moved = seen->version != suspect->version;
-    log->moving |= moved;
+    bool together = rules->together && log->written_apart <= rules->settled_until;
+    log->moving = !together && (log->moving || moved);
     if (seen->have == seen->want && rules->writes_logged && !log->moving)
         return decide(ACTION_FINISH);
-    if (moved && !seen->listed)
+    window->unlisted |= moved && !seen->listed;
+    if (together ? log->written_apart >= suspect->since : window->unlisted)
         return set_back(log, rules, 1) ? decide(ACTION_BUSY)
                                        : begin_window(suspect, log, seen, rules->now);
     if (moved || narrow(seen->have) != suspect->have) {
@@ -182,6 +195,9 @@ static Decision step_counter(Suspect *suspect, SuspectLog *log, const Observatio
     if (window->stirred <= rules->settled_until && window->still_samples >= rules->samples)
         return seen->have == seen->want ? decide(ACTION_FINISH)
                                         : correct(suspect, rules, ACTION_CORRECT, -excess(seen));
+    if (together)
+        return suspect->since <= rules->logged_until ? judge_first_sample(suspect, log, seen, rules)
+                                                     : decide(ACTION_WAIT);
     return suspect->since <= rules->settled_until && window->samples >= rules->samples * 2
                ? judge_window(suspect, log, seen, rules)
                : decide(ACTION_WAIT);
@@ -212,7 +228,7 @@ void suspect_wrote(Suspect *suspect, SuspectLog *log, const Observation *seen, i
     suspect->want = narrow(seen->have + amount);
     suspect->state = SUSPECT_WRITTEN;
     suspect->writes++;
-    log->made = made;
+    log->made = log->unlogged = made;
     log->unmoved = 0;
     log->exact = seen->have + amount == seen->want && (log->window.proofs == 0);
 }
@@ -234,5 +250,8 @@ bool suspect_merge(Suspect *suspect, SuspectLog *log, const Suspect *newer, bool
         log->window.stirred = MAX(log->window.stirred, newer->since);
         log->window.still_samples = 0;
     }
-    return !log->moving;
+    if (newer->apart && !log->unlogged)
+        log->written_apart = newer->since;
+    log->unlogged &= !newer->apart;
+    return !log->moving && !newer->balanced;
 }

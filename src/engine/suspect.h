@@ -19,7 +19,10 @@
  * it stays in DIFFERS for a whole window, whether its samples differ or not. If A follows were
  * added in the window and R removed, and it ends d above its count, then its drift lies between
  * d - R and d + A. Only what that proves is corrected. Where the counter may be written before its
- * follow, the drift may also lie between d - A and d + R, for the d at the start of the window. */
+ * follow, the drift may also lie between d - A and d + R, for the d at the start of the window.
+ *
+ * Where the application writes a counter together with its follow, in one transaction, there is no
+ * such range. The d at the start is the drift, if the log shows no late write during the window. */
 #pragma once
 
 #include "graph/pairs.h"
@@ -46,6 +49,7 @@ typedef struct {
     bool unconfirmed; /* the guard waits for a look at it */
     bool changed;     /* it comes from a logged change to its truth */
     bool balanced; /* that change left its error as it was, so it matters only if suspect already */
+    bool apart;    /* the log shows a write to the counter, without a change to its follows */
     bool charged;  /* the guard has counted a write that turned out not to have been made */
 } Suspect;
 
@@ -55,16 +59,19 @@ typedef struct {
     uint32_t added, removed, logged;
     uint32_t samples, still_samples, agreeing, too_high, too_low, proofs;
     int64_t first_excess, proved;
+    bool unlisted; /* `added` and `removed` have missed some */
 } Window;
 
 /* The rest of what is known of a suspect, once it is being looked at. */
 typedef struct {
     Window window;
-    bool moving;      /* its truth has been seen to change, so its members are worth listing */
-    bool overlapped;  /* a change came while the application's write for another may be under way */
-    bool made;        /* our last write was answered */
-    bool exact;       /* and was to leave nothing wrong */
-    unsigned unmoved; /* looks since then that found it as it was before */
+    bool moving;     /* its truth has been seen to change, so its members are worth listing */
+    bool overlapped; /* a change came while the application's write for another may be under way */
+    bool made;       /* our last write was answered */
+    bool exact;      /* and was to leave nothing wrong */
+    bool unlogged;   /* and the log has yet to show it */
+    double written_apart; /* when the log last showed another's write that was `apart` */
+    unsigned unmoved;     /* looks since then that found it as it was before */
     unsigned setbacks;
     double first_setback;
 } SuspectLog;
@@ -80,9 +87,11 @@ typedef struct {
 typedef struct {
     double now;
     double settled_until; /* the application's writes for changes up to then have landed */
+    double logged_until;  /* and for those up to then, the log has been read that far */
     double patience;      /* how long after its first setback a suspect is given up */
     unsigned samples;     /* the least for a counter that stands still; twice that if it moves */
     bool accumulates;     /* see Target */
+    bool together;        /* the log shows that counter and follow change in one transaction */
     bool may_lead;        /* the application may write the target before the truth */
     bool sole_look;       /* no later run is at hand, and the log will not show a late write */
     bool writes_logged;   /* any later write to the target will make it suspect again */

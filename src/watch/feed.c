@@ -88,6 +88,7 @@ static void feed_add(Bytes packed, int32_t step, void *data)
     ChangedKey *key = g_malloc(sizeof *key + packed.length);
     key->length = (uint32_t)packed.length;
     key->repeated = false;
+    key->transaction = feed->transaction;
     key->weight = step ? (uint32_t)step * feed->transaction : g_random_int();
     memcpy(key->packed, packed.data, packed.length);
     WITH_LOCK(&feed->mutex);
@@ -99,8 +100,10 @@ static void feed_add(Bytes packed, int32_t step, void *data)
     bool merges = waiting && !(step && has_room);
     if (waiting)
         waiting->repeated = key->repeated = true;
-    if (merges)
+    if (merges) {
         waiting->weight += key->weight;
+        waiting->transaction = waiting->transaction == key->transaction ? key->transaction : 0;
+    }
     if (feed->end || merges) {
         g_free(key);
         return;

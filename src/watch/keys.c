@@ -56,7 +56,7 @@ typedef struct {
     unsigned index;
     Pair pair;
     bool repeated;
-    uint32_t weight;
+    uint32_t weight, transaction;
 } NumberedKey;
 
 /* Counting is costly, and needless where each transaction moved a counter just as far as it moved
@@ -64,8 +64,10 @@ typedef struct {
 typedef struct {
     Job *job;
     const NumberedKey *key; /* that is being turned into suspects; or NULL */
-    PairMap *sums;          /* by owner and target */
+    PairMap *sums;          /* by change_key; those of all transactions together too */
+    PairMap *follows;       /* by change_key: those transactions that changed a counter's follows */
     GArray *counters;       /* of Suspect */
+    GArray *changes;        /* of Pair: the change_key of each */
     bool applies[CONFIG_MAX_TARGETS];
 } Balance;
 
@@ -80,6 +82,13 @@ static bool counts_plain_rows(const Target *target)
            (relation->by_rows || pair_table_is_unique(relation->rows));
 }
 
+constexpr uint32_t ALL_TRANSACTIONS = UINT32_MAX / 2 + 1; /* the numbers of single ones are odd */
+
+static Pair change_key(const Suspect *suspect, uint32_t transaction)
+{
+    return (Pair){suspect->pair.owner, transaction + 2U * suspect->target};
+}
+
 static bool balance_take(void *data, const Suspect *suspect, GError **error)
 {
     Balance *balance = data;
@@ -87,18 +96,27 @@ static bool balance_take(void *data, const Suspect *suspect, GError **error)
     if (!key || (key->kind != KEY_FOLLOW && key->kind != KEY_COUNTER) ||
         !balance->applies[suspect->target])
         return engine_add(balance->job->engine, suspect, 1, error);
-    *pair_map_at(balance->sums, (Pair){suspect->pair.owner, suspect->target}) +=
-        key->kind == KEY_COUNTER ? key->weight : -key->weight;
+    uint32_t weight = key->kind == KEY_COUNTER ? key->weight : -key->weight;
+    *pair_map_at(balance->sums, change_key(suspect, key->transaction)) += weight;
+    *pair_map_at(balance->sums, change_key(suspect, ALL_TRANSACTIONS)) += weight;
+    if (key->kind == KEY_FOLLOW && key->transaction)
+        *pair_map_at(balance->follows, change_key(suspect, key->transaction)) = 1;
     g_array_append_vals(balance->counters, suspect, 1);
+    pairs_add(balance->changes, change_key(suspect, key->transaction));
     return true;
 }
 
 static bool balance_finish(Balance *balance, GError **error)
 {
     Suspect *suspects = (Suspect *)(void *)balance->counters->data;
-    for (size_t i = 0; i < balance->counters->len; i++)
-        suspects[i].balanced =
-            !pair_map_get(balance->sums, (Pair){suspects[i].pair.owner, suspects[i].target});
+    for (size_t i = 0; i < balance->counters->len; i++) {
+        Suspect *suspect = &suspects[i];
+        Pair change = g_array_index(balance->changes, Pair, i);
+        suspect->balanced = !pair_map_get(balance->sums, change) ||
+                            !pair_map_get(balance->sums, change_key(suspect, ALL_TRANSACTIONS));
+        suspect->apart =
+            !suspect->changed && !suspect->balanced && !pair_map_get(balance->follows, change);
+    }
     balance->key = NULL;
     return engine_add(balance->job->engine, suspects, balance->counters->len, error);
 }
@@ -141,6 +159,7 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *use
         Bytes packed = {key->packed, key->length};
         numbered[i].repeated = key->repeated;
         numbered[i].weight = key->weight;
+        numbered[i].transaction = key->transaction;
         numbered[i].kind = (KeyKind)unpack_number(&packed);
         numbered[i].index = (unsigned)unpack_number(&packed);
         if (!take_user(job, &packed, &numbered[i].pair.owner, error) ||
@@ -149,7 +168,10 @@ bool keys_suspect(Job *job, const GPtrArray *keys, GArray **follows, GArray *use
     }
     g_autoptr(PairMap) sums = pair_map_new(keys->len);
     g_autoptr(GArray) counters = g_array_new(FALSE, FALSE, sizeof(Suspect));
-    Balance balance = {.job = job, .sums = sums, .counters = counters};
+    g_autoptr(PairMap) changed = pair_map_new(keys->len);
+    g_autoptr(GArray) changes = pairs_new();
+    Balance balance = {
+        .job = job, .sums = sums, .follows = changed, .counters = counters, .changes = changes};
     for (size_t i = 0; i < host_targets(&job->host); i++)
         balance.applies[i] = counts_plain_rows(job_target(job, i));
     Gathering gathering = {job, suspect_new(0, (Pair){}, clock_monotonic()), balance_take,

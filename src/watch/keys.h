@@ -10,8 +10,9 @@ typedef struct {
     /* The sum of its steps, each times a random odd number that stands for its transaction. A step
      * that is not known adds a random number. */
     uint32_t weight;
-    bool repeated; /* it changed again while it waited, perhaps back */
-    char packed[]; /* see KeyVisit */
+    uint32_t transaction; /* that number; 0 if it changed in several */
+    bool repeated;        /* it changed again while it waited, perhaps back */
+    char packed[];        /* see KeyVisit */
 } ChangedKey;
 
 /* Gives the job's engine the suspects for `keys`, and adds the follows that changed once to

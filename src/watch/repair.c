@@ -335,6 +335,9 @@ bool watch_repair_step(WatchRepair *repair, const GPtrArray *keys, bool recent, 
     g_autoptr(GArray) users = pairs_new();
     if (!keys_suspect(job, keys, repair->follows, users, error))
         return false;
+    if (recent && keys->len > 0)
+        engine_set_log_read_at(job->engine,
+                               ((const ChangedKey *)keys->pdata[keys->len - 1])->origin);
     if (users->len > 0)
         remote_reader_gather(repair->reader, users, ((const ChangedKey *)keys->pdata[0])->origin);
     /* Asked first, so that all that an idle reader has found is seen below. */

@@ -285,6 +285,19 @@ Result run_retry(void)
     return host_end(error);
 }
 
+/* Whether the transaction of a logged event changed both a counter and its follows. */
+static bool is_balanced(const Event *event, const SimTarget *target, Pair entry)
+{
+    if (!event->transaction || target->kind != KIND_COUNTER ||
+        target->target.meaning.holds == HOLDS_FRIENDS)
+        return false;
+    const Event *end = &g_array_index(world.log, Event, world.log->len);
+    for (const Event *each = event; each < end && each->transaction == event->transaction; each++)
+        if (each->target == target && each->pair.owner == entry.owner)
+            return true;
+    return false;
+}
+
 static void feed(Engine *engine, const Event *event)
 {
     Suspect suspect = suspect_new(0, (Pair){}, world.now);
@@ -298,8 +311,11 @@ static void feed(Engine *engine, const Event *event)
                        : !is_counter(target)         ? 2
                        : event->target ? 0
                                        : target_entries_of(&target->target, event->pair, entries);
-        for (size_t i = 0; i < MIN(count, G_N_ELEMENTS(entries)); i++)
+        for (size_t i = 0; i < MIN(count, G_N_ELEMENTS(entries)); i++) {
+            suspect.balanced = is_balanced(event, target, entries[i]);
+            suspect.apart = is_counter(target) && event->target && !event->transaction;
             add(engine, suspect, target, entries[i]);
+        }
     }
 }
 
@@ -323,6 +339,7 @@ static Result watch_session(double until, size_t *place)
         while (read < world.log->len &&
                g_array_index(world.log, Event, read).time <= world.now - LOG_DELAY)
             feed(engine, &g_array_index(world.log, Event, read++));
+        engine_set_log_read_at(engine, world.now - LOG_DELAY);
         ok = step(engine, read < world.log->len || world.rate > 1 ? 0.05 : INFINITY, &error);
         if (world.now < checkpoint || !ok)
             continue;

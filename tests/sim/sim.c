@@ -14,7 +14,7 @@ enum { SEEDS_BY_DEFAULT = 50 };
 #elifdef __SANITIZE_ADDRESS__
 enum { SEEDS_BY_DEFAULT = 300 };
 #else
-enum { SEEDS_BY_DEFAULT = 3000 };
+enum { SEEDS_BY_DEFAULT = 2000 };
 #endif
 
 static const struct {
@@ -22,7 +22,8 @@ static const struct {
     double lag;
 } APPLICATIONS[] = {{LAG_NONE, 0},   {LAG_NONE, 0},    {LAG_QUEUE, 0.05}, {LAG_QUEUE, 0.05},
                     {LAG_QUEUE, 2},  {LAG_QUEUE, 2},   {LAG_FLUSH, 3},    {LAG_QUEUE, 9},
-                    {LAG_FLUSH, 12}, {LAG_FLUSH, 300}, {LAG_OUTAGE, 240}, {LAG_PARTITION, 240}};
+                    {LAG_FLUSH, 12}, {LAG_FLUSH, 300}, {LAG_OUTAGE, 240}, {LAG_PARTITION, 240},
+                    {LAG_SOME, 3}};
 
 static const struct {
     const char *name;

@@ -181,7 +181,11 @@ void world_set(SimTarget *target, Pair pair, int64_t value, uint32_t remark)
 {
     Cell *cell = cell_at(target, pair);
     if (!target->target.remote && (cell->value != value || is_counter(target)))
-        g_array_append_vals(world.log, &(Event){.time = world.now, .target = target, .pair = pair},
+        g_array_append_vals(world.log,
+                            &(Event){.time = world.now,
+                                     .target = target,
+                                     .pair = pair,
+                                     .transaction = world.transaction},
                             1);
     cell->value = value;
     cell->remark = value && (target->kind <= KIND_FEED || target->target.limit) ? remark : 0;
@@ -261,7 +265,7 @@ static void land(const Event *event)
         world_set(target, event->pair, event->value, cell->value ? cell->remark : ++world.last_id);
 }
 
-static double landing_time(User owner)
+static double landing_time(Pair entry)
 {
     double now = world.now;
     bool down = now >= world.outage && now < world.outage + world.lag;
@@ -272,8 +276,10 @@ static double landing_time(User owner)
         return (floor(now / world.lag) + 1) * world.lag;
     case LAG_OUTAGE:
     case LAG_PARTITION:
-        return down && (world.lags == LAG_OUTAGE || owner % 4 == 0) ? world.outage + world.lag
-                                                                    : now;
+        return down && (world.lags == LAG_OUTAGE || entry.owner % 4 == 0) ? world.outage + world.lag
+                                                                          : now;
+    case LAG_SOME:
+        return entry.member == NO_USER && below(20) == 0 ? now + world.lag : now;
     default:
         return now;
     }
@@ -306,7 +312,7 @@ static void send(SimTarget *target, Pair pair, bool follows)
                                                 : 1;
     cell->pending++;
     cell->pending_value = is_counter(target) ? cell->pending_value + value : value;
-    schedule((Event){.time = leads(target) ? world.now : landing_time(pair.owner),
+    schedule((Event){.time = leads(target) ? world.now : landing_time(pair),
                      .target = target,
                      .pair = pair,
                      .value = value,
@@ -343,8 +349,13 @@ static void commit(SimRelation *relation, Pair follow)
     relation->begun[follow.owner][follow.member] = false;
     sim_trace("%u %s %u in relation %u", follow.owner, after ? "follows" : "unfollows",
               follow.member, relation->relation.index);
+    world.transaction = world.log->len + 1;
     g_array_append_vals(world.log,
-                        &(Event){.time = world.now, .pair = follow, .relation = relation}, 1);
+                        &(Event){.time = world.now,
+                                 .pair = follow,
+                                 .relation = relation,
+                                 .transaction = world.transaction},
+                        1);
     double previous = fmax(relation->flipped[follow.owner][follow.member],
                            relation->flipped[follow.member][follow.owner]);
     EACH_TARGET (target) {
@@ -363,6 +374,7 @@ static void commit(SimRelation *relation, Pair follow)
                 send(target, entries[i], after);
         }
     }
+    world.transaction = 0;
     relation->last_change = relation->flipped[follow.owner][follow.member] = world.now;
 }
 

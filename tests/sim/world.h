@@ -31,6 +31,7 @@ typedef enum {
     LAG_FLUSH,     /* together, every `lag` seconds */
     LAG_OUTAGE,    /* at once, but not for the `lag` seconds from `outage` on */
     LAG_PARTITION, /* the same for one user in four */
+    LAG_SOME,      /* at once, but `lag` seconds later for one in twenty writes to a counter */
 } Lag;
 
 typedef struct {
@@ -77,6 +78,8 @@ typedef struct {
     int64_t value;
     SimRelation *relation; /* of a follow */
     uint32_t score;
+    uint32_t
+        transaction; /* in the log: shared by a follow and the writes that land with it; or 0 */
 } Event;
 
 typedef struct {
@@ -87,6 +90,7 @@ typedef struct {
 
     User users;
     uint32_t last_id;
+    uint32_t transaction; /* of the follow that is being committed, or 0 */
     SimRelation relations[RELATIONS];
     size_t target_count;
     SimTarget targets[MOST_TARGETS];
