@@ -284,18 +284,22 @@ class Campaign:
     def _assert_no_harm(self, damage: Damage, fault: Fault) -> None:
         assert not self.writer.wrong_counters, f"the writer met wrong counters: {self.writer.wrong_counters[:5]}"
         damage.assert_no_harm(busy_counters=self.writer.kept_up)
+        self._assert_between_writes(fault, lambda: damage.assert_members_kept(fault.drops_keys))
+
+    def _assert_between_writes(self, fault: Fault, verify: Callable[[], None]) -> None:
         if self._watching and fault.drops_keys:
             # The watch may be between two of its writes to a key that it is making anew.
             # The wait ends before a retry could fill a key that was left in part.
-            await_right(self.daemon, lambda: damage.assert_members_kept(keys_dropped=True), timeout=4)
+            await_right(self.daemon, verify, timeout=4)
         else:
-            damage.assert_members_kept(fault.drops_keys)
+            verify()
 
     def _assert_no_drift(self, fault: Fault) -> None:
         def verify_busy_pairs() -> None:
             assert_pairs_right(self.app, BUSY_USERS, whole_cache=not fault.drops_keys)
 
-        assert_pairs_right(self.app, STILL_USERS, whole_cache=not fault.drops_keys)
+        self._assert_between_writes(
+            fault, lambda: assert_pairs_right(self.app, STILL_USERS, whole_cache=not fault.drops_keys))
         assert_counters_right(self.app, STILL_USERS)
         if self.writer.kept_up:
             assert_counters_right(self.app, BUSY_USERS)
