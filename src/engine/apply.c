@@ -73,7 +73,7 @@ static bool write_due(Host *host, Connections *connections, const Batch *batch, 
     if (!due || write(target, connections, batch, error))
         return true;
     for (size_t i = 0; target->no_rollback && i < batch->count; i++)
-        item_of(batch->entries[i])->write.failed |= entry_is_due(batch->entries[i]);
+        item_of(batch->entries[i])->write.failed = true;
     return false;
 }
 
@@ -129,7 +129,8 @@ static bool record_part(Application *application, const Batch *part, GError **er
         Change change = {.fate = entry->made      ? FATE_MADE
                                  : item->doubtful ? FATE_UNKNOWN
                                                   : FATE_NOT_MADE};
-        if (item_was_read(item) && entry->have == item->write.want) {
+        /* A failed write may have left only some of a pair's rows. */
+        if (item_was_read(item) && (entry->have == item->write.want || item->write.failed)) {
             change.absent_after = entry->absent;
             change.hash_after = bytes_hash(entry->image);
         }

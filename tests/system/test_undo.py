@@ -321,3 +321,33 @@ def test_an_undo_whose_statement_fails_without_a_transaction_skips_only_the_row_
         IF OLD.friend_user_id = 5 THEN SIGNAL SQLSTATE '45000'; END IF""")
     assert counts(app.run("undo", run, "--json").expect(1).json, "friend")[2:] == (5, 1)
     assert sorted(app.rows()) == [(1, 2), (1, 5), (2, 1)]
+
+
+def test_a_row_that_is_rejected_after_its_insert_without_a_transaction_is_added_once_and_undone(app):
+    app.sql("DROP TABLE friend")
+    app.sql("CREATE TABLE friend (my_user_id BIGINT, friend_user_id BIGINT, remark TEXT) ENGINE = MyISAM")
+    app.befriend((1, 2))
+    app.add_follows(both_ways((1, member) for member in range(3, 9)))
+    app.sql("""CREATE TRIGGER complain AFTER INSERT ON friend FOR EACH ROW
+        IF NEW.friend_user_id = 6 THEN SIGNAL SQLSTATE '45000'; END IF""")
+    before = contents(app)
+    run = app.repair()["run"]
+    app.assert_right()
+    app.run("undo", run).expect(0)
+    assert_same_contents(contents(app), before)
+
+
+def test_a_pair_that_lost_only_some_of_its_rows_to_a_failed_statement_gets_them_back(app):
+    app.sql("DROP TABLE friend")
+    app.sql("""CREATE TABLE friend (id INT AUTO_INCREMENT PRIMARY KEY, my_user_id BIGINT, friend_user_id BIGINT,
+        remark TEXT) ENGINE = MyISAM""")
+    app.befriend((1, 2))
+    app.add_rows([(1, 3)] * 3)
+    app.sql("CREATE TRIGGER spare BEFORE DELETE ON friend FOR EACH ROW"
+            " IF OLD.id = 4 THEN SIGNAL SQLSTATE '45000'; END IF")
+    app.configure({"table friend": {"cascade": "yes"}})
+    before = contents(app)
+    run = app.repair(outcome="incomplete")["run"]
+    assert app.rows().count((1, 3)) == 2
+    app.run("undo", run).expect(0)
+    assert_same_contents(contents(app), before)

@@ -126,6 +126,12 @@ static bool insert_part(Inserts inserts, const Batch *batch, size_t rows_a_state
     if (inserts.must_be_live && error_is(cause, ERROR_REJECTED) &&
         db_error_number(inserts.db) == SUBQUERY_HAS_TWO_ROWS)
         return fail_not_live(inserts.rows->target.section, error);
+    /* Without transactions the rejected row may be there, so it must not be sent again. */
+    size_t first = 0;
+    while (first < batch->count && !entry_is_due(batch->entries[first]))
+        first++;
+    if (rows_a_statement == 1 && error_is(cause, ERROR_REJECTED) && first < batch->count)
+        batch->entries[first]->problem = batch_keep(batch, bytes_of(cause->message)).data;
     return ok || fail_with(error, &cause);
 }
 
