@@ -142,7 +142,7 @@ static void print_target(const char *name, const json_t *target, const char *id)
     printf("  %s: %s %s%s ", json_array_size(entries) ? "the rest is right" : "ok",
            text_count(own).text, thing, text_plural(own));
     printf(g_str_equal(thing, "flag") ? "set on rows from %s, and %s on rows to %s\n"
-                                      : "in the list of %s, and %s for %s in other lists\n",
+                                      : "in the list of %s, and %s in other lists that name %s\n",
            id, text_count(others).text, id);
 }
 
@@ -150,9 +150,16 @@ static void print_last_change(const json_t *change, const json_t *targets)
 {
     g_autofree char *started = history_time(json_integer_at(change, "started"));
     const char *name = json_text_at(change, "target"), *state = json_text_at(change, "state");
-    printf("\nLast changed by run %" JSON_INTEGER_FORMAT " on %s:\n  %s: %s ",
-           json_integer_at(change, "run"), started, name, json_text_at(change, "action"));
-    print_pair(change, json_object_get(targets, name));
+    const char *action = json_text_at(change, "action");
+    const json_t *target = json_object_get(targets, name);
+    json_int_t run = json_integer_at(change, "run");
+    if (g_strcmp0(json_text_at(target, "entry"), "flag") == 0)
+        action = g_str_equal(action, "add") ? "set the flag on" : "clear the flag on";
+    printf("\nLast changed by run %" JSON_INTEGER_FORMAT
+           " on %s. `mutuald history %" JSON_INTEGER_FORMAT
+           "` lists all its changes; the last one here was:\n  %s: %s ",
+           run, started, run, name, action);
+    print_pair(change, target);
     if (!json_text_at(change, "member"))
         printf(" from %" JSON_INTEGER_FORMAT " to %" JSON_INTEGER_FORMAT,
                json_integer_at(change, "have"), json_integer_at(change, "want"));

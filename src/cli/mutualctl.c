@@ -54,7 +54,8 @@ static bool parse_arguments(int argc, char **argv, Arguments *out, GError **erro
                  "  status   What the daemon is doing, and its last and next run\n"
                  "  run      Start a repair\n"
                  "  cancel   End the runs in progress and drop the queued ones\n"
-                 "  pause    Suspend the runs in progress, the schedule, retries and the watch\n"
+                 "  pause    Suspend the runs in progress, the schedule, retries and the watch;\n"
+                 "           a run that you start afterwards still goes ahead\n"
                  "  resume   End a pause\n"
                  "  reload   Read the configuration again\n"
                  "  metrics  Print Prometheus metrics");

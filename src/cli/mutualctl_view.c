@@ -82,8 +82,8 @@ void view_status(const json_t *status)
 {
     print_row("state", json_text_at(status, "state"));
     if (json_text_at(status, "paused"))
-        printf("%-12s %s; mutualctl resume ends the pause\n", "paused",
-               json_text_at(status, "paused"));
+        printf("%-12s %s, until mutualctl resume; only runs that a person starts go ahead\n",
+               "paused", json_text_at(status, "paused"));
     print_row("standby", json_text_at(status, "standby"));
     print_row("database", json_text_at(status, "unreachable"));
     if (json_is_true(json_object_get(status, "reload_failed")))

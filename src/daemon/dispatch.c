@@ -234,7 +234,9 @@ const char *dispatch_submit(Dispatch *dispatch, QueuedRun *wanted, GError **erro
     if (!lane->run) {
         start_run(dispatch->daemon, lane, wanted);
         dispatch->daemon->publish(dispatch->daemon->status);
-        return "started";
+        return daemon_paused(dispatch->daemon)
+                   ? "started; a pause does not stop a run that you ask for"
+                   : "started";
     }
     if (!run_queue_add(&lane->queue, wanted, error))
         return NULL;

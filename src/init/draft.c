@@ -221,8 +221,8 @@ static char *draft_text(const Draft *draft)
 {
     GString *out = g_string_new(
         "# Written by mutuald init. Read it, then run mutuald doctor and mutuald check.\n"
-        "# Lines that begin with ; are switched off. Answer the question above them,\n"
-        "# and if they are right, remove the ; from each.\n"
+        "# Lines that begin with ; are switched off, and the question above them says why.\n"
+        "# Remove the ; from each only if you want the repair that is described there.\n"
         "# Where a section has `mode`: mirror creates the keys that are absent, lazy leaves that\n"
         "# to the application, and partial only removes what should not be there.\n");
     for (size_t i = 0; i < draft->parts->len; i++) {

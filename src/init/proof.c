@@ -152,7 +152,9 @@ static bool judge_counter(Round *round, DraftSection *part, const Target *target
                is_of_follows(target) ? "So `where` leaves those users out."
                                      : "So `where` leaves those rows out.");
     } else if (why.sentence) {
-        part_doubt(part, "%s Does the application count those in another way?", why.sentence);
+        part_doubt(part,
+                   "%s Does the application count those in another way? If so, leave this off.",
+                   why.sentence);
     } else if (values) {
         part_doubt(part, "%s", values);
     }
@@ -186,8 +188,8 @@ static bool judge_pairs(Round *round, DraftSection *part, const Target *target, 
                "So only wrong members are removed.");
     } else if (excess.sentence)
         part_doubt(part,
-                   "Not all of it comes from %s. %s Does the application put those here "
-                   "on purpose?",
+                   "Some of it may not come from %s. %s Does the application put those here on "
+                   "purpose? If so, leave this off.",
                    truth_noun(target), excess.sentence);
     else if (lacks_keys && (lack.sentence || !is_rare(round, target)))
         narrow(round, part, "mode", "lazy", "Too many keys are absent for that to be chance.",
@@ -199,10 +201,10 @@ static bool judge_pairs(Round *round, DraftSection *part, const Target *target, 
     else if (lack.sentence && target->keyed)
         narrow(round, part, "mode", "partial", lack.sentence, "So only wrong members are removed.");
     else if (lack.sentence)
-        part_doubt(
-            part,
-            "Some of what is missing may be meant to be. %s Does the application leave those out?",
-            lack.sentence);
+        part_doubt(part,
+                   "Some of what is missing may be meant to be. %s Does the application leave "
+                   "those out? If so, leave this off.",
+                   lack.sentence);
     return true;
 }
 

@@ -127,8 +127,8 @@ static bool weigh(Search *search, const size_t *with, char *what)
     explanation_clear(search->explanation);
     *search->explanation =
         (Explanation){.sentence = g_strdup_printf(
-                          "For %.0f%% of the %s, %s. That is so for %zu of %s others in a sample.",
-                          percent(with[0], search->differing), kinds[search->way], words, with[1],
+                          "For %zu of %zu %s, %s. That is so for %zu of %s others in a sample.",
+                          with[0], (size_t)search->differing, kinds[search->way], words, with[1],
                           text_count((size_t)others).text)};
     return true;
 }

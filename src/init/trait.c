@@ -44,13 +44,18 @@ static void add_ages(GArray *traits, const Sample *sample, unsigned place)
             g_array_append_vals(
                 times, &(double){g_ascii_strtod(rows_text(sample->rows, row, place), NULL)}, 1);
     g_array_sort(times, time_compare);
-    for (guint rank = 1; rank < times->len; rank *= 2)
-        g_array_append_vals(
-            traits,
-            &(Trait){.sql = g_strdup_printf(column_is_time(column) ? "%s < FROM_UNIXTIME(%.0f)"
-                                                                   : "%s < %.0f",
-                                            column->quoted, g_array_index(times, double, rank))},
-            1);
+    for (guint rank = 1; rank < times->len; rank *= 2) {
+        double time = g_array_index(times, double, rank);
+        g_autoptr(GDateTime) date =
+            column_is_time(column) ? g_date_time_new_from_unix_utc((gint64)time) : NULL;
+        g_autofree char *moment = date ? g_date_time_format(date, "%F %T UTC") : NULL;
+        Trait older = {
+            .sql =
+                g_strdup_printf(column_is_time(column) ? "%s < FROM_UNIXTIME(%.0f)" : "%s < %.0f",
+                                column->quoted, time),
+            .words = moment ? g_strdup_printf("%s before %s", column->quoted, moment) : NULL};
+        g_array_append_val(traits, older);
+    }
 }
 
 /* A row that was changed after it was made. */

@@ -34,14 +34,17 @@ def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
     assert "1 -> 2 (list of 2, entry 1): WRONG: the member is missing" in app.run("explain", 2).expect(0).out
     app.repair()
     said = app.run("explain", 2).expect(0).out
-    assert "fans: add 1 -> 2" in said and "ok: 1 member in the list of 2, and 0 for 2 in other lists" in said
+    assert "fans: add 1 -> 2" in said and "1 member in the list of 2, and 0 in other lists that name 2" in said
 
 
 def test_explain_counts_the_flags_on_a_users_rows_and_on_those_of_others(app):
     app.add_follows([(1, 2), (2, 1)])
-    app.sql("ALTER TABLE follow ADD is_mutual BOOL NOT NULL DEFAULT 1")
-    app.configure({"flag mutual": {"column": "is_mutual"}})
-    assert "ok: 1 flag set on rows from 1, and 1 on rows to 1" in app.run("explain", 1).expect(0).out
+    app.sql("ALTER TABLE follow ADD is_mutual BOOL NOT NULL DEFAULT 0")
+    app.configure({"flag mutual": {"column": "is_mutual"}, "table friend": None, "cache friends": None})
+    app.repair()
+    said = app.run("explain", 1).expect(0).out
+    assert "ok: 1 flag set on rows from 1, and 1 on rows to 1" in said
+    assert "`mutuald history 1` lists all its changes" in said and "mutual: set the flag on " in said
 
 
 @pytest.mark.parametrize("key, advice", [("pasword", 'did you mean "password"?'), ("banana", "lists its keys")])
