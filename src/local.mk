@@ -105,7 +105,8 @@ libmutuald_a_SOURCES = \
 	src/init/offer_rows.c \
 	src/init/offer_table.c \
 	src/init/proof.c src/init/proof.h \
-	src/init/proposal.h src/init/propose.c src/init/propose.h src/init/propose_target.c \
+	src/init/propose.c src/init/propose.h \
+	src/init/propose_target.c src/init/propose_target.h \
 	src/init/reference.c src/init/reference.h \
 	src/init/relation.c \
 	src/init/roster.c \

@@ -1,7 +1,7 @@
 #include "init/propose.h"
 
 #include "init/hint.h"
-#include "init/proposal.h"
+#include "init/propose_target.h"
 
 static CountMatch *match_at(const Proposal *proposal, size_t index)
 {
@@ -117,20 +117,6 @@ static const char *propose_entity(Draft *draft, const End *end)
         part_set(part, "where", where);
     }
     return entity_name(part);
-}
-
-static bool is_end(const Proposal *proposal, unsigned place)
-{
-    return place == proposal->ends[0].place || place == proposal->ends[1].place;
-}
-
-Filter constant_statuses(const Proposal *proposal)
-{
-    Filter constant = 0;
-    for (unsigned place = 0; place < proposal->rows->profiles->len; place++)
-        if (!is_end(proposal, place) && sample_profile(proposal->rows, place)->distinct == 1)
-            constant |= sample_conditions_on(proposal->rows, place);
-    return constant;
 }
 
 static bool has_status(const Table *table)

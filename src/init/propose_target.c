@@ -1,14 +1,28 @@
-/* The section for a counter or a cache of a relation, and the doubts that switch it off. */
+#include "init/propose_target.h"
+
 #include "base/text.h"
 #include "init/hint.h"
 #include "init/offer.h"
-#include "init/proposal.h"
 
 /* Owners that must agree, where no name says that a column counts those rows. */
 enum { LEAST_UNNAMED = 12 };
 
 /* A sample of keys is small, so it may have a few more wrong than their share. */
 enum { WRONG_BY_CHANCE = 3 };
+
+static bool is_end(const Proposal *proposal, unsigned place)
+{
+    return place == proposal->ends[0].place || place == proposal->ends[1].place;
+}
+
+Filter constant_statuses(const Proposal *proposal)
+{
+    Filter constant = 0;
+    for (unsigned place = 0; place < proposal->rows->profiles->len; place++)
+        if (!is_end(proposal, place) && sample_profile(proposal->rows, place)->distinct == 1)
+            constant |= sample_conditions_on(proposal->rows, place);
+    return constant;
+}
 
 /* A column that tells kinds of row apart, of which the counter takes all. It may be NULL. */
 static const Column *mixed_kinds(const CountMatch *match)

@@ -128,7 +128,7 @@ static bool weigh(Search *search, const size_t *with, char *what)
     *search->explanation =
         (Explanation){.sentence = g_strdup_printf(
                           "For %zu of %zu %s, %s. That is so for %zu of %s others in a sample.",
-                          with[0], (size_t)search->differing, kinds[search->way], words, with[1],
+                          with[0], search->differing, kinds[search->way], words, with[1],
                           text_count((size_t)others).text)};
     return true;
 }

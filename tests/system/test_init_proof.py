@@ -58,7 +58,7 @@ def test_a_counter_that_also_counts_another_type_is_asked_about(world):
     assert_off(world, "`what`")
 
 
-@pytest.mark.parametrize("left_out, words", [("old", "`made` <"), ("of one user", "alone lacks")])
+@pytest.mark.parametrize("left_out, words", [("old", "`made` before 20"), ("of one user", "alone lacks")])
 def test_a_table_that_leaves_out_a_few_follows_for_a_reason_is_asked_about(world, left_out, words):
     world.follows += [(user, 1) for user in world.users[1:90] if (user, 1) not in world.times]
     odd = world.follows[:90] if left_out == "old" else [pair for pair in world.follows if pair[1] == 1]

@@ -1,7 +1,7 @@
-/* Shared by propose.c, which writes a relation's sections, and propose_target.c. */
+/* The section for a counter or a cache of a relation, and the doubts that switch it off. */
 #pragma once
 
-#include "init/propose.h"
+#include "init/count_match.h"
 
 /* One end of a relation. */
 typedef struct {
