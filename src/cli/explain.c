@@ -191,7 +191,9 @@ static void print_explanation(const json_t *result)
     if (json_text_at(result, "journal_error"))
         printf("\n%s\n", json_text_at(result, "journal_error"));
     else if (json_is_null(change))
-        puts("\nNo run in the history has changed this.");
+        puts(json_array_size(users) == 1 ? "\nNo run in the history has changed this."
+                                         : "\nNo run in the history has changed this pair. For "
+                                           "changes to a counter, explain its id alone.");
     else
         print_last_change(change, json_object_get(result, "targets"));
 }

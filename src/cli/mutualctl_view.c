@@ -49,8 +49,8 @@ static void print_run(const json_t *run)
     g_autoptr(GString) line = g_string_new(json_text_at(run, "kind"));
     if (count_at(run, "run"))
         g_string_append_printf(line, " (run %" G_GUINT64_FORMAT ")", count_at(run, "run"));
-    g_string_append_printf(line, " by %s, for %s: %s", json_text_at(run, "trigger"),
-                           text_duration(progress.seconds).text, PHASE_NAMES[progress.phase]);
+    g_string_append_printf(line, " by %s, for %s: %s", report_starter(json_text_at(run, "trigger")),
+                           text_duration(progress.seconds).text, progress_step(&progress));
     if (progress.total > 0)
         g_string_append_printf(line, " %.0f%%",
                                100 * (double)progress.done / (double)progress.total);
@@ -82,7 +82,7 @@ void view_status(const json_t *status)
 {
     print_row("state", json_text_at(status, "state"));
     if (json_text_at(status, "paused"))
-        printf("%-12s %s, until mutualctl resume; only runs that a person starts go ahead\n",
+        printf("%-12s %s. Until mutualctl resume, only runs that a person starts go ahead\n",
                "paused", json_text_at(status, "paused"));
     print_row("standby", json_text_at(status, "standby"));
     print_row("database", json_text_at(status, "unreachable"));

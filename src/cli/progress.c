@@ -8,6 +8,13 @@
 
 constexpr int BAR_WIDTH = 24;
 
+const char *progress_step(const Progress *progress)
+{
+    static const char *const steps[PHASES] = {"starting", "reading", "comparing", "adding up",
+                                              "rechecking"};
+    return steps[progress->phase];
+}
+
 void progress_draw(const Progress *progress)
 {
     struct winsize window;
@@ -15,7 +22,7 @@ void progress_draw(const Progress *progress)
         return;
     double share = progress->total ? (double)progress->done / (double)progress->total : 0;
     g_autoptr(GString) line = g_string_new(NULL);
-    g_string_printf(line, "%-8s [", PHASE_NAMES[progress->phase]);
+    g_string_printf(line, "%s [", progress_step(progress));
     for (int i = 0; i < BAR_WIDTH; i++)
         g_string_append_c(line, i < (int)(share * BAR_WIDTH) ? '#' : '.');
     g_string_append_printf(line, "] %3.0f%%", share * 100);

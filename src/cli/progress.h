@@ -3,5 +3,8 @@
 
 #include "run/control.h"
 
+/* Its phase, in plain words. */
+const char *progress_step(const Progress *progress);
+
 void progress_draw(const Progress *progress);
 void progress_erase(void);

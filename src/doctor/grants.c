@@ -385,7 +385,7 @@ static void audit_triggers(const Audit *audit, const Section *section)
         findings_add(
             audit->findings, LEVEL_WARNING, section->title, fix,
             "the account cannot see the triggers of `%s`. If SHOW TRIGGERS, run by you, lists none "
-            "there, nothing is needed. With this right, mutuald guards against a trigger that "
+            "there, nothing is needed. With TRIGGER, mutuald guards against a trigger that "
             "would lose or change rows",
             table->name);
 }

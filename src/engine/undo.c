@@ -25,6 +25,7 @@ struct Undo {
     Host *host;
     int64_t run;
     size_t size;
+    bool any_stands;   /* of its changes */
     bool resumed;      /* an earlier undo of it may have done more than it recorded */
     bool later_undone; /* a later run has been undone */
     TargetUndo targets[CONFIG_MAX_TARGETS];
@@ -58,6 +59,7 @@ static bool undo_vet(Undo *undo, Connections *connections, PairMap *pairs, GErro
                              error))
             return false;
         Target *target = batch.target;
+        undo->any_stands |= batch.standing.count > 0;
         for (size_t i = 0; i < batch.standing.count; i++) {
             const Entry *entry = batch.standing.entries[i];
             if (pairs)
@@ -110,7 +112,7 @@ void undo_free(Undo *undo)
 
 size_t undo_size(const Undo *undo)
 {
-    return undo->size;
+    return undo->any_stands ? undo->size : 0;
 }
 
 static bool is_as_before(const Reversal *reversal)

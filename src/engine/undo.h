@@ -16,7 +16,7 @@ Undo *undo_open(Host *host, Connections *connections, int64_t run, GError **erro
 void undo_free(Undo *undo);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Undo, undo_free)
 
-/* How many batches of the journal it has. */
+/* How many batches of the journal it has; 0 if none of their changes stands. */
 size_t undo_size(const Undo *undo);
 
 /* Look at every target before any is reversed. `targets` has a bit for each, and calls for other

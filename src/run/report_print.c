@@ -23,6 +23,14 @@ static const char *count_word(const Report *report, Count count)
     return count > BUSY || unused ? NULL : COUNT_NAMES[count];
 }
 
+const char *report_starter(const char *trigger)
+{
+    return !trigger                          ? ""
+           : g_str_equal(trigger, "admin")   ? "mutualctl"
+           : g_str_equal(trigger, "command") ? "mutuald"
+                                             : trigger;
+}
+
 GString *report_headline(const Report *report)
 {
     GString *line = g_string_new(RUN_KIND_NAMES[report->kind]);
@@ -31,7 +39,8 @@ GString *report_headline(const Report *report)
     if (report->kind == RUN_UNDO && report->outcome == OUTCOME_REPAIRED)
         g_string_append_printf(line, ": undid run %" PRId64, report->undoes);
     else if (report->kind == RUN_UNDO && report->outcome == OUTCOME_CLEAN)
-        g_string_append_printf(line, ": found nothing of run %" PRId64 " to undo", report->undoes);
+        g_string_append_printf(line, ": found no change of run %" PRId64 " left to undo",
+                               report->undoes);
     else
         g_string_append_printf(line, ": %s%s", report->outcome == OUTCOME_DRIFT ? "found " : "",
                                OUTCOME_NAMES[report->outcome]);

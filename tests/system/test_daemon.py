@@ -67,7 +67,7 @@ def test_status_shows_the_phase_of_a_run_that_a_server_stalls(app, relay):
         status = daemon.status()
         assert (status["state"], status["running"][0]["kind"]) == ("running", "repair")
         assert {"phase", "done", "total", "seconds_left", "throttled"} <= status["running"][0].keys()
-        assert "in progress  repair (run 1) by admin" in daemon.ctl("status").out
+        assert "in progress  repair (run 1) by mutualctl" in daemon.ctl("status").out
     report_of(client.wait(), "clean")
 
 
@@ -87,7 +87,7 @@ def test_run_wait_draws_progress_on_a_terminal(app):
     daemon = serve(app)
     ours, theirs = pty.openpty()
     daemon.ctl("run", "--wait", stderr=theirs).expect(0)
-    assert b"converge [" in os.read(ours, 65536)
+    assert b"rechecking [" in os.read(ours, 65536)
     os.close(ours)
     os.close(theirs)
 

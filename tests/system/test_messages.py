@@ -28,6 +28,18 @@ def test_an_undo_is_not_called_a_repair(app):
     assert "undid run 1" in said and not re.search("repaired|missing|fixed", said)
 
 
+def test_a_second_undo_has_nothing_to_do_and_pauses_nothing(app):
+    app.add_follows(both_ways([(1, 2)]))
+    app.repair()
+    assert "paused" in app.run("undo", 1).expect(0).out
+    said = app.run("undo", 1).expect(0).out
+    assert "no change of run 1 left to undo" in said and "paused" not in said
+
+
+def test_explain_of_a_pair_does_not_speak_for_the_history_of_counters(app):
+    assert "For changes to a counter, explain its id alone" in app.run("explain", 1, 2).expect(0).out
+
+
 def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
     app.add_follows([(1, 2)])
     app.configure({"cache fans": {"holds": "followers", "key": "fans:{id}", "mode": "mirror"}})
