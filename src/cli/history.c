@@ -40,13 +40,13 @@ static char *describe_outcome(const Report *report)
 static void print_runs(const GPtrArray *reports, size_t most)
 {
     size_t count = reports->len;
-    printf("%6s  %-16s  %-6s  %-9s  %-10s %10s %10s %10s %8s\n", "run", "started", "kind", "by",
-           "outcome", "took", "drift", "fixed", "left");
+    printf("%6s  %-16s  %-6s  %-12s  %-10s %10s %10s %10s %8s\n", "run", "started", "kind",
+           "started by", "outcome", "took", "drift", "fixed", "left");
     for (size_t i = count - MIN(count, most); i < count; i++) {
         const Report *report = reports->pdata[i];
         g_autofree char *started = history_time(report->started);
         g_autofree char *outcome = describe_outcome(report);
-        printf("%6" PRId64 "  %-16s  %-6s  %-9s  %-10s %10s %10s %10s %8s\n", report->run, started,
+        printf("%6" PRId64 "  %-16s  %-6s  %-12s  %-10s %10s %10s %10s %8s\n", report->run, started,
                RUN_KIND_NAMES[report->kind], report_starter(report->trigger), outcome,
                text_duration(report->seconds).text,
                report->kind == RUN_UNDO ? "" : text_count(report_drift(report)).text,

@@ -109,5 +109,5 @@ void report_print(const Report *report, bool with_reason, FILE *out);
 /* For the run that a person has just waited for. Why it was refused or failed goes to the log. */
 void report_show(const Report *report, FILE *out);
 
-/* Who started a run, for people: the programs by their names. `trigger` is optional. */
+/* Who started a run, in words for people. `trigger` is optional. */
 const char *report_starter(const char *trigger);

@@ -27,7 +27,7 @@ const char *report_starter(const char *trigger)
 {
     return !trigger                          ? ""
            : g_str_equal(trigger, "admin")   ? "mutualctl"
-           : g_str_equal(trigger, "command") ? "mutuald"
+           : g_str_equal(trigger, "command") ? "command-line"
                                              : trigger;
 }
 

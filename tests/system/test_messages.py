@@ -34,6 +34,7 @@ def test_a_second_undo_has_nothing_to_do_and_pauses_nothing(app):
     assert "paused" in app.run("undo", 1).expect(0).out
     said = app.run("undo", 1).expect(0).out
     assert "no change of run 1 left to undo" in said and "paused" not in said
+    assert re.search(r"started by .*\n.* repair +command-line ", app.run("history").expect(0).out)
 
 
 def test_explain_of_a_pair_does_not_speak_for_the_history_of_counters(app):
