@@ -47,7 +47,7 @@ def test_an_arrow_points_from_the_follower_in_a_set_of_followers_too(app):
     assert "1 -> 2 (list of 2, entry 1): WRONG: the member is missing" in app.run("explain", 2).expect(0).out
     app.repair()
     said = app.run("explain", 2).expect(0).out
-    assert "fans: add 1 -> 2" in said and "1 member in the list of 2, and 0 in other lists that name 2" in said
+    assert "fans: add 1 -> 2" in said and "ok: 1 member in the list of 2, and 0 in other lists that name 2" in said
 
 
 def test_explain_counts_the_flags_on_a_users_rows_and_on_those_of_others(app):
